@@ -1,0 +1,42 @@
+//! Lanes: each kind of caller has a time budget of its own.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::keys::{Kind, OpenTime};
+use crate::{Budget, Limits};
+
+/// Kept back from the edge window, to end the processes and deliver the answer.
+const EDGE_MARGIN: Duration = Duration::from_secs(1);
+
+/// Who is waiting for a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Lane {
+    /// A program or a person on this machine, who can wait.
+    Direct,
+    /// A remote caller, who gives up after `edge_window`.
+    Sync,
+    /// Nobody: the result is fetched later.
+    Job,
+}
+
+impl Limits {
+    /// The time that a call has in `lane`.
+    pub fn timeout(&self, lane: Lane) -> Budget<Duration> {
+        match lane {
+            Lane::Direct => self.direct_timeout(),
+            Lane::Sync => {
+                Budget::Limited(self.sync_budget()).min(OpenTime::typed(self.call_timeout))
+            }
+            Lane::Job => self.job_timeout(),
+        }
+    }
+
+    /// The longest that a remote caller is kept waiting, queueing included.
+    pub fn sync_budget(&self) -> Duration {
+        self.edge_window() - EDGE_MARGIN
+    }
+}

@@ -1,0 +1,169 @@
+//! The head and tail of a stream of text, in memory that does not grow with the stream.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::units::format_duration;
+
+/// Ends the output of a cancelled call.
+pub const INTERRUPTED_SUFFIX: &str = "\n[Command interrupted]";
+
+/// Ends the output of a call that used up `timeout`.
+pub fn timeout_suffix(timeout: Duration) -> String {
+    format!("\n[Command timed out after {}]", format_duration(timeout))
+}
+
+/// Keeps enough of a stream to show its start and end within a number of characters.
+#[derive(Debug, Clone)]
+pub struct Window {
+    limit: usize,
+    head: String,
+    head_room: usize,
+    /// The latest bytes after the head. The oldest may be the end of a character.
+    tail: VecDeque<u8>,
+    total_chars: u64,
+}
+
+impl Window {
+    /// A window that renders at most `limit` characters.
+    pub fn new(limit: usize) -> Self {
+        let head_room = two_fifths(limit);
+        Self {
+            limit,
+            head: String::new(),
+            head_room,
+            tail: VecDeque::new(),
+            total_chars: 0,
+        }
+    }
+
+    /// Adds the next piece of the stream.
+    pub fn push(&mut self, text: &str) {
+        self.total_chars += text.chars().count() as u64;
+        let head = first_chars(text, self.head_room);
+        self.head_room -= head.chars().count();
+        self.head.push_str(head);
+
+        let capacity = self.limit.saturating_mul(char::MAX_LEN_UTF8);
+        let rest = &text.as_bytes()[head.len()..];
+        let rest = &rest[rest.len().saturating_sub(capacity)..];
+        self.tail
+            .drain(..(self.tail.len() + rest.len()).saturating_sub(capacity));
+        self.tail.extend(rest);
+    }
+
+    /// Characters pushed so far.
+    pub fn total_chars(&self) -> u64 {
+        self.total_chars
+    }
+
+    /// The stream so far, then `suffix`. If they do not fit, a notice replaces the stream's middle.
+    pub fn render(&self, suffix: &str) -> Rendered {
+        let suffix = last_chars(suffix, self.limit);
+        let room = self.limit - suffix.chars().count();
+        let kept = self.kept();
+        let truncated = self.total_chars > room as u64;
+        let mut text = if truncated {
+            self.shorten(&kept, room)
+        } else {
+            kept
+        };
+        text.push_str(suffix);
+        Rendered {
+            text,
+            truncated,
+            total_chars: self.total_chars,
+        }
+    }
+
+    /// Head and tail as one text. Where bytes between them were dropped, the tail alone has more
+    /// characters than any rendering takes from the end, so the seam is never shown.
+    fn kept(&self) -> String {
+        let is_continuation = |byte: &u8| byte & 0xC0 == 0x80;
+        let tail: Vec<u8> = self
+            .tail
+            .iter()
+            .copied()
+            .skip_while(is_continuation)
+            .collect();
+        self.head.clone() + &String::from_utf8_lossy(&tail)
+    }
+
+    fn shorten(&self, kept: &str, room: usize) -> String {
+        // Keeping less can lengthen the notice, so look for the most that fits beside its own.
+        let notice_for = |shown: usize| notice(self.total_chars - shown as u64, self.total_chars);
+        let fitting = (0..=room)
+            .rev()
+            .find(|&shown| shown + notice_for(shown).len() <= room);
+        let Some(shown) = fitting else {
+            // Part of a notice could state a false count; the end of the text says more.
+            return last_chars(kept, room).to_owned();
+        };
+        let head = two_fifths(shown);
+        [
+            first_chars(kept, head),
+            &notice_for(shown),
+            last_chars(kept, shown - head),
+        ]
+        .concat()
+    }
+}
+
+/// Text that fits its limit, with the figures of the whole stream.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Rendered {
+    text: String,
+    truncated: bool,
+    total_chars: u64,
+}
+
+impl Rendered {
+    /// The text, notice and suffix included.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The text, without a copy.
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
+    /// Whether any of the stream is left out.
+    pub fn truncated(&self) -> bool {
+        self.truncated
+    }
+
+    /// Characters in the whole stream, not counting the suffix.
+    pub fn total_chars(&self) -> u64 {
+        self.total_chars
+    }
+}
+
+fn notice(omitted: u64, total: u64) -> String {
+    let (omitted, total) = (with_commas(omitted), with_commas(total));
+    format!("\n\n... [OUTPUT TRUNCATED - {omitted} chars omitted out of {total} total] ...\n\n")
+}
+
+fn with_commas(number: u64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1_000), number % 1_000),
+    }
+}
+
+fn two_fifths(count: usize) -> usize {
+    count / 5 * 2 + count % 5 * 2 / 5
+}
+
+fn first_chars(text: &str, count: usize) -> &str {
+    let mut rest = text.chars();
+    if count > 0 {
+        rest.nth(count - 1);
+    }
+    &text[..text.len() - rest.as_str().len()]
+}
+
+fn last_chars(text: &str, count: usize) -> &str {
+    let start = text.char_indices().rev().take(count).last();
+    &text[start.map_or(text.len(), |(index, _)| index)..]
+}

@@ -1,0 +1,67 @@
+//! Bounded, inert ways to put a user's text into a message.
+
+use std::borrow::Cow;
+
+/// Enough of a name or value to recognise it. Longer text is neither repeated nor compared.
+const EXCERPT_CHARS: usize = 80;
+
+/// `text` in backquotes, cut short and with anything invisible spelled out.
+pub fn quote(text: &str) -> String {
+    let end = text
+        .char_indices()
+        .nth(EXCERPT_CHARS)
+        .map(|(index, _)| index);
+    let excerpt = escape_controls(&text[..end.unwrap_or(text.len())]);
+    format!("`{excerpt}{}`", if end.is_some() { "…" } else { "" })
+}
+
+/// `text` on one line, with no character that a terminal would act on or hide.
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
+    let is_hidden = |c: char| {
+        c.is_control()
+            || (c.is_whitespace() && c != ' ')
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    };
+    if !text.contains(is_hidden) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_hidden(c) {
+            escaped.extend(c.escape_default())
+        } else {
+            escaped.push(c)
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// The candidate that `typed` is most likely a slip for, if any is close.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if typed.len() > EXCERPT_CHARS {
+        return None;
+    }
+    let typed = typed.to_ascii_lowercase();
+    let tolerance = (typed.len() / 3).max(1);
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len().abs_diff(typed.len()) <= tolerance)
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&typed, &candidate.to_ascii_lowercase()),
+                candidate,
+            )
+        })
+        .filter(|&(distance, _)| distance <= tolerance && distance < typed.len())
+        .min_by_key(|&(distance, _)| distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// Whether a file starts as UTF-16 text does, so that its refusal can name the cause.
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    match *bytes {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => true,
+        [a, 0, b, 0, ..] | [0, a, 0, b, ..] => a != 0 && b != 0,
+        _ => false,
+    }
+}
