@@ -7,6 +7,14 @@ limit_group! {
 
     /// Size of the allowlist; a larger file is refused whole.
     max_allowlist_size: Size = 4 * MIB => at_most(GIB);
+    /// Rows in the allowlist; a file with more is refused whole.
+    max_allowlist_rows: Count = 100_000;
+    /// Size of one row of the allowlist; a longer row is blocked.
+    max_row_size: Size = 16 * KIB;
     /// Size of one call's arguments together. Linux takes no single argument over 128KiB.
-    max_argv_size: Size = 1_024 * KIB;
+    max_argv_size: Size = MIB;
+    /// Arguments of one call, pinned ones included.
+    max_argv_count: Count = 4_096;
+    /// Size of the `stdin` text of one call.
+    max_stdin_size: Size = 64 * MIB;
 }

@@ -1,0 +1,52 @@
+//! Toolbound's allowlist: from a tool's name to a verdict, and from a caller's values to argv.
+//!
+//! Invariant: only a row that is `GREEN`, free of faults and alone with its name yields a [`Row`],
+//! and a caller's values reach argv only through that row's parameters. Where the meaning of a row
+//! is in doubt, it is blocked. This crate starts no process and writes no file.
+//!
+//! ```
+//! use limits_core::Limits;
+//! use toolbound_allowlist::{Allowlist, Value, Verdict, Workspace};
+//!
+//! let file = "head\t/usr/bin/head\tGREEN\t-n {lines:int(1..100)=10} -- {file:path}\n";
+//! let limits = Limits::default();
+//! let allowlist = Allowlist::parse(file.as_bytes(), &limits)?;
+//! let Verdict::Allowed(row) = allowlist.lookup("head") else {
+//!     panic!("the row is GREEN");
+//! };
+//!
+//! let workspace = Workspace::new(".")?;
+//! let call = row.bind(&[("file", Value::Text("notes.txt"))], &workspace, &limits)?;
+//! assert_eq!(call.argv(), ["/usr/bin/head", "-n", "10", "--", "notes.txt"]);
+//! assert!(row.bind(&[("file", Value::Text("../notes.txt"))], &workspace, &limits).is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod allowlist;
+mod argv;
+mod bind;
+mod fields;
+mod flaw;
+mod lines;
+mod options;
+mod param;
+mod placeholder;
+mod protected;
+mod refusal;
+mod resolve;
+mod row;
+mod template;
+mod value;
+mod verdict;
+mod workspace;
+
+pub use allowlist::{Allowlist, Entry, FileError};
+pub use bind::Invocation;
+pub use options::{Network, RowLane};
+pub use param::{Param, ParamType};
+pub use refusal::Refusal;
+pub use row::Row;
+pub use value::Value;
+pub use verdict::{BlockCause, Blocked, Verdict};
+pub use workspace::Workspace;

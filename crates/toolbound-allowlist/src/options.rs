@@ -1,0 +1,299 @@
+//! The fifth field: a row's options.
+
+use std::time::Duration;
+
+use limits_core::internal::{nearest, parse_size, quote};
+use limits_core::{LimitError, Overrides, Value};
+
+use crate::fields::{CURLY_QUOTES, words};
+use crate::flaw::{Flaw, Problem};
+
+const KEYS: [&str; 15] = [
+    "timeout",
+    "max_output",
+    "lane",
+    "ok",
+    "args",
+    "stdin",
+    "env",
+    "secret",
+    "cwd",
+    "memory",
+    "sha256",
+    "sandbox",
+    "read",
+    "write",
+    "net",
+];
+/// Writing one of these again adds to it. For the others, a second value is a contradiction.
+const LIST_KEYS: [&str; 4] = ["env", "secret", "read", "write"];
+
+/// Where a server runs a row's calls: `lane=`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RowLane {
+    /// While the caller waits.
+    #[default]
+    Sync,
+    /// As a job.
+    Job,
+    /// While the caller waits, and as a job once that takes too long.
+    Auto,
+}
+
+/// What a sandboxed row may reach: `net=`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Network {
+    /// Nothing.
+    #[default]
+    Off,
+    /// The whole network.
+    On,
+    /// These TCP ports.
+    Ports(Vec<u16>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ArgsMode {
+    Any,
+    None,
+    Quoted,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Options<'a> {
+    pub(crate) overrides: Overrides,
+    pub(crate) lane: RowLane,
+    pub(crate) ok: Option<Vec<i32>>,
+    pub(crate) args: Option<ArgsMode>,
+    pub(crate) stdin: bool,
+    pub(crate) env: Vec<(&'a str, Option<&'a str>)>,
+    pub(crate) secrets: Vec<&'a str>,
+    pub(crate) cwd: Option<&'a str>,
+    pub(crate) memory: Option<u64>,
+    pub(crate) sha256: Option<[u8; 32]>,
+    pub(crate) sandbox: Option<bool>,
+    pub(crate) read: Vec<&'a str>,
+    pub(crate) write: Vec<&'a str>,
+    pub(crate) net: Network,
+}
+
+impl<'a> Options<'a> {
+    pub(crate) fn read(field: &'a str, faults: &mut Vec<Flaw<'a>>) -> Self {
+        let mut options = Self::default();
+        for word in words(field) {
+            if word.starts_with('#') {
+                let remedy = "move the comment to a line of its own";
+                faults.push(Problem::new("a comment cannot follow a row", remedy).at(word));
+                break;
+            }
+            let outcome = options.set(word).and_then(|()| refuse_repeat(field, word));
+            faults.extend(outcome.err().map(|problem| problem.at(word)));
+        }
+        options
+    }
+
+    /// Whether `word` would be accepted in the fifth field as `key=value`.
+    pub(crate) fn is_option(word: &'a str) -> bool {
+        word.split_once('=')
+            .is_some_and(|(key, _)| KEYS.contains(&key))
+            && Self::default().set(word).is_ok()
+    }
+
+    fn set(&mut self, word: &'a str) -> Result<(), Problem> {
+        let key = key_of(word);
+        if !KEYS.contains(&key) {
+            return Err(unknown(word));
+        }
+        let value = word.split_once('=').map_or("", |(_, value)| value);
+        if is_bare_number(word) {
+            let time = Duration::from_millis(word.parse().unwrap_or(u64::MAX));
+            return self.limit(|overrides| overrides.timeout(time));
+        }
+        if value.is_empty() {
+            let remedy = format!("write `{key}=VALUE`, with no space around `=`");
+            return Err(Problem::new(format!("`{key}` has no value"), remedy));
+        }
+        if value.contains(CURLY_QUOTES)
+            || value.contains('"')
+            || value.contains("='")
+            || value.starts_with('\'')
+        {
+            let remedy = "remove them; an option's value cannot hold a space";
+            return Err(Problem::new(format!("`{key}` holds quotes"), remedy));
+        }
+        self.set_value(key, value)
+    }
+
+    fn set_value(&mut self, key: &str, value: &'a str) -> Result<(), Problem> {
+        let wrong =
+            |remedy: &str| Problem::new(format!("`{key}` cannot be {}", quote(value)), remedy);
+        let switch = || match value {
+            "on" => Ok(true),
+            "off" => Ok(false),
+            _ => Err(wrong("write `on` or `off`")),
+        };
+        match (key, value) {
+            ("timeout", _) => self.limit(|overrides| overrides.timeout(value))?,
+            ("max_output", _) => self.limit(|overrides| overrides.set(key, Value::from(value)))?,
+            ("lane", "sync") => self.lane = RowLane::Sync,
+            ("lane", "job") => self.lane = RowLane::Job,
+            ("lane", "auto") => self.lane = RowLane::Auto,
+            ("lane", _) => return Err(wrong("write `sync`, `job` or `auto`")),
+            ("args", "any") => self.args = Some(ArgsMode::Any),
+            ("args", "none") => self.args = Some(ArgsMode::None),
+            ("args", "quoted") => self.args = Some(ArgsMode::Quoted),
+            ("args", _) => return Err(wrong("write `any`, `none` or `quoted`")),
+            ("stdin", _) => self.stdin = switch()?,
+            ("sandbox", _) => self.sandbox = Some(switch()?),
+            ("ok", _) => {
+                let codes = numbers(value, |code: u8| Some(code.into()));
+                let remedy = "list exit codes from 0 to 255, such as `0,1`";
+                self.ok = Some(codes.ok_or_else(|| wrong(remedy))?);
+            }
+            ("net", "on") => self.net = Network::On,
+            ("net", "off") => self.net = Network::Off,
+            ("net", _) => {
+                let ports = numbers(value, |port: u16| (port > 0).then_some(port));
+                let remedy = "write `on`, `off`, or ports from 1 to 65535, such as `80,443`";
+                self.net = Network::Ports(ports.ok_or_else(|| wrong(remedy))?);
+            }
+            ("memory", _) => match parse_size(value).map_err(|remedy| wrong(&remedy))? {
+                0 => return Err(wrong("give a size above zero, or leave it out for no cap")),
+                u64::MAX => return Err(wrong("give a smaller size, or leave it out for no cap")),
+                bytes => self.memory = Some(bytes),
+            },
+            ("sha256", _) => {
+                let remedy = "give 64 hexadecimal digits; `toolbound vet NAME` writes them";
+                self.sha256 = Some(digest(value).ok_or_else(|| wrong(remedy))?);
+            }
+            ("cwd", _) => self.cwd = Some(folder(key, value)?),
+            _ => {
+                return value
+                    .split(',')
+                    .try_for_each(|item| self.add_item(key, item));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_item(&mut self, key: &str, item: &'a str) -> Result<(), Problem> {
+        match (key, item.split_once('=')) {
+            _ if item.is_empty() => {
+                let remedy = "remove the comma, or the space after it";
+                return Err(Problem::new(format!("`{key}` has an empty item"), remedy));
+            }
+            ("read", _) => self.read.push(folder(key, item)?),
+            ("write", _) => self.write.push(folder(key, item)?),
+            ("env", Some((name, value))) => self.env.push((self.new_variable(name)?, Some(value))),
+            ("env", None) => self.env.push((self.new_variable(item)?, None)),
+            (_, None) => self.secrets.push(self.new_variable(item)?),
+            // The value is left out of the message, which callers see.
+            (_, Some(_)) => {
+                let remedy = "give the name alone, and set it in Toolbound's own environment";
+                return Err(Problem::new(
+                    "a secret's value cannot be in the allowlist",
+                    remedy,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn new_variable(&self, name: &'a str) -> Result<&'a str, Problem> {
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_name {
+            let cause = format!("{} is not the name of a variable", quote(name));
+            return Err(Problem::new(
+                cause,
+                "use letters, digits and `_`, with no `$`",
+            ));
+        }
+        if self.secrets.contains(&name) || self.env.iter().any(|&(known, _)| known == name) {
+            let cause = format!("the variable {} is named twice", quote(name));
+            return Err(Problem::new(
+                cause,
+                "keep one; `secret` passes a variable on by itself",
+            ));
+        }
+        Ok(name)
+    }
+
+    fn limit(
+        &mut self,
+        change: impl FnOnce(Overrides) -> Result<Overrides, LimitError>,
+    ) -> Result<(), Problem> {
+        self.overrides = change(self.overrides.clone()).map_err(|error| {
+            let message = error.to_string();
+            let (cause, remedy) = message
+                .rsplit_once(": ")
+                .unwrap_or((&message, "correct it"));
+            Problem::new(cause, remedy)
+        })?;
+        Ok(())
+    }
+}
+
+/// The first word of `field` that sets one of `keys`.
+pub(crate) fn find<'a>(field: &'a str, keys: &[&str]) -> Option<&'a str> {
+    words(field).find(|word| keys.contains(&key_of(word)))
+}
+
+fn key_of(word: &str) -> &str {
+    if is_bare_number(word) {
+        return "timeout";
+    }
+    word.split_once('=').map_or(word, |(key, _)| key)
+}
+
+fn is_bare_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn refuse_repeat(field: &str, word: &str) -> Result<(), Problem> {
+    let key = key_of(word);
+    let is_first = find(field, &[key]).is_some_and(|first| std::ptr::eq(first, word));
+    if is_first || LIST_KEYS.contains(&key) {
+        return Ok(());
+    }
+    Err(Problem::new(format!("`{key}` is set twice"), "keep one"))
+}
+
+fn unknown(word: &str) -> Problem {
+    let key = key_of(word);
+    let remedy = match nearest(key, KEYS) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if word.contains('=') => format!("the options are {}", KEYS.join(", ")),
+        None => "options are `key=value`; if this is an argument, remove the tab before it".into(),
+    };
+    Problem::new(format!("{} is not an option", quote(key)), remedy)
+}
+
+fn numbers<N: std::str::FromStr, T>(list: &str, keep: impl Fn(N) -> Option<T>) -> Option<Vec<T>> {
+    list.split(',')
+        .map(|item| keep(item.parse().ok()?))
+        .collect()
+}
+
+fn digest(hex: &str) -> Option<[u8; 32]> {
+    let mut digits = hex.chars().map(|c| c.to_digit(16));
+    let mut digest = [0; 32];
+    for byte in &mut digest {
+        *byte = u8::try_from(digits.next()?? * 16 + digits.next()??).ok()?;
+    }
+    digits.next().is_none().then_some(digest)
+}
+
+fn folder<'a>(key: &str, path: &'a str) -> Result<&'a str, Problem> {
+    let first = path.split('/').next().unwrap_or(path);
+    if first.starts_with(['~', '$']) && first != "~" {
+        let cause = format!("`{key}` does not expand {}", quote(first));
+        return Err(Problem::new(
+            cause,
+            "write the path in full, or start it with `~/`",
+        ));
+    }
+    Ok(path)
+}

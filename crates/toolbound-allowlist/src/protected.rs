@@ -1,0 +1,160 @@
+//! Decides whether a caller's path may be passed to a tool, and how it is spelled.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use limits_core::internal::quote;
+
+use crate::flaw::Problem;
+use crate::resolve::{Resolved, relative, resolve, resolve_or_keep};
+use crate::{Row, Workspace};
+
+/// Linux takes no path of this many bytes.
+const KERNEL_PATH_BYTES: usize = 4096;
+
+/// Where the programs of all rows lie, found once so that no call has to visit them all.
+#[derive(Debug, Default)]
+pub(crate) struct Programs {
+    paths: HashSet<PathBuf>,
+    by_identity: HashMap<Identity, PathBuf>,
+}
+
+/// A device and an inode: what all hard links to a file share.
+type Identity = (u64, u64);
+
+fn identity(path: &Path) -> Option<Identity> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+impl Programs {
+    pub(crate) fn resolve<'a>(programs: impl Iterator<Item = &'a Path>) -> Self {
+        let mut found = Self::default();
+        for program in programs.collect::<HashSet<_>>() {
+            let Resolved { entry, target } = resolve_or_keep(program);
+            found
+                .by_identity
+                .extend(identity(&target).map(|id| (id, target.clone())));
+            found.paths.extend([entry, target]);
+        }
+        found
+    }
+
+    fn holds(&self, path: &Resolved, id: Option<Identity>) -> bool {
+        // Inodes are reused, so a match counts only if the program still has this one.
+        let is_hard_link = id
+            .and_then(|id| self.by_identity.get(&id))
+            .is_some_and(|program| identity(program) == id);
+        is_hard_link || self.paths.contains(&path.entry) || self.paths.contains(&path.target)
+    }
+}
+
+/// What the paths of one call are checked against.
+pub(crate) struct PathGuard<'a> {
+    root: &'a Path,
+    cwd: &'a Path,
+    programs: &'a Programs,
+    /// Resolved afresh for each call, unlike `programs`.
+    places: Vec<(&'static str, PathBuf, Option<Identity>)>,
+}
+
+impl<'a> PathGuard<'a> {
+    pub(crate) fn new(row: &'a Row<'a>, workspace: &'a Workspace, cwd: &'a Path) -> Self {
+        let policy = workspace
+            .policy_files
+            .iter()
+            .map(|file| ("a policy file", &**file));
+        let state = workspace
+            .state_folder
+            .iter()
+            .map(|folder| ("in the state folder", &**folder));
+        let places = (policy
+            .chain(state)
+            .chain([("a vetted program", row.program())]))
+        .map(|(what, path)| (what, resolve_or_keep(path).target, identity(path)))
+        .collect();
+        Self {
+            root: workspace.root(),
+            cwd,
+            programs: row.allowlist.resolved_programs(),
+            places,
+        }
+    }
+
+    /// The argument for `given`. A problem's cause continues a sentence that starts with a name.
+    pub(crate) fn admit(&self, given: &str) -> Result<OsString, Problem> {
+        let refuse = |cause: &str, remedy| {
+            Problem::new(format!("cannot be {}, which {cause}", quote(given)), remedy)
+        };
+        let outside = || refuse("leads outside the workspace", "give a path inside it");
+        if given.len() >= KERNEL_PATH_BYTES {
+            return Err(refuse("is longer than any path", "give a shorter one"));
+        }
+        // What stops a walk outside the workspace is not the caller's to learn.
+        let path = resolve(self.cwd, Path::new(given)).map_err(|stuck| {
+            if !stuck.at.starts_with(self.root) {
+                return outside();
+            }
+            refuse(
+                &format!("cannot be followed ({})", stuck.error),
+                "give another path",
+            )
+        })?;
+        if !path.target.starts_with(self.root) {
+            return Err(outside());
+        }
+        if let Some(what) = self.protection(&path) {
+            return Err(refuse(
+                &format!("is {what}"),
+                "no tool may be given it, so choose another",
+            ));
+        }
+        // A link is passed as itself, so that `rm` and `git log` act on what was named. One that
+        // lies outside, such as another name for the workspace, is replaced by its target.
+        let named = if path.entry.starts_with(self.root) {
+            &path.entry
+        } else {
+            &path.target
+        };
+        Ok(spell(relative(self.cwd, named), given.ends_with('/')))
+    }
+
+    fn protection(&self, path: &Resolved) -> Option<&'static str> {
+        let id = identity(&path.target);
+        let place = self.places.iter().find(|(_, place, place_id)| {
+            path.entry.starts_with(place)
+                || path.target.starts_with(place)
+                || (id.is_some() && id == *place_id)
+        });
+        (place.map(|&(what, ..)| what))
+            .or_else(|| self.programs.holds(path, id).then_some("a vetted program"))
+    }
+}
+
+/// Writes a relative path so that no program takes it for anything else.
+///
+/// Besides `-option` and `@file`, programs give meaning to `+command`, `~user`, `:(magic)`,
+/// `host:path`, `file:///` and `name=value`. A leading `./` defuses them all.
+fn spell(path: PathBuf, as_folder: bool) -> OsString {
+    let first = path
+        .iter()
+        .next()
+        .map_or(&[][..], |part| part.as_encoded_bytes());
+    let mut spelled = match first {
+        [] => ".".into(),
+        [c, ..]
+            if (c.is_ascii() && !c.is_ascii_alphanumeric() && !b"._".contains(c))
+                || first.contains(&b':')
+                || first.contains(&b'=') =>
+        {
+            Path::new(".").join(path).into_os_string()
+        }
+        _ => path.into_os_string(),
+    };
+    if as_folder {
+        spelled.push("/");
+    }
+    spelled
+}

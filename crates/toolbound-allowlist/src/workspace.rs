@@ -1,0 +1,168 @@
+//! The folder that tools work in, and a row's folders within it.
+
+use std::io;
+use std::path::{self, Component, Path, PathBuf};
+
+use limits_core::internal::quote;
+
+use crate::flaw::{Flaw, Problem};
+use crate::resolve::resolve;
+use crate::{Refusal, Row};
+
+/// Where tools run, and what no caller's path may name.
+///
+/// The allowlist's own programs are always protected.
+#[derive(Debug, Clone)]
+pub struct Workspace {
+    root: PathBuf,
+    home: Option<PathBuf>,
+    pub(crate) policy_files: Vec<PathBuf>,
+    pub(crate) state_folder: Option<PathBuf>,
+    sandbox_by_default: bool,
+}
+
+impl Workspace {
+    /// A workspace at the folder `root`.
+    ///
+    /// # Errors
+    /// If there is no such folder.
+    pub fn new(root: impl AsRef<Path>) -> io::Result<Self> {
+        let root = root.as_ref().canonicalize()?;
+        if !root.is_dir() {
+            return Err(io::ErrorKind::NotADirectory.into());
+        }
+        Ok(Self {
+            root,
+            home: None,
+            policy_files: Vec::new(),
+            state_folder: None,
+            sandbox_by_default: false,
+        })
+    }
+
+    /// Protects a file that says what may run, whether or not it exists yet.
+    #[must_use]
+    pub fn policy_file(mut self, file: impl AsRef<Path>) -> Self {
+        self.policy_files.push(absolute(file.as_ref()));
+        self
+    }
+
+    /// Protects the folder that holds keys, jobs and stored output.
+    #[must_use]
+    pub fn state_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.state_folder = Some(absolute(folder.as_ref()));
+        self
+    }
+
+    /// Sets what `~` stands for in a row's folders.
+    #[must_use]
+    pub fn home(mut self, folder: impl AsRef<Path>) -> Self {
+        self.home = Some(absolute(folder.as_ref()));
+        self
+    }
+
+    /// Sets whether a row without `sandbox=` is sandboxed.
+    #[must_use]
+    pub fn sandbox_by_default(mut self, on: bool) -> Self {
+        self.sandbox_by_default = on;
+        self
+    }
+
+    /// The folder, with its links resolved.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Resolves a folder of `cwd=`, `read=` or `write=`.
+    pub(crate) fn folder<'a>(&self, written: &'a str) -> Result<PathBuf, Flaw<'a>> {
+        let refuse = |cause: &str, remedy| {
+            Problem::new(format!("{} {cause}", quote(written)), remedy).at(written)
+        };
+        let path = match (Path::new(written).strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            (Ok(_), None) => {
+                return Err(refuse(
+                    "needs a home folder",
+                    "set `HOME`, or write the path in full",
+                ));
+            }
+            _ => self.root.join(written),
+        };
+        let target = resolve(&self.root, &path)
+            .map_err(|stuck| {
+                refuse(
+                    &format!("cannot be followed ({})", stuck.error),
+                    "name another folder",
+                )
+            })?
+            .target;
+        // Tools can make links in the workspace, and must not widen a row by making one.
+        let looks_inside = path.starts_with(&self.root)
+            && !path.components().any(|part| part == Component::ParentDir);
+        if looks_inside && !target.starts_with(&self.root) {
+            return Err(refuse(
+                "leads out of the workspace through a link",
+                "name the real folder",
+            ));
+        }
+        Ok(target)
+    }
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+impl<'a> Row<'a> {
+    /// Whether the row runs in a sandbox, by its own word or by the workspace's default.
+    pub fn is_sandboxed(&self, workspace: &Workspace) -> bool {
+        self.sandbox().unwrap_or(workspace.sandbox_by_default)
+    }
+
+    /// The folders of `read=`, absolute and with their links resolved. They need not exist.
+    ///
+    /// # Errors
+    /// If one cannot be resolved, or is written as inside the workspace and leads out of it.
+    pub fn read_folders(&self, workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
+        self.folders(&self.options.read, workspace)
+    }
+
+    /// The folders of `write=`.
+    ///
+    /// # Errors
+    /// As for [`Row::read_folders`].
+    pub fn write_folders(&self, workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
+        self.folders(&self.options.write, workspace)
+    }
+
+    fn folders(&self, written: &[&str], workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
+        (written.iter().map(|folder| workspace.folder(folder)))
+            .collect::<Result<_, _>>()
+            .map_err(|fault| Refusal::of_row(self, fault.problem))
+    }
+
+    /// The working folder, provided that the row can run in this workspace.
+    pub(crate) fn settle_in(&self, workspace: &Workspace) -> Result<PathBuf, Flaw<'a>> {
+        if !self.is_sandboxed(workspace)
+            && let Some(fault) = self.idle_grant()
+        {
+            return Err(fault);
+        }
+        let Some(written) = self.options.cwd else {
+            return Ok(workspace.root.clone());
+        };
+        let cwd = workspace.folder(written)?;
+        let (cause, remedy) = if !cwd.starts_with(&workspace.root) {
+            ("is outside the workspace", "name a folder inside it")
+        } else if !cwd.is_dir() {
+            ("does not exist as a folder", "create it, or correct `cwd`")
+        } else {
+            return Ok(cwd);
+        };
+        Err(Problem::new(
+            format!("the working folder {} {cause}", quote(written)),
+            remedy,
+        )
+        .at(written))
+    }
+}
