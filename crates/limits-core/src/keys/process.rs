@@ -11,4 +11,12 @@ limit_group! {
     max_capture: Size = GIB => per_call();
     /// Time between SIGTERM and SIGKILL. It must fit in the second that the sync lane keeps back.
     kill_grace: Time = 300 * MILLISECOND => at_most(600 * MILLISECOND);
+    /// Time from SIGTERM until a call stops waiting for processes that even SIGKILL has not ended.
+    kill_wait: Time = 900 * MILLISECOND => at_least(700 * MILLISECOND);
+    /// Longest line that a carriage return can overwrite. A longer one is kept.
+    max_progress_line: Size = 16 * KIB => at_most(MIB);
+    /// Time for a supervisor process to start, or to accept a call.
+    supervisor_wait: Time = 5 * SECOND;
+    /// Supervisor processes kept for later calls.
+    idle_supervisors: Count = 32 => at_most(4_096);
 }

@@ -1,0 +1,155 @@
+//! What the portable half of this crate and the operating system's half say to each other.
+
+use std::ffi::{CStr, CString, OsStr, OsString};
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use limits_core::internal::quote;
+use serde::{Deserialize, Serialize};
+
+use crate::error::show;
+use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox};
+
+/// A checked command, in the form that the kernel takes.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub(crate) program: CString,
+    pub(crate) args: Vec<CString>,
+    pub(crate) environment: Vec<CString>,
+    pub(crate) cwd: CString,
+    pub(crate) memory: Option<u64>,
+    pub(crate) patience: Patience,
+    pub(crate) grants: Option<Grants>,
+}
+
+/// How long processes are given to end. Both times count from SIGTERM.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Patience {
+    pub(crate) kill_grace: Duration,
+    pub(crate) kill_wait: Duration,
+}
+
+/// The sandbox of one run. Its paths are free of links.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Grants {
+    pub(crate) reads: Vec<CString>,
+    pub(crate) writes: Vec<CString>,
+    pub(crate) temp: CString,
+    pub(crate) network: Network,
+}
+
+/// The descriptors that a program is started with.
+#[derive(Clone, Copy)]
+pub(crate) struct Descriptors<'a> {
+    /// Its standard input, output and error.
+    pub(crate) stdio: [BorrowedFd<'a>; 3],
+    /// The file to execute in place of the path.
+    pub(crate) program: Option<BorrowedFd<'a>>,
+}
+
+/// A program and its descendants. Dropping it ends them.
+pub(crate) trait Running {
+    /// Becomes readable when [`try_finish`](Self::try_finish) may have an answer.
+    fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// Sends SIGTERM.
+    fn stop(&mut self);
+
+    /// Sends SIGKILL, unless something else sees to that. Called `kill_grace` after `stop`.
+    fn force(&mut self) {}
+
+    /// How the program ended, once it has and its leftovers have too.
+    fn try_finish(&mut self) -> Result<Option<Report>, Error>;
+}
+
+/// How a program and its descendants ended.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Report {
+    /// `None` if the program was still running when it was told to stop.
+    pub(crate) own_ending: Option<Ending>,
+    pub(crate) leftovers: usize,
+    pub(crate) containment: Containment,
+}
+
+impl Launch {
+    pub(crate) fn new(command: &Command<'_>) -> Result<Self, Error> {
+        if !command.program.is_absolute() {
+            let program = show(&command.program);
+            return Err(invalid(format!(
+                "{program} is relative; give the program's full path"
+            )));
+        }
+        // A supervisor has a working folder of its own, so it needs this one in full.
+        let cwd = std::path::absolute(command.cwd.as_deref().unwrap_or(Path::new(".")));
+        let cwd = cwd.map_err(|cause| {
+            let message = format!("cannot find the working folder: {cause}; give its full path");
+            Error::new(ErrorKind::Folder, message)
+        })?;
+        let temp = command.sandbox.as_ref().map(|_| Sandbox::new_temp_path());
+        let environment = command.environment_with(temp.as_deref());
+        let grants = command.sandbox.as_ref().zip(temp);
+        Ok(Self {
+            program: c_string("the program's path", &command.program)?,
+            args: c_strings("the argument", &command.args)?,
+            environment: environment
+                .into_iter()
+                .map(assignment)
+                .collect::<Result<_, _>>()?,
+            cwd: c_string("the working folder", cwd)?,
+            memory: command.memory,
+            patience: Patience {
+                kill_grace: command.limits.kill_grace(),
+                kill_wait: command.limits.kill_wait(),
+            },
+            grants: grants
+                .map(|(sandbox, temp)| Grants::new(sandbox, temp))
+                .transpose()?,
+        })
+    }
+}
+
+impl Grants {
+    fn new(sandbox: &Sandbox, temp: PathBuf) -> Result<Self, Error> {
+        Ok(Self {
+            reads: c_strings("the folder", &sandbox.reads)?,
+            writes: c_strings("the folder", &sandbox.writes)?,
+            temp: c_string("the folder", temp)?,
+            network: sandbox.network.clone(),
+        })
+    }
+}
+
+pub(crate) fn as_path(path: &CStr) -> &Path {
+    Path::new(OsStr::from_bytes(path.to_bytes()))
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidCommand, message)
+}
+
+fn c_string(role: &str, text: impl AsRef<OsStr>) -> Result<CString, Error> {
+    CString::new(text.as_ref().as_bytes()).map_err(|_| {
+        let text = quote(&text.as_ref().to_string_lossy());
+        invalid(format!(
+            "{role} {text} holds a NUL, which no program can be given; remove it"
+        ))
+    })
+}
+
+fn c_strings(role: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<CString>, Error> {
+    texts.iter().map(|text| c_string(role, text)).collect()
+}
+
+/// `NAME=value`. An error never shows the value, which may be secret.
+fn assignment((name, value): (OsString, OsString)) -> Result<CString, Error> {
+    let name = name.into_vec();
+    let joined = CString::from_vec_with_nul([&name, &b"="[..], value.as_bytes(), b"\0"].concat());
+    joined.ok().filter(|_| !name.is_empty() && !name.contains(&b'=')).ok_or_else(|| {
+        invalid(format!(
+            "cannot set the variable {}; give it a name without `=`, and no NUL in name or value",
+            quote(&String::from_utf8_lossy(&name))
+        ))
+    })
+}

@@ -1,0 +1,138 @@
+//! Running a program without a supervisor: only its process group can be found and ended.
+
+use std::collections::HashSet;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+
+use super::procfs::{self, Family};
+use super::spawn::{Process, start_program};
+use super::sys::Parent;
+use crate::launch::{Descriptors, Launch, Patience, Report, Running};
+use crate::{Containment, Error, ErrorKind};
+
+pub(super) struct Group {
+    /// Until the leader is reaped, its id cannot come to name someone else's group.
+    leader: Process,
+    is_reaped: bool,
+    patience: Patience,
+    stopped_at: Option<Instant>,
+    /// The other members that have been sent SIGTERM.
+    leftovers: HashSet<Pid>,
+}
+
+impl Group {
+    pub(super) fn start(launch: &Launch, descriptors: Descriptors<'_>) -> Result<Self, Error> {
+        Ok(Self {
+            leader: start_program(launch, descriptors, Parent::Unknown, None)?,
+            is_reaped: false,
+            patience: launch.patience,
+            stopped_at: None,
+            leftovers: HashSet::new(),
+        })
+    }
+
+    fn is_member(&self) -> impl Fn(&Family) -> bool + Copy + use<> {
+        let group = self.leader.pid.as_raw_pid();
+        move |family| family.group == group && !family.is_zombie
+    }
+
+    fn signal(&self, signal: Signal) {
+        let _ = process::kill_process_group(self.leader.pid, signal);
+    }
+
+    /// Ends the members that outlived the leader, and says whether all have gone.
+    fn sweep(&mut self) -> bool {
+        let since = self.stopped_at.unwrap_or_else(Instant::now);
+        let (kill_at, give_up_at) = (
+            since + self.patience.kill_grace,
+            since + self.patience.kill_wait,
+        );
+        let is_member = self.is_member();
+        while process::test_kill_process_group(self.leader.pid).is_ok() {
+            let members = procfs::find(is_member);
+            let now = Instant::now();
+            let mut last = None;
+            for member in members
+                .iter()
+                .filter_map(|&pid| Process::open(pid, is_member))
+            {
+                if self.leftovers.insert(member.pid) {
+                    member.terminate();
+                }
+                if now >= kill_at {
+                    member.signal(Signal::KILL);
+                }
+                last = Some(member);
+            }
+            let deadline = if now < kill_at { kill_at } else { give_up_at };
+            let is_stuck = last.is_some_and(|member| !member.ends_by(deadline));
+            // Members are this process's to reap if it is PID 1, or adopts orphans.
+            while let Ok(Some(_)) = process::waitpgid(self.leader.pid, WaitOptions::NOHANG) {}
+            if members.is_empty() || now >= give_up_at {
+                return members.is_empty() && !is_stuck;
+            }
+        }
+        true
+    }
+}
+
+impl Running for Group {
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        self.leader.handle.as_fd()
+    }
+
+    fn stop(&mut self) {
+        self.stopped_at = Some(Instant::now());
+        self.leftovers.extend(procfs::find(self.is_member()));
+        self.leftovers.remove(&self.leader.pid);
+        self.signal(Signal::TERM);
+        self.signal(Signal::CONT);
+    }
+
+    fn force(&mut self) {
+        self.signal(Signal::KILL);
+    }
+
+    fn try_finish(&mut self) -> Result<Option<Report>, Error> {
+        let Some(ending) = self.leader.try_reap().transpose() else {
+            return Ok(None);
+        };
+        self.is_reaped = true;
+        let is_complete = self.sweep();
+        let ending = ending.map_err(|cause| {
+            let message = format!(
+                "the program ran, but its exit status is lost: {cause}; \
+                 do not ignore SIGCHLD or reap every child, or call `toolbound_exec::init`"
+            );
+            Error::new(ErrorKind::System, message)
+        })?;
+        Ok(Some(Report {
+            own_ending: self.stopped_at.is_none().then_some(ending),
+            leftovers: self.leftovers.len(),
+            containment: if is_complete {
+                Containment::ProcessGroup
+            } else {
+                Containment::Incomplete
+            },
+        }))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if self.is_reaped {
+            return;
+        }
+        self.force();
+        if let Ok(handle) = self.leader.handle.try_clone() {
+            let since = self.stopped_at.unwrap_or_else(Instant::now);
+            Process {
+                pid: self.leader.pid,
+                handle,
+            }
+            .reap_eventually(since + self.patience.kill_wait);
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! The system calls that have no safe wrapper. All of Toolbound's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::{io, ptr};
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+use crate::launch::Descriptors;
+
+/// The kernel's signal set, one bit a signal. The C library's calls would hide two of them.
+type SignalSet = u64;
+
+/// Ample for [`Plan::carry_out`], which makes system calls and nothing else.
+const CHILD_STACK_SIZE: usize = 32 << 10;
+
+/// How to start a process.
+pub(super) struct Plan<'a> {
+    pub(super) program: &'a CStr,
+    pub(super) args: &'a [&'a CStr],
+    pub(super) environment: &'a [CString],
+    pub(super) cwd: &'a CStr,
+    pub(super) descriptors: Descriptors<'a>,
+    pub(super) limit: Option<(Resource, u64)>,
+    pub(super) parent: Parent,
+    /// Whether it gets SIGKILL when the calling thread ends.
+    pub(super) dies_with_parent: bool,
+    /// `CLONE_NEW*` flags.
+    pub(super) namespaces: c_int,
+    /// A Landlock ruleset to obey.
+    pub(super) ruleset: Option<BorrowedFd<'a>>,
+}
+
+/// What a child would inherit from the calling process.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Parent {
+    /// Any signal handling, and any descriptors.
+    Unknown,
+}
+
+/// Where starting a process failed.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Prepare,
+    EnterFolder,
+    Confine,
+    Execute,
+}
+
+/// What the child borrows from its suspended parent.
+struct Shared<'a> {
+    plan: &'a Plan<'a>,
+    args: Vec<*const c_char>,
+    environment: Vec<*const c_char>,
+    failure: Cell<Option<(Step, Errno)>>,
+}
+
+/// Starts a process without copying this one, and returns its id and its pidfd.
+pub(super) fn spawn(plan: &Plan<'_>) -> Result<(Pid, OwnedFd), (Step, Errno)> {
+    extern "C" fn child(shared: *mut c_void) -> c_int {
+        // SAFETY: this is the `Shared` below, whose thread is suspended until this child has
+        // executed a program or exited.
+        let shared = unsafe { &*shared.cast::<Shared<'_>>() };
+        let Err(failure) = shared.plan.carry_out(&shared.args, &shared.environment);
+        shared.failure.set(Some(failure));
+        127
+    }
+
+    let shared = Shared {
+        plan,
+        args: plan
+            .args
+            .iter()
+            .map(|arg| arg.as_ptr())
+            .chain([ptr::null()])
+            .collect(),
+        environment: plan
+            .environment
+            .iter()
+            .map(|entry| entry.as_ptr())
+            .chain([ptr::null()])
+            .collect(),
+        failure: Cell::new(None),
+    };
+    let mut stack = Box::<[u128]>::new_uninit_slice(CHILD_STACK_SIZE / size_of::<u128>());
+    let stack_top: *mut MaybeUninit<u128> = stack.as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
+    let mut pidfd: c_int = -1;
+
+    let old_mask = (plan.parent == Parent::Unknown).then(|| set_signal_mask(SignalSet::MAX));
+    // SAFETY: the child shares this memory, so it must not allocate, lock, unwind or run a signal
+    // handler. `carry_out` only makes system calls, and signals stay blocked until it has reset
+    // their handlers. It runs on its own aligned stack, and CLONE_VFORK keeps all that it borrows alive.
+    let cloned = checked(c_long::from(unsafe {
+        let shared = (&raw const shared).cast_mut().cast();
+        libc::clone(
+            child,
+            stack_top.cast(),
+            flags | plan.namespaces,
+            shared,
+            &raw mut pidfd,
+        )
+    }));
+    old_mask.map(set_signal_mask);
+
+    let pid = cloned.map_err(|errno| (Step::Prepare, errno))?;
+    let pid = Pid::from_raw(pid as i32).ok_or((Step::Prepare, Errno::SRCH))?;
+    // A kernel before Linux 5.2 ignores CLONE_PIDFD.
+    let handle = own(pidfd.into()).map_err(|_| (Step::Prepare, Errno::NOSYS));
+    if let Some(failure) = shared.failure.get().or(handle.as_ref().err().copied()) {
+        let _ = process::kill_process(pid, Signal::KILL);
+        let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty()));
+        return Err(failure);
+    }
+    Ok((pid, handle?))
+}
+
+impl Plan<'_> {
+    /// Runs in the child: session, descriptors, limit, folder, sandbox, signals, then the program.
+    fn carry_out(
+        &self,
+        args: &[*const c_char],
+        environment: &[*const c_char],
+    ) -> Result<Infallible, (Step, Errno)> {
+        self.prepare().map_err(|errno| (Step::Prepare, errno))?;
+        process::chdir(self.cwd).map_err(|errno| (Step::EnterFolder, errno))?;
+        if let Some(ruleset) = self.ruleset {
+            // SAFETY: the call takes no pointer.
+            checked(unsafe {
+                libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
+            })
+            .map_err(|errno| (Step::Confine, errno))?;
+        }
+        set_signal_mask(0);
+        let (file, path, flags) = match self.descriptors.program {
+            Some(file) => (file.as_raw_fd(), c"", libc::AT_EMPTY_PATH),
+            None => (libc::AT_FDCWD, self.program, 0),
+        };
+        let (path, args, environment) = (path.as_ptr(), args.as_ptr(), environment.as_ptr());
+        // SAFETY: the path is a C string, and both lists are C strings followed by a null pointer.
+        unsafe { libc::syscall(libc::SYS_execveat, file, path, args, environment, flags) };
+        Err((Step::Execute, last_errno()))
+    }
+
+    fn prepare(&self) -> Result<(), Errno> {
+        process::setsid()?;
+        if self.dies_with_parent {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        }
+        // The standard library keeps 0 to 2 open, so no source is overwritten before it is copied.
+        for (target, source) in (0..).zip(self.descriptors.stdio) {
+            // SAFETY: the child has its own table of descriptors, so no owner loses one.
+            checked(unsafe { libc::dup3(source.as_raw_fd(), target, 0) }.into())?;
+        }
+        if self.parent == Parent::Unknown {
+            close_others_on_exec();
+            reset_signal_handling();
+        }
+        if let Some((resource, value)) = self.limit {
+            process::setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(value),
+                    maximum: Some(value),
+                },
+            )?;
+        }
+        if self.namespaces & libc::CLONE_NEWUSER != 0 {
+            // Executing a program would drop these before it could map its user or mount anything.
+            let kept = CapabilitySet::SYS_ADMIN;
+            let all = thread::capabilities(None)?;
+            thread::set_capabilities(
+                None,
+                CapabilitySets {
+                    inheritable: kept,
+                    ..all
+                },
+            )?;
+            thread::configure_capability_in_ambient_set(kept, true)?;
+        }
+        Ok(())
+    }
+}
+
+fn close_others_on_exec() {
+    // SAFETY: the call takes no pointer and closes nothing yet.
+    if unsafe {
+        libc::syscall(
+            libc::SYS_close_range,
+            3,
+            u32::MAX,
+            libc::CLOSE_RANGE_CLOEXEC,
+        )
+    } != 0
+    {
+        // Before Linux 5.11, or where a filter refuses that call.
+        let limit = process::getrlimit(Resource::Nofile).current;
+        for descriptor in 3..limit
+            .and_then(|limit| limit.try_into().ok())
+            .unwrap_or(c_int::MAX)
+        {
+            // SAFETY: as above. A number that is not open gives an error.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+}
+
+fn reset_signal_handling() {
+    // All zero is the kernel's `sigaction` for the default handling.
+    let (default, no_old) = ([0_u64; 4], ptr::null_mut::<c_void>());
+    for signal in 1..=SignalSet::BITS {
+        // SAFETY: `default` is as large as the structure that the kernel reads.
+        unsafe {
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                &raw const default,
+                no_old,
+                size_of::<SignalSet>(),
+            )
+        };
+    }
+}
+
+/// Blocks exactly these signals on this thread, and returns those that were blocked before.
+fn set_signal_mask(new: SignalSet) -> SignalSet {
+    let (mut old, size): (SignalSet, _) = (0, size_of::<SignalSet>());
+    // SAFETY: both pointers are to sets of the size given.
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            libc::SIG_SETMASK,
+            &raw const new,
+            &raw mut old,
+            size,
+        )
+    };
+    old
+}
+
+/// Takes the descriptor that a system call has just returned, or its error.
+fn own(result: c_long) -> Result<OwnedFd, Errno> {
+    // SAFETY: every caller passes what the kernel has just returned, so nothing else owns it.
+    checked(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as c_int) })
+}
+
+fn checked(result: c_long) -> Result<c_long, Errno> {
+    if result < 0 {
+        Err(last_errno())
+    } else {
+        Ok(result)
+    }
+}
+
+fn last_errno() -> Errno {
+    Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)
+}

@@ -1,0 +1,61 @@
+//! What this machine can enforce.
+
+use limits_core::Limits;
+use serde::Serialize;
+
+use crate::Containment;
+
+/// What this machine can enforce, found by trying it.
+#[derive(Debug, Clone, Serialize)]
+pub struct Probe {
+    pub(crate) containment: Containment,
+    pub(crate) sandbox_containment: Option<Containment>,
+    pub(crate) features: Vec<Feature>,
+}
+
+/// One protection, which this machine has or lacks.
+#[derive(Debug, Clone, Serialize)]
+pub struct Feature {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) lack: Option<String>,
+}
+
+/// Finds out what this machine can enforce. It starts supervisors, but no program.
+pub fn probe(limits: &Limits) -> Probe {
+    crate::os::probe(limits)
+}
+
+impl Probe {
+    /// The level that a run without a sandbox gets.
+    pub fn containment(&self) -> Containment {
+        self.containment
+    }
+
+    /// The level that a run in a sandbox gets, or `None` if it would be refused.
+    pub fn sandbox_containment(&self) -> Option<Containment> {
+        self.sandbox_containment
+    }
+
+    /// Each protection, the most basic first.
+    pub fn features(&self) -> &[Feature] {
+        &self.features
+    }
+}
+
+impl Feature {
+    /// A stable name in snake case, such as `sandbox`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// What it gives, in one line.
+    pub fn about(&self) -> &'static str {
+        self.about
+    }
+
+    /// Why this machine lacks it, or `None` if it works.
+    pub fn lack(&self) -> Option<&str> {
+        self.lack.as_deref()
+    }
+}

@@ -1,0 +1,194 @@
+//! What a confined program may reach.
+
+use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use serde::{Deserialize, Serialize};
+
+/// What every program needs to read in order to start and to learn about the machine.
+const SYSTEM_READS: [&str; 18] = [
+    "/bin",
+    "/dev/random",
+    "/dev/urandom",
+    "/etc",
+    "/etc/resolv.conf", // Often a link into /run.
+    "/gnu/store",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix/store",
+    "/proc",
+    "/sbin",
+    "/sys/devices/system/cpu",
+    "/sys/devices/system/node",
+    "/sys/fs/cgroup",
+    "/sys/kernel/mm/transparent_hugepage",
+    "/usr",
+];
+
+/// The kernel gives up on a path after this many links, and so does [`resolve`].
+const KERNEL_LINK_LIMIT: usize = 40;
+
+/// The system's paths that exist here, with links resolved and none inside another.
+pub(crate) static SYSTEM_PATHS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let existing = SYSTEM_READS
+        .iter()
+        .filter_map(|path| fs::canonicalize(path).ok());
+    let mut paths: Vec<PathBuf> = existing.collect();
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+});
+
+/// The network that a sandbox allows. Other programs' Unix sockets are closed in every case.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Network {
+    /// No TCP and no UDP, not even to this machine.
+    #[default]
+    Off,
+    /// Any TCP and UDP.
+    On,
+    /// TCP connections to these ports on any host. Include 53 for host names to resolve.
+    Ports(Vec<u16>),
+}
+
+/// What a confined program may reach.
+///
+/// It can always read the system's folders and its own file, and it has a private temporary folder
+/// (`TMPDIR`) that is removed afterwards. The working folder is not included unless it is named.
+///
+/// Links are resolved when a folder is added. If one of the resolved folders has become a link by
+/// the time of a run, the run is refused, so what [`can_write`](Self::can_write) said still holds.
+///
+/// ```
+/// use toolbound_exec::{Network, Sandbox};
+///
+/// let sandbox = Sandbox::new()
+///     .read("/srv/site")
+///     .write("/srv/site/build")
+///     .network(Network::Ports(vec![443, 53]));
+/// assert!(sandbox.can_read("/srv/site/index.md"));
+/// assert!(!sandbox.can_write("/srv/site/build/../index.md"));
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Sandbox {
+    pub(crate) reads: Vec<PathBuf>,
+    pub(crate) writes: Vec<PathBuf>,
+    pub(crate) network: Network,
+}
+
+impl Sandbox {
+    /// A sandbox with no folder of the user's and no network.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Allows reading and executing a file, or what is in a folder. A missing one allows nothing.
+    pub fn read(mut self, path: impl AsRef<Path>) -> Self {
+        self.reads.push(resolve(path.as_ref()));
+        self
+    }
+
+    /// Allows changing, as well as reading, what is in a folder. A missing one is made at the run.
+    pub fn write(mut self, folder: impl AsRef<Path>) -> Self {
+        self.writes.push(resolve(folder.as_ref()));
+        self
+    }
+
+    /// Sets the network that is allowed.
+    pub fn network(mut self, network: Network) -> Self {
+        self.network = network;
+        self
+    }
+
+    /// Whether a program in here could read `path` or, if it is a folder, anything in it.
+    pub fn can_read(&self, path: impl AsRef<Path>) -> bool {
+        let path = resolve(path.as_ref());
+        let mut readable = self.reads.iter().chain(&self.writes).chain(&*SYSTEM_PATHS);
+        readable.any(|granted| overlap(granted, &path))
+    }
+
+    /// Whether a program in here could change `path`, anything in it, or a link that leads to it.
+    pub fn can_write(&self, path: impl AsRef<Path>) -> bool {
+        let writable = |step: &Path| self.writes.iter().any(|granted| step.starts_with(granted));
+        let mut redirectable = false;
+        let path = walk(path.as_ref(), |step| {
+            redirectable |= step.parent().is_some_and(writable);
+        });
+        redirectable || self.writes.iter().any(|granted| overlap(granted, &path))
+    }
+
+    /// A name for a private temporary folder that nobody could have guessed.
+    pub(crate) fn new_temp_path() -> PathBuf {
+        static PARENT: LazyLock<PathBuf> = LazyLock::new(|| resolve(&env::temp_dir()));
+        PARENT.join(format!(
+            "toolbound-{:016x}",
+            RandomState::new().hash_one(())
+        ))
+    }
+
+    /// Variables that steer programs away from what they cannot reach in here.
+    pub(crate) fn variables<'a>(
+        &self,
+        temp: &'a Path,
+        home: Option<&Path>,
+    ) -> impl Iterator<Item = (&'static str, &'a OsStr)> + use<'a> {
+        // Git gives up on a configuration file that exists and cannot be read.
+        let hidden = |name| home.is_some_and(|home| !self.can_read(home.join(name)));
+        let has_ports = matches!(self.network, Network::Ports(_));
+        [
+            Some(("TMPDIR", temp.as_os_str())),
+            hidden(".gitconfig").then_some(("GIT_CONFIG_GLOBAL", OsStr::new("/dev/null"))),
+            hidden(".config").then_some(("XDG_CONFIG_HOME", temp.as_os_str())),
+            // UDP is closed, so the C library must ask for names over TCP.
+            has_ports.then_some(("RES_OPTIONS", OsStr::new("use-vc"))),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+fn overlap(a: &Path, b: &Path) -> bool {
+    a.starts_with(b) || b.starts_with(a)
+}
+
+/// `path` made absolute and free of links. It need not exist.
+fn resolve(path: &Path) -> PathBuf {
+    walk(path, |_| {})
+}
+
+/// Resolves `path`, and shows `visit` each entry on the way, links included.
+fn walk(path: &Path, mut visit: impl FnMut(&Path)) -> PathBuf {
+    let mut rest = std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.into());
+    let mut resolved = PathBuf::new();
+    let mut links = 0;
+    loop {
+        let mut components = rest.components();
+        let Some(component) = components.next() else {
+            return resolved;
+        };
+        let mut after = components.as_path().to_owned();
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            Component::RootDir | Component::Prefix(_) => resolved.push(component),
+            Component::Normal(name) => {
+                resolved.push(name);
+                visit(&resolved);
+                if let (Ok(target), true) = (fs::read_link(&resolved), links < KERNEL_LINK_LIMIT) {
+                    links += 1;
+                    resolved.pop();
+                    after = target.join(after);
+                }
+            }
+        }
+        rest = after;
+    }
+}

@@ -1,0 +1,74 @@
+//! Turns a stream of bytes into text that is fit to read.
+//!
+//! Each stage holds a bounded amount between pieces, gives the same result however the stream is
+//! split, and passes on a piece that needs no change without copying it.
+
+mod decode;
+mod escapes;
+mod mask;
+mod overwrites;
+
+use limits_core::Limits;
+
+use self::decode::Decoder;
+use self::escapes::EscapeStripper;
+pub(crate) use self::mask::Masker;
+use self::overwrites::LineFolder;
+
+/// Drops escape sequences, folds overwritten lines, decodes, and masks secrets.
+#[derive(Debug)]
+pub struct Cleaner {
+    escapes: EscapeStripper,
+    lines: LineFolder,
+    decoder: Decoder,
+    masker: Masker,
+}
+
+impl Cleaner {
+    /// A cleaner at the start of a stream.
+    pub fn new(limits: &Limits, secrets: &[&[u8]]) -> Self {
+        // Masking comes last, so it must look for what the other stages leave of each secret.
+        let cleaned = secrets.iter().map(|secret| {
+            let mut text = String::new();
+            let mut cleaner = Self::new(limits, &[]);
+            cleaner.push(secret, &mut |piece| text.push_str(piece));
+            cleaner.finish(false, &mut |piece| text.push_str(piece));
+            text
+        });
+        Self {
+            escapes: EscapeStripper::default(),
+            lines: LineFolder::new(limits.max_progress_line()),
+            decoder: Decoder::default(),
+            masker: Masker::new(&cleaned.collect::<Vec<_>>()),
+        }
+    }
+
+    /// Takes the next bytes, and gives `sink` the text that is now certain.
+    pub fn push(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&str)) {
+        self.lines.push(self.escapes.strip(bytes), &mut |bytes| {
+            self.decoder
+                .push(bytes, &mut |text| self.masker.push_text(text, sink));
+        });
+    }
+
+    /// Gives `sink` what was held back. A stream that was `cut_short` may end inside a secret.
+    pub fn finish(&mut self, cut_short: bool, sink: &mut dyn FnMut(&str)) {
+        let mut mask = |text: &str| self.masker.push_text(text, sink);
+        self.lines
+            .finish(&mut |bytes| self.decoder.push(bytes, &mut mask));
+        self.decoder.finish(cut_short, &mut mask);
+        self.masker.finish(cut_short, &mut |bytes| {
+            sink(&String::from_utf8_lossy(bytes))
+        });
+    }
+
+    /// Whether NUL, or bytes that are not UTF-8, were replaced.
+    pub fn binary(&self) -> bool {
+        self.decoder.binary()
+    }
+
+    /// Whether a secret was masked.
+    pub fn masked(&self) -> bool {
+        self.masker.masked()
+    }
+}

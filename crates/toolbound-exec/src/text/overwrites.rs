@@ -1,0 +1,104 @@
+//! Keeps only the last version of a line that was drawn several times.
+//!
+//! Text after a carriage return replaces the line, and a backspace takes back one character. A
+//! carriage return with no text after it changes nothing, so CRLF is just a line end.
+
+use memchr::{memchr2, memchr2_iter, memrchr};
+
+const BACKSPACE: u8 = 0x08;
+
+#[derive(Debug)]
+pub(super) struct LineFolder {
+    max_line: usize,
+    /// Finished lines that have not been passed on yet, then the current line.
+    pending: Vec<u8>,
+    /// Where the current line starts in `pending`.
+    line_start: usize,
+    /// The current line has passed `max_line`, so it is final and is no longer held back.
+    too_long: bool,
+    after_return: bool,
+}
+
+impl LineFolder {
+    pub(super) fn new(max_line: usize) -> Self {
+        Self {
+            max_line,
+            pending: Vec::new(),
+            line_start: 0,
+            too_long: false,
+            after_return: false,
+        }
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&[u8])) {
+        if !self.after_return && memchr2(b'\r', BACKSPACE, bytes).is_none() {
+            return self.push_plain(bytes, sink);
+        }
+        let mut start = 0;
+        for at in memchr2_iter(b'\r', BACKSPACE, bytes) {
+            self.append(&bytes[start..at]);
+            start = at + 1;
+            match bytes[at] {
+                BACKSPACE => self.take_back(),
+                _ => self.after_return = true,
+            }
+        }
+        self.append(&bytes[start..]);
+        let settled = if self.too_long {
+            self.pending.len()
+        } else {
+            self.line_start
+        };
+        sink(&self.pending[..settled]);
+        self.pending.drain(..settled);
+        self.line_start = 0;
+    }
+
+    pub(super) fn finish(&mut self, sink: &mut dyn FnMut(&[u8])) {
+        sink(&self.pending);
+        self.pending.clear();
+    }
+
+    /// Passes on all that is final straight from `bytes`, which overwrite nothing.
+    fn push_plain(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&[u8])) {
+        let (lines, rest) = bytes.split_at(memrchr(b'\n', bytes).map_or(0, |at| at + 1));
+        if !lines.is_empty() {
+            self.finish(sink);
+            sink(lines);
+            self.too_long = false;
+        }
+        self.too_long |= self.pending.len() + rest.len() > self.max_line;
+        if self.too_long {
+            self.finish(sink);
+            sink(rest);
+        } else {
+            self.pending.extend_from_slice(rest);
+        }
+    }
+
+    fn append(&mut self, text: &[u8]) {
+        let Some(&first) = text.first() else { return };
+        if std::mem::take(&mut self.after_return) && first != b'\n' {
+            if std::mem::take(&mut self.too_long) {
+                self.pending.push(b'\n');
+                self.line_start = self.pending.len();
+            }
+            self.pending.truncate(self.line_start);
+        }
+        if let Some(at) = memrchr(b'\n', text) {
+            self.line_start = self.pending.len() + at + 1;
+            self.too_long = false;
+        }
+        self.pending.extend_from_slice(text);
+        self.too_long |= self.pending.len() - self.line_start > self.max_line;
+    }
+
+    fn take_back(&mut self) {
+        if self.too_long || self.after_return {
+            return;
+        }
+        let line = &self.pending[self.line_start..];
+        let start = line.iter().rposition(|byte| byte & 0xC0 != 0x80);
+        self.pending.truncate(self.line_start + start.unwrap_or(0));
+    }
+}
