@@ -98,9 +98,7 @@ impl<'a> Allowlist<'a> {
 
     /// The absolute program of every row that has one, blocked rows included.
     pub fn programs(&self) -> impl Iterator<Item = &Path> {
-        self.entries()
-            .filter_map(|entry| Some(Path::new(Fields::split(entry.line.text()).ok()?.program)))
-            .filter(|program| program.is_absolute())
+        self.entries().filter_map(|entry| entry.program())
     }
 
     pub(crate) fn resolved_programs(&self) -> &Programs {
@@ -108,7 +106,8 @@ impl<'a> Allowlist<'a> {
             .get_or_init(|| Programs::resolve(self.programs()))
     }
 
-    pub(crate) fn entry(&self, name: &str) -> Option<Entry<'_>> {
+    /// The first row that claims `name`, for a look at a row that may be blocked.
+    pub fn entry(&self, name: &str) -> Option<Entry<'_>> {
         let name = name.as_bytes();
         let has_name = |&position: &usize| self.records[position].name(&self.bytes) == name;
         let &position = self.index.find(self.hasher.hash_one(name), has_name)?;
@@ -193,6 +192,12 @@ impl<'a> Entry<'a> {
     /// The row's line in the file, counted from 1.
     pub fn line(&self) -> usize {
         self.line.number
+    }
+
+    /// The row's program, if it names an absolute one. That does not mean that it may run.
+    pub fn program(&self) -> Option<&'a Path> {
+        let program = Path::new(Fields::split(self.line.text()).ok()?.program);
+        program.is_absolute().then_some(program)
     }
 
     /// Whether this row may run. It is never [`Verdict::NotFound`].

@@ -63,7 +63,7 @@ impl Row<'_> {
     ) -> Result<Invocation<'v>, Refusal> {
         let cwd = self
             .settle_in(workspace)
-            .map_err(|fault| Refusal::of_row(self, fault.problem))?;
+            .map_err(|fault| Refusal::of_line(self.name(), self.line(), fault.problem))?;
         self.check_names(values)?;
         let given = |param: &Param<'_>| {
             let entry = values.iter().find(|(name, _)| *name == param.name);

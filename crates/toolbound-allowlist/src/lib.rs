@@ -26,6 +26,8 @@
 mod allowlist;
 mod argv;
 mod bind;
+mod check;
+mod diagnostic;
 mod fields;
 mod flaw;
 mod lines;
@@ -39,10 +41,12 @@ mod row;
 mod template;
 mod value;
 mod verdict;
+mod vet;
 mod workspace;
 
 pub use allowlist::{Allowlist, Entry, FileError};
 pub use bind::Invocation;
+pub use diagnostic::{Diagnostic, Severity};
 pub use options::{Network, RowLane};
 pub use param::{Param, ParamType};
 pub use refusal::Refusal;
@@ -50,3 +54,9 @@ pub use row::Row;
 pub use value::Value;
 pub use verdict::{BlockCause, Blocked, Verdict};
 pub use workspace::Workspace;
+
+/// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::diagnostic::option_fault;
+}

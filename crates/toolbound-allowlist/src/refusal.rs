@@ -2,8 +2,8 @@
 
 use limits_core::internal::quote;
 
-use crate::Row;
 use crate::flaw::Problem;
+use crate::verdict::{Blocked, Reason};
 
 /// Why a call cannot be made. The message names the parameter or the row, the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -40,12 +40,10 @@ impl Refusal {
         }
     }
 
-    pub(crate) fn of_row(row: &Row<'_>, Problem { cause, remedy }: Problem) -> Self {
-        let (name, line) = (quote(row.name()), row.line());
+    pub(crate) fn of_line(name: &str, line: usize, problem: Problem) -> Self {
+        let reason = Reason::Fault(problem);
         Self {
-            message: format!(
-                "{name} is blocked by line {line} of the allowlist: {cause}; {remedy}"
-            ),
+            message: Blocked { name, line, reason }.to_string(),
             blame: Blame::Row(line),
         }
     }

@@ -138,7 +138,7 @@ impl<'a> Row<'a> {
     fn folders(&self, written: &[&str], workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
         (written.iter().map(|folder| workspace.folder(folder)))
             .collect::<Result<_, _>>()
-            .map_err(|fault| Refusal::of_row(self, fault.problem))
+            .map_err(|fault| Refusal::of_line(self.name(), self.line(), fault.problem))
     }
 
     /// The working folder, provided that the row can run in this workspace.

@@ -1,0 +1,149 @@
+//! Warnings about how a row fits its machine, its workspace and its hosts.
+
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use limits_core::internal::{format_duration, quote};
+use limits_core::{Budget, Lane, Limits, Source};
+
+use crate::flaw::{Flaw, Problem};
+use crate::resolve::resolve_or_keep;
+use crate::{Allowlist, Row, RowLane, Verdict, Workspace, options};
+
+/// The strictest host allows 60 characters for the tool's name and the server's, `toolbound_`.
+const HOST_NAME_CHARS: usize = 50;
+
+pub(super) fn warnings<'a>(
+    row: &Row<'a>,
+    workspace: &Workspace,
+    limits: &Limits,
+) -> impl Iterator<Item = Flaw<'a>> {
+    [
+        unportable_name(row.name()).map(|problem| problem.at(row.name())),
+        unsound_program(row.program()).map(|problem| problem.at(row.fields.program)),
+        unreachable_timeout(row, limits),
+        writable_git(row, workspace),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+fn unportable_name(name: &str) -> Option<Problem> {
+    let is_portable = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    (name.len() > HOST_NAME_CHARS || !name.chars().all(is_portable)).then(|| {
+        Problem::new(
+            format!("some MCP hosts reject or rewrite the name {}", quote(name)),
+            format!("use at most {HOST_NAME_CHARS} ASCII letters, digits, `_` and `-`"),
+        )
+    })
+}
+
+fn unsound_program(program: &Path) -> Option<Problem> {
+    let Ok(file) = fs::metadata(program) else {
+        let remedy = if program.as_os_str().as_encoded_bytes().contains(&b' ') {
+            "correct the path; arguments belong in the fourth field"
+        } else {
+            "install it, or correct the path"
+        };
+        return Some(Problem::new(
+            "the program is missing or out of reach",
+            remedy,
+        ));
+    };
+    if !file.is_file() || file.mode() & 0o111 == 0 {
+        return Some(Problem::new(
+            "the program is not an executable file",
+            "run `chmod +x` on it, or correct the path",
+        ));
+    }
+    if others_may_write(&file) {
+        return Some(Problem::new(
+            "the program is writable by other users",
+            "run `chmod go-w` on it",
+        ));
+    }
+    // In a sticky folder, such as /tmp, only an entry's owner may replace it.
+    let is_open = |folder: &&Path| {
+        fs::metadata(folder).is_ok_and(|meta| others_may_write(&meta) && meta.mode() & 0o1000 == 0)
+    };
+    let target = resolve_or_keep(program).target;
+    let folder = program
+        .ancestors()
+        .skip(1)
+        .chain(target.ancestors().skip(1))
+        .find(is_open)?;
+    let folder = quote(&folder.to_string_lossy());
+    Some(Problem::new(
+        format!("the program can be replaced, since {folder} is writable by other users"),
+        "run `chmod go-w` on that folder, or move the program",
+    ))
+}
+
+/// A group with its owner's number is, by convention, that user's alone.
+fn others_may_write(file: &Metadata) -> bool {
+    file.mode() & 0o002 != 0 || (file.mode() & 0o020 != 0 && file.gid() != file.uid())
+}
+
+fn unreachable_timeout<'a>(row: &Row<'a>, limits: &Limits) -> Option<Flaw<'a>> {
+    let written = options::find(row.fields.options, &["timeout"])?;
+    let timeout = limits
+        .clone()
+        .with(row.overrides(), Source::Row)
+        .timeout(Lane::Direct);
+    (row.lane() == RowLane::Sync && timeout > Budget::Limited(limits.sync_budget())).then(|| {
+        let budget = format_duration(limits.sync_budget());
+        Problem::new(
+            format!("a server ends this call at the sync budget of {budget}, before this timeout"),
+            "add `lane=auto` or `lane=job`, or raise `edge_window`",
+        )
+        .at(written)
+    })
+}
+
+fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<Flaw<'a>> {
+    let git = workspace.root().join(".git");
+    let touches_git = |folder: &Path| git.starts_with(folder) || folder.starts_with(&git);
+    let written = (row.options.write.iter()).find(|written| {
+        workspace
+            .folder(written)
+            .is_ok_and(|folder| touches_git(&folder))
+    })?;
+    git.exists().then(|| {
+        Problem::new(
+            "this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox",
+            "name only the folders that the tool needs, unless you trust it with `.git`",
+        )
+        .at(written)
+    })
+}
+
+/// One warning for all unsandboxed rows, and the line of the first, since they share one remedy.
+pub(super) fn exposed_policy<'a>(
+    allowlist: &'a Allowlist<'a>,
+    workspace: &Workspace,
+) -> Option<(usize, Flaw<'a>)> {
+    let policy = workspace.policy_files.iter().find(|file| {
+        let path = resolve_or_keep(file);
+        path.entry.starts_with(workspace.root()) || path.target.starts_with(workspace.root())
+    })?;
+    let mut rows = allowlist
+        .entries()
+        .filter_map(|entry| match entry.verdict() {
+            Verdict::Allowed(row) if !row.is_sandboxed(workspace) => Some(row),
+            _ => None,
+        });
+    let first = rows.next()?;
+    let who = match rows.count() {
+        0 => "this row runs".to_owned(),
+        others => format!("this row and {others} more run"),
+    };
+    let file = quote(&policy.file_name()?.to_string_lossy());
+    let problem = Problem::new(
+        format!(
+            "{who} without a sandbox in the workspace that holds {file}, so a tool could rewrite the policy"
+        ),
+        "add `sandbox=on`, or keep the policy outside the workspace, as `toolbound init` does",
+    );
+    Some((first.line(), problem.at(first.name())))
+}

@@ -1,0 +1,13 @@
+//! The allowlist through its public interface, against real folders and links.
+#![allow(clippy::unwrap_used)]
+
+mod binding;
+mod caps;
+mod faults;
+mod paths;
+mod properties;
+mod rows;
+mod saved_files;
+mod support;
+mod vet;
+mod warnings;
