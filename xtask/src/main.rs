@@ -1,0 +1,88 @@
+//! The repository's own tasks. `cargo xtask` lists them.
+#![forbid(unsafe_code)]
+
+mod ci;
+mod deny;
+mod fuzz;
+mod python;
+mod shell;
+mod tidy;
+mod tools;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+struct Task {
+    name: &'static str,
+    arguments: &'static str,
+    about: &'static str,
+    run: fn(&[String]) -> Result<()>,
+}
+
+const TASKS: &[Task] = &[
+    Task {
+        name: "ci",
+        arguments: "[STEP]...",
+        about: "run every check that a change must pass, or the named ones",
+        run: ci::run,
+    },
+    Task {
+        name: "advisories",
+        arguments: "",
+        about: "look up the dependencies' security advisories (needs the internet)",
+        run: deny::advisories,
+    },
+    Task {
+        name: "fuzz",
+        arguments: "[TARGET] [--seconds N]",
+        about: "fuzz one target or all, for ten minutes each (needs a C++ compiler)",
+        run: fuzz::run,
+    },
+];
+
+fn main() -> ExitCode {
+    let words: Vec<_> = env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let Some((name, arguments)) = words
+        .split_first()
+        .filter(|_| !words.iter().any(|word| is_help(word)))
+    else {
+        print!("{}", usage());
+        return ExitCode::SUCCESS;
+    };
+    let Some(task) = TASKS.iter().find(|task| task.name == name) else {
+        eprint!("error: there is no task {name:?}\n\n{}", usage());
+        return ExitCode::from(2);
+    };
+    match (task.run)(arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_help(word: &str) -> bool {
+    matches!(word, "help" | "-h" | "--help")
+}
+
+fn usage() -> String {
+    let tasks = TASKS.iter().map(
+        |Task {
+             name,
+             arguments,
+             about,
+             ..
+         }| { format!("  {:<30}{about}\n", format!("{name} {arguments}")) },
+    );
+    format!(
+        "Usage: cargo xtask TASK\n\n{}\nThe steps of `ci` are {}.\n",
+        tasks.collect::<String>(),
+        ci::step_names()
+    )
+}

@@ -1,0 +1,86 @@
+//! Installs what a task lacks under `target/tools`, once.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::shell::{Run, cargo, command, is_installed, root};
+
+/// The folder `target/tools/NAME`, filled by `install` unless it was last filled for `pin`.
+///
+/// `install` gets a path that does not exist yet. One that fails or is interrupted leaves no
+/// stamp, so the next run starts afresh.
+pub(crate) fn installed(
+    name: &str,
+    pin: &str,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let tools = root().join("target/tools");
+    let folder = tools.join(name);
+    let stamp = folder.join(".pin");
+    // Installed scripts hold absolute paths, so a moved checkout needs them again.
+    let wanted = format!("{}\n{pin}", folder.display());
+    if fs::read_to_string(&stamp).is_ok_and(|found| found == wanted) {
+        return Ok(folder);
+    }
+    eprintln!("Installing {name} in target/tools/{name}");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir_all(tools)?;
+    install(&folder).with_context(|| format!("cannot install {name}"))?;
+    fs::write(stamp, wanted)?;
+    Ok(folder)
+}
+
+/// The `bin` folder of a virtual environment with the packages of `xtask/requirements/NAME.txt`.
+pub(crate) fn venv(name: &str) -> Result<PathBuf> {
+    let requirements = format!("xtask/requirements/{name}.txt");
+    let pin = fs::read_to_string(root().join(&requirements)).context(requirements.clone())?;
+    let folder = installed(&format!("python-{name}"), &pin, |folder| {
+        (command("python3").args(["-m", "venv"]).arg(folder).run()).context(
+            "Python lacks its `venv` module; on Debian and Ubuntu, install python3-venv",
+        )?;
+        command(folder.join("bin/pip"))
+            .args(["install", "--quiet", "--disable-pip-version-check"])
+            .args(["--requirement", &requirements])
+            .run()
+    })?;
+    Ok(folder.join("bin"))
+}
+
+/// A program that is published as a crate: the one on `PATH`, else conda-forge's build if
+/// micromamba can fetch it, else one built from source.
+pub(crate) fn rust_program(name: &str, version: &str) -> Result<PathBuf> {
+    if is_installed(name) {
+        return Ok(name.into());
+    }
+    let folder = installed(name, version, |folder| {
+        if is_installed("micromamba") && conda_install(&format!("{name}={version}"), folder).is_ok()
+        {
+            return Ok(());
+        }
+        cargo("install --locked --root")
+            .arg(folder)
+            .args([name, "--version", version])
+            .run()
+    })?;
+    Ok(folder.join("bin").join(name))
+}
+
+/// Installs a conda-forge package, written `name=version`, with its programs in `folder/bin`.
+pub(crate) fn conda_install(package: &str, folder: &Path) -> Result<()> {
+    command("micromamba")
+        .args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ])
+        .arg(folder)
+        .arg(package)
+        .run()
+}
