@@ -19,6 +19,31 @@ struct Details {
 }
 
 impl SyntaxError {
+    pub(crate) fn new(span: Span, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            span,
+            message: message.into(),
+            hint: None,
+            limit: None,
+            excerpt: Excerpt::default(),
+        }))
+    }
+
+    pub(crate) fn with_hint<'h>(mut self, hint: impl Into<Option<&'h str>>) -> Self {
+        self.0.hint = hint.into().map(str::to_owned);
+        self
+    }
+
+    pub(crate) fn with_limit(mut self, key: &'static str) -> Self {
+        self.0.limit = Some(key);
+        self
+    }
+
+    pub(crate) fn in_source(mut self, source: &str) -> Self {
+        self.0.excerpt = Excerpt::new(source, self.0.span);
+        self
+    }
+
     /// The line, counted from 1.
     pub fn line(&self) -> u32 {
         self.0.span.line
