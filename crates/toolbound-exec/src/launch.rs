@@ -119,6 +119,13 @@ impl Grants {
             network: sandbox.network.clone(),
         })
     }
+
+    pub(crate) fn writable(&self) -> impl Iterator<Item = &CStr> {
+        self.writes
+            .iter()
+            .chain([&self.temp])
+            .map(CString::as_c_str)
+    }
 }
 
 pub(crate) fn as_path(path: &CStr) -> &Path {

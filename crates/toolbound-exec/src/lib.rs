@@ -79,5 +79,6 @@ pub fn release_supervisors() {
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::linux::assume_landlock_version;
     pub use crate::text::Cleaner;
 }

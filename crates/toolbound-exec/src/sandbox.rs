@@ -30,6 +30,9 @@ const SYSTEM_READS: [&str; 18] = [
     "/usr",
 ];
 
+/// Devices that keep nothing.
+pub(crate) const SINKS: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
+
 /// The kernel gives up on a path after this many links, and so does [`resolve`].
 const KERNEL_LINK_LIMIT: usize = 40;
 

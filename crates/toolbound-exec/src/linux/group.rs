@@ -67,11 +67,13 @@ impl Group {
                 last = Some(member);
             }
             let deadline = if now < kill_at { kill_at } else { give_up_at };
-            let is_stuck = last.is_some_and(|member| !member.ends_by(deadline));
+            if let Some(member) = last {
+                member.ends_by(deadline);
+            }
             // Members are this process's to reap if it is PID 1, or adopts orphans.
             while let Ok(Some(_)) = process::waitpgid(self.leader.pid, WaitOptions::NOHANG) {}
             if members.is_empty() || now >= give_up_at {
-                return members.is_empty() && !is_stuck;
+                return members.is_empty();
             }
         }
         true
@@ -126,13 +128,7 @@ impl Drop for Group {
             return;
         }
         self.force();
-        if let Ok(handle) = self.leader.handle.try_clone() {
-            let since = self.stopped_at.unwrap_or_else(Instant::now);
-            Process {
-                pid: self.leader.pid,
-                handle,
-            }
-            .reap_eventually(since + self.patience.kill_wait);
-        }
+        let since = self.stopped_at.unwrap_or_else(Instant::now);
+        self.leader.reap_eventually(since + self.patience.kill_wait);
     }
 }

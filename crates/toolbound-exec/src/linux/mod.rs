@@ -1,38 +1,84 @@
 //! Starting, containing and confining processes on Linux.
+//!
+//! The runner (`supervised`, `pool`) hands each call over a socket (`wire`) to a `supervisor`,
+//! which starts the program (`spawn`, `confine`) and ends what it leaves behind (`sweep`). A
+//! program that has not opted in starts the program itself, and ends only its `group`.
 
+mod confine;
 mod group;
+mod orphans;
 mod pipes;
+mod pool;
+mod probe;
 mod procfs;
 mod spawn;
+mod supervised;
+mod supervisor;
+mod sweep;
 mod sys;
+mod wire;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use limits_core::Limits;
+use rustix::process::{self, DumpableBehavior};
 
+pub use self::confine::assume_landlock_version;
+use self::group::Group;
 pub(crate) use self::pipes::{
     FLOOD_PIPE_SIZE, null_device, set_nonblocking, unread_bytes, widen_pipe,
 };
-use crate::launch::{Descriptors, Launch, Running};
-use crate::{Containment, Error, Probe};
+pub(crate) use self::pool::release_supervisors;
+pub(crate) use self::probe::probe;
+use self::supervised::Supervised;
+use crate::Error;
+use crate::launch::{Descriptors, Launch, Running, as_path};
 
-pub(crate) fn init() {}
-pub(crate) fn harden() {}
-pub(crate) fn release_supervisors() {}
+static OPTED_IN: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn probe(_: &Limits) -> Probe {
-    Probe {
-        containment: Containment::ProcessGroup,
-        sandbox_containment: None,
-        features: Vec::new(),
+pub(crate) fn init() {
+    // A privileged copy would start any program for whoever ran it under a supervisor's name.
+    if sys::has_raised_rights() {
+        return;
     }
+    let name = std::env::args_os().next().unwrap_or_default();
+    if name.as_bytes() == supervisor::NAME.to_bytes() {
+        supervisor::main();
+    }
+    OPTED_IN.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn harden() {
+    sys::hide_environment();
+    // Neither call can fail with these arguments, and adoption is checked where it matters.
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
 }
 
 pub(crate) fn start(
     launch: &Launch,
     descriptors: Descriptors<'_>,
-    _: &Limits,
+    limits: &Limits,
 ) -> Result<Box<dyn Running>, Error> {
-    if launch.grants.is_some() {
-        return Err(Error::no_sandbox("this build has none"));
+    match why_no_supervisors() {
+        None => Ok(Box::new(Supervised::start(launch, descriptors, limits)?)),
+        Some(reason) if launch.grants.is_some() => Err(Error::no_sandbox(reason)),
+        Some(_) => Ok(Box::new(Group::start(launch, descriptors)?)),
     }
-    Ok(Box::new(group::Group::start(launch, descriptors)?))
+}
+
+fn why_no_supervisors() -> Option<&'static str> {
+    static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::exists(as_path(pool::OWN_PROGRAM)));
+    if sys::has_raised_rights() {
+        Some("a set-user-ID or set-capability program gets no supervisors; run it as a plain one")
+    } else if !OPTED_IN.load(Ordering::Relaxed) {
+        Some("this program has no supervisors; call `toolbound_exec::init()` first in `main`")
+    } else if !*HAS_PROC {
+        Some("supervisors need `/proc`; mount it")
+    } else {
+        None
+    }
 }

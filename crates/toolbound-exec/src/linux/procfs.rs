@@ -1,13 +1,17 @@
 //! What `/proc` says about processes.
 
 use std::fs;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
 
 use rustix::process::Pid;
 
 /// A process's place among the others.
 pub(super) struct Family {
+    pub(super) parent: i32,
     pub(super) group: i32,
     pub(super) is_zombie: bool,
+    pub(super) is_stopped: bool,
 }
 
 pub(super) fn family(pid: Pid) -> Option<Family> {
@@ -15,9 +19,12 @@ pub(super) fn family(pid: Pid) -> Option<Family> {
     // The name comes before these fields, and may hold any bytes, brackets included.
     let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
     let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+    let state = fields.next()?;
     Some(Family {
-        is_zombie: fields.next()? == "Z",
-        group: fields.nth(1)?.parse().ok()?,
+        is_zombie: state == "Z",
+        is_stopped: state == "T",
+        parent: fields.next()?.parse().ok()?,
+        group: fields.next()?.parse().ok()?,
     })
 }
 
@@ -26,6 +33,37 @@ pub(super) fn find(test: impl Fn(&Family) -> bool) -> Vec<Pid> {
     let all = numbered_entries("/proc");
     all.filter(|&pid| family(pid).is_some_and(|family| test(&family)))
         .collect()
+}
+
+/// The children of every thread of `parent`.
+pub(super) fn children(parent: Pid) -> Vec<Pid> {
+    // Not every kernel is built with these lists.
+    if !Path::new("/proc/thread-self/children").exists() {
+        return find(|family| family.parent == parent.as_raw_pid());
+    }
+    let threads = numbered_entries(&format!("/proc/{parent}/task"));
+    let lists = threads.map(|thread| format!("/proc/{parent}/task/{thread}/children"));
+    let lists: String = lists
+        .filter_map(|list| fs::read_to_string(list).ok())
+        .collect();
+    lists
+        .split_ascii_whitespace()
+        .filter_map(parse_pid)
+        .collect()
+}
+
+/// The hard limit on file locks, unless there is none.
+pub(super) fn lock_limit(pid: Pid) -> Option<u64> {
+    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    let row = limits
+        .lines()
+        .find_map(|row| row.strip_prefix("Max file locks"))?;
+    row.split_ascii_whitespace().nth(1)?.parse().ok()
+}
+
+/// A path that leads to exactly the file that is open here, whatever has been renamed since.
+pub(super) fn path_of(file: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
 }
 
 fn numbered_entries(folder: &str) -> impl Iterator<Item = Pid> + use<> {

@@ -1,6 +1,7 @@
 //! Starting a program, and holding on to a process by something that cannot be reused.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Instant;
 use std::{io, iter, thread};
 
@@ -15,15 +16,23 @@ use crate::launch::{Descriptors, Launch, as_path};
 use crate::{Ending, Error, ErrorKind};
 
 /// One process. Signals sent through this never reach another that has been given its id.
+#[derive(Clone)]
 pub(super) struct Process {
     pub(super) pid: Pid,
-    pub(super) handle: OwnedFd,
+    pub(super) handle: Arc<OwnedFd>,
 }
 
 impl Process {
+    pub(super) fn spawn(plan: &Plan<'_>) -> Result<Self, (Step, Errno)> {
+        sys::spawn(plan).map(|(pid, handle)| Self {
+            pid,
+            handle: handle.into(),
+        })
+    }
+
     /// The process with this id, if it is still the one that `is_expected` describes.
     pub(super) fn open(pid: Pid, is_expected: impl Fn(&Family) -> bool) -> Option<Self> {
-        let handle = process::pidfd_open(pid, PidfdFlags::empty()).ok()?;
+        let handle = process::pidfd_open(pid, PidfdFlags::empty()).ok()?.into();
         is_expected(&procfs::family(pid)?).then_some(Self { pid, handle })
     }
 
@@ -51,14 +60,15 @@ impl Process {
     }
 
     /// Reaps this child whenever it ends. Only one that outstays `deadline` costs a thread.
-    pub(super) fn reap_eventually(self, deadline: Instant) {
+    pub(super) fn reap_eventually(&self, deadline: Instant) {
         if self.ends_by(deadline) {
             let _ = self.try_reap();
             return;
         }
+        let child = self.clone();
         let _ = thread::Builder::new().name("reaper".into()).spawn(move || {
-            wait_readable([self.handle.as_fd()], None);
-            let _ = self.try_reap();
+            wait_readable([child.handle.as_fd()], None);
+            let _ = child.try_reap();
         });
     }
 }
@@ -107,8 +117,7 @@ pub(super) fn start_program(
         namespaces: 0,
         ruleset,
     };
-    let (pid, handle) = sys::spawn(&plan).map_err(|(step, errno)| explain(launch, step, errno))?;
-    Ok(Process { pid, handle })
+    Process::spawn(&plan).map_err(|(step, errno)| explain(launch, step, errno))
 }
 
 fn explain(launch: &Launch, step: Step, errno: Errno) -> Error {

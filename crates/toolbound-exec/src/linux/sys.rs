@@ -42,6 +42,8 @@ pub(super) struct Plan<'a> {
 pub(super) enum Parent {
     /// Any signal handling, and any descriptors.
     Unknown,
+    /// Nothing: it has called [`become_clean_parent`], and was itself started by [`spawn`].
+    Clean,
 }
 
 /// Where starting a process failed.
@@ -242,6 +244,138 @@ fn set_signal_mask(new: SignalSet) -> SignalSet {
         )
     };
     old
+}
+
+/// Blocks every signal and resets its handling, so that children need only unblock them.
+///
+/// Returns a descriptor that is readable once a child has changed state.
+pub(super) fn become_clean_parent() -> Result<OwnedFd, Errno> {
+    set_signal_mask(SignalSet::MAX);
+    reset_signal_handling();
+    let watched: SignalSet = 1 << (libc::SIGCHLD - 1);
+    let (size, flags) = (
+        size_of::<SignalSet>(),
+        libc::SFD_CLOEXEC | libc::SFD_NONBLOCK,
+    );
+    // SAFETY: the pointer is to a set of the size given.
+    own(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const watched, size, flags) })
+}
+
+/// Whether this program was given rights that its caller lacks, as by a set-user-ID bit.
+pub(super) fn has_raised_rights() -> bool {
+    // SAFETY: the call has no precondition.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Moves the variables to the heap and wipes the block that `/proc` shows, even to root.
+///
+/// It does nothing if another thread exists, since that one might be reading them.
+pub(super) fn hide_environment() {
+    unsafe extern "C" {
+        static mut environ: *mut *mut c_char;
+    }
+    // The folder has a link for itself, one for its parent and one for each thread.
+    let Ok(threads @ rustix::fs::Stat { st_nlink: 3, .. }) = rustix::fs::stat("/proc/self/task")
+    else {
+        return;
+    };
+    // SAFETY: no other thread exists, and the standard library keeps no pointer into the list. The
+    // list is null or ends in null, and holds C strings. Those that lie above this frame are in the
+    // writable block that the kernel put at the top of the stack. Each copy lives for ever.
+    unsafe {
+        let mut slot = environ;
+        while let Some(entry) = slot.as_mut().filter(|entry| !entry.is_null()) {
+            if entry.addr() > (&raw const threads).addr() {
+                let copy = CStr::from_ptr(*entry).to_owned();
+                entry.write_bytes(0, copy.count_bytes());
+                *entry = copy.into_raw();
+            }
+            slot = slot.add(1);
+        }
+    }
+}
+
+/// The version of Landlock that this kernel offers.
+pub(super) fn landlock_version() -> Result<u32, Errno> {
+    const ASK_VERSION: u32 = 1;
+    let no_ruleset = ptr::null::<c_void>();
+    // SAFETY: with this flag the kernel expects a null pointer and reads nothing.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            no_ruleset,
+            0_usize,
+            ASK_VERSION,
+        )
+    })
+    .map(|version| version as u32)
+}
+
+/// Puts this thread and its future children under a seccomp filter.
+///
+/// `with_listener` asks for a descriptor on which the calls that the filter refers can be answered.
+pub(super) fn install_filter(
+    filter: &[libc::sock_filter],
+    with_listener: bool,
+) -> Result<Option<OwnedFd>, Errno> {
+    let program = libc::sock_fprog {
+        len: filter.len().try_into().map_err(|_| Errno::TOOBIG)?,
+        filter: filter.as_ptr().cast_mut(),
+    };
+    let listen =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let flags = if with_listener { listen } else { 0 };
+    // SAFETY: `program` describes `filter`, which the kernel only reads, and copies.
+    let result = checked(unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        )
+    })?;
+    with_listener.then(|| own(result)).transpose()
+}
+
+/// Waits for a system call that the filter has referred to `listener`.
+pub(super) fn receive_call(listener: BorrowedFd<'_>) -> Result<libc::seccomp_notif, Errno> {
+    // SAFETY: the structure is all integers, and is the one that this request fills in.
+    unsafe {
+        let mut call: libc::seccomp_notif = std::mem::zeroed();
+        checked(
+            libc::ioctl(
+                listener.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_RECV,
+                &raw mut call,
+            )
+            .into(),
+        )?;
+        Ok(call)
+    }
+}
+
+/// Whether the caller still waits, and so whether its process id has meant the same all along.
+pub(super) fn is_call_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
+    // SAFETY: this request reads one `u64`.
+    unsafe {
+        libc::ioctl(
+            listener.as_raw_fd(),
+            libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+            &raw const id,
+        ) == 0
+    }
+}
+
+/// Lets the caller go on. It may have been killed meanwhile, which is no error.
+pub(super) fn answer_call(listener: BorrowedFd<'_>, mut answer: libc::seccomp_notif_resp) {
+    // SAFETY: the structure is the one that this request takes.
+    unsafe {
+        libc::ioctl(
+            listener.as_raw_fd(),
+            libc::SECCOMP_IOCTL_NOTIF_SEND,
+            &raw mut answer,
+        )
+    };
 }
 
 /// Takes the descriptor that a system call has just returned, or its error.

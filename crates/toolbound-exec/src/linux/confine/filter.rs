@@ -1,0 +1,246 @@
+//! The seccomp filter: it closes the ways out of a sandbox that Landlock leaves open.
+
+use std::ffi::{c_int, c_long};
+use std::mem::offset_of;
+
+use libc::{
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W,
+    seccomp_data, sock_filter,
+};
+
+use super::broker::CALLS;
+use super::{Confinement, Internet};
+
+/// The kernel's name for this processor's calling convention, where the filter knows it.
+pub(super) const ARCHITECTURE: Option<u32> = cfg_select! {
+    all(target_arch = "x86_64", target_pointer_width = "64") => Some(0xC000_003E),
+    all(target_arch = "aarch64", target_endian = "little") => Some(0xC000_00B7),
+    _ => None,
+};
+
+/// `mseal`. Later calls include new ways to change a file's attributes, so they seem not to exist,
+/// as on an older kernel. So do those of the x32 convention, whose numbers are far higher.
+const NEWEST_REVIEWED_CALL: u32 = 462;
+
+/// Calls that act without passing the filter, reach what other programs share, or look into the kernel.
+const ABSENT: &[c_long] = &[
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    libc::SYS_add_key,
+    libc::SYS_keyctl,
+    libc::SYS_request_key,
+    libc::SYS_mq_open,
+    libc::SYS_mq_unlink,
+    libc::SYS_msgctl,
+    libc::SYS_msgget,
+    libc::SYS_msgrcv,
+    libc::SYS_msgsnd,
+    libc::SYS_semctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_shmget,
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_syslog,
+    // A detached mount would give files other paths, and the broker goes by paths.
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_open_tree,
+];
+
+/// Programs take "not supported" for a file system without extended attributes, and carry on.
+const EXTENDED_ATTRIBUTES: &[c_long] = &[
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+];
+
+/// The bits of a socket's type that are not flags.
+const SOCKET_TYPE: u32 = 0xF;
+const WHOLE: u32 = u32::MAX;
+
+type Code = Vec<sock_filter>;
+
+pub(super) fn fail_with(errno: c_int) -> u32 {
+    libc::SECCOMP_RET_ERRNO | errno as u32
+}
+
+/// The filter. `on_attributes` is its verdict on a change to a file's mode, owner or times.
+pub(super) fn build(confinement: Confinement, on_attributes: u32) -> Code {
+    let own_process_only = [when(argument(0), WHOLE, &[0], allow()), fail(libc::EPERM)].concat();
+    let attribute_calls: Vec<c_long> = CALLS.iter().map(|call| call.number).collect();
+    [
+        vec![
+            load(offset_of!(seccomp_data, arch)),
+            jump(BPF_JEQ, ARCHITECTURE.unwrap_or(0), 1, 0),
+        ],
+        verdict(libc::SECCOMP_RET_KILL_PROCESS),
+        vec![
+            load(offset_of!(seccomp_data, nr)),
+            jump(BPF_JGT, NEWEST_REVIEWED_CALL, 0, 1),
+        ],
+        fail(libc::ENOSYS),
+        on(&[libc::SYS_ioctl], device_requests()),
+        on(ABSENT, fail(libc::ENOSYS)),
+        on(EXTENDED_ATTRIBUTES, fail(libc::EOPNOTSUPP)),
+        on(&attribute_calls, verdict(on_attributes)),
+        on(&[libc::SYS_prlimit64], own_process_only),
+        network(confinement),
+        allow(),
+    ]
+    .concat()
+}
+
+/// File systems take requests that change a file through a descriptor that was opened for reading.
+fn device_requests() -> Code {
+    const FAMILY: u32 = 0xFF00;
+    const TERMINALS_AND_PIPES: u32 = 0x5400;
+    const SOCKETS: u32 = 0x8900;
+    let harmless =
+        [libc::FICLONE, libc::FICLONERANGE, libc::FS_IOC_GETFLAGS].map(|request| request as u32);
+    [
+        when(
+            argument(1),
+            FAMILY,
+            &[TERMINALS_AND_PIPES, SOCKETS],
+            allow(),
+        ),
+        when(argument(1), WHOLE, &harmless, allow()),
+        fail(libc::ENOTTY),
+    ]
+    .concat()
+}
+
+fn network(Confinement { landlock, internet }: Confinement) -> Code {
+    let is = |index, mask, values: &[c_int], then| {
+        let values: Vec<u32> = values.iter().map(|&value| value as u32).collect();
+        when(argument(index), mask, &values, then)
+    };
+    let unix = |then| is(0, WHOLE, &[libc::AF_UNIX], then);
+    let inet = |then| is(0, WHOLE, &[libc::AF_INET, libc::AF_INET6], then);
+
+    let own_unix = if landlock.has_unix_sockets() {
+        unix(allow())
+    } else {
+        Code::new()
+    };
+    // A pair of datagram sockets could still send to any other socket by its path.
+    let sealed_pair = unix(is(
+        1,
+        SOCKET_TYPE,
+        &[libc::SOCK_STREAM, libc::SOCK_SEQPACKET],
+        allow(),
+    ));
+    // Landlock's ports hold for plain TCP only.
+    let tcp = is(
+        1,
+        SOCKET_TYPE,
+        &[libc::SOCK_STREAM],
+        is(2, WHOLE, &[0, libc::IPPROTO_TCP], allow()),
+    );
+    let list_interfaces = is(
+        0,
+        WHOLE,
+        &[libc::AF_NETLINK],
+        is(2, WHOLE, &[libc::NETLINK_ROUTE], allow()),
+    );
+    let internet_sockets = match internet {
+        Internet::None => Code::new(),
+        Internet::OutgoingTcp => [inet(tcp), list_interfaces].concat(),
+        Internet::Any => [inet(allow()), list_interfaces].concat(),
+    };
+    let mut code = [
+        on(
+            &[libc::SYS_socket],
+            [own_unix.clone(), internet_sockets, fail(libc::EACCES)].concat(),
+        ),
+        on(
+            &[libc::SYS_socketpair],
+            [own_unix, sealed_pair, fail(libc::EACCES)].concat(),
+        ),
+    ]
+    .concat();
+    if internet == Internet::OutgoingTcp {
+        // These take a port, or connect to one, without the call that Landlock checks.
+        let fast_open = |flags| {
+            is(
+                flags,
+                libc::MSG_FASTOPEN as u32,
+                &[libc::MSG_FASTOPEN],
+                fail(libc::EOPNOTSUPP),
+            )
+        };
+        code.extend(on(&[libc::SYS_listen], fail(libc::EACCES)));
+        code.extend(on(&[libc::SYS_sendto, libc::SYS_sendmmsg], fast_open(3)));
+        code.extend(on(&[libc::SYS_sendmsg], fast_open(2)));
+    }
+    code
+}
+
+fn on(calls: &[c_long], then: Code) -> Code {
+    let numbers: Vec<u32> = calls.iter().map(|&call| call as u32).collect();
+    when(offset_of!(seccomp_data, nr), WHOLE, &numbers, then)
+}
+
+/// Where the low half of an argument is. The kernel reads no more of any that is tested here.
+fn argument(index: usize) -> usize {
+    offset_of!(seccomp_data, args) + index * size_of::<u64>()
+}
+
+/// Runs `then` if the masked word at `offset` is one of `values`. Without a verdict, it goes on.
+fn when(offset: usize, mask: u32, values: &[u32], then: Code) -> Code {
+    let mut code = vec![load(offset), statement(BPF_ALU | BPF_AND | BPF_K, mask)];
+    for (index, &value) in values.iter().enumerate() {
+        let later = values.len() - 1 - index;
+        code.push(jump(
+            BPF_JEQ,
+            value,
+            later,
+            if later == 0 { then.len() } else { 0 },
+        ));
+    }
+    code.extend(then);
+    code
+}
+
+fn allow() -> Code {
+    verdict(libc::SECCOMP_RET_ALLOW)
+}
+
+fn fail(errno: c_int) -> Code {
+    verdict(fail_with(errno))
+}
+
+fn verdict(action: u32) -> Code {
+    vec![statement(BPF_RET | BPF_K, action)]
+}
+
+fn load(offset: usize) -> sock_filter {
+    statement(BPF_LD | BPF_W | BPF_ABS, offset as u32)
+}
+
+/// Skips one or the other number of instructions.
+fn jump(test: u32, value: u32, if_true: usize, if_false: usize) -> sock_filter {
+    let distance = |skipped| u8::try_from(skipped).expect("every branch of the filter is short");
+    sock_filter {
+        jt: distance(if_true),
+        jf: distance(if_false),
+        ..statement(BPF_JMP | test | BPF_K, value)
+    }
+}
+
+fn statement(code: u32, k: u32) -> sock_filter {
+    sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: 0,
+        k,
+    }
+}

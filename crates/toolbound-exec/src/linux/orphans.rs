@@ -1,0 +1,73 @@
+//! How the runner ends what a killed supervisor leaves behind, and nothing else.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
+
+use rustix::io::Errno;
+use rustix::process::{self, Resource, Rlimit};
+use serde::{Deserialize, Serialize};
+
+use super::procfs::{self, Family};
+use super::spawn::Process;
+use super::sweep::kill_with_group;
+
+/// Tells one supervisor's descendants from the runner's own children.
+///
+/// It is a value for the limit on file locks, which every descendant inherits, anyone can read,
+/// and the kernel has not enforced since Linux 2.4.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Mark(u64);
+
+impl Mark {
+    pub(super) fn new() -> Self {
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
+        let unique =
+            u64::from(std::process::id()) << 32 | u64::from(SERIAL.fetch_add(1, Ordering::Relaxed));
+        // A limit can only be lowered. The runner's own children keep the value that it has.
+        let own = process::getrlimit(Resource::Locks)
+            .maximum
+            .unwrap_or(i64::MAX as u64);
+        Self(own.saturating_sub(1 + unique % own.max(1)))
+    }
+
+    pub(super) fn apply(self) -> Result<(), Errno> {
+        process::setrlimit(
+            Resource::Locks,
+            Rlimit {
+                current: Some(self.0),
+                maximum: Some(self.0),
+            },
+        )
+    }
+
+    /// Kills and reaps the adopted children that bear this mark. Returns how many there were, or
+    /// `None` if there may be more.
+    pub(super) fn sweep(self, deadline: Instant) -> Option<usize> {
+        let me = process::getpid();
+        let adopts = me.is_init() || process::child_subreaper().is_ok_and(|flag| flag.is_some());
+        let unmarked = process::getrlimit(Resource::Locks).maximum;
+        if !adopts || unmarked == Some(self.0) {
+            return None;
+        }
+        let is_child = |family: &Family| family.parent == me.as_raw_pid();
+        let mut count = 0;
+        loop {
+            let mut orphans = procfs::find(is_child);
+            orphans.retain(|&pid| procfs::lock_limit(pid) == Some(self.0));
+            if orphans.is_empty() {
+                return Some(count);
+            }
+            orphans.iter().copied().for_each(kill_with_group);
+            for orphan in orphans
+                .iter()
+                .filter_map(|&pid| Process::open(pid, is_child))
+            {
+                orphan.reap_eventually(deadline);
+                count += 1;
+            }
+            if Instant::now() >= deadline {
+                return None;
+            }
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The runner's supervisors: each is started on first need and kept for later calls.
+
+use std::ffi::{CStr, CString};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use limits_core::Limits;
+use rustix::io::Errno;
+use rustix::process::{self, Gid, Uid};
+
+use super::confine::{Confinement, Namespaces};
+use super::orphans::Mark;
+use super::spawn::{Process, wait_readable};
+use super::sys::{Parent, Plan};
+use super::wire::{self, Abilities, Ready, Setup, SetupFailure};
+use super::{null_device, supervisor};
+use crate::launch::Descriptors;
+use crate::{Error, ErrorKind};
+
+/// Leads to the running program even after its file has been replaced or deleted.
+pub(super) const OWN_PROGRAM: &CStr = c"/proc/self/exe";
+
+/// The most recently used comes last.
+static IDLE: Mutex<Vec<Arc<Handle>>> = Mutex::new(Vec::new());
+
+/// Why this machine refused namespaces. They are tried only until it has.
+pub(super) static NAMESPACE_LACK: OnceLock<String> = OnceLock::new();
+
+/// What a supervisor cannot change once it has started.
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    /// A runner that gives up its rights must not go on using supervisors that kept them.
+    identity: (Uid, Gid),
+    confinement: Option<Confinement>,
+}
+
+/// The runner's end of one supervisor.
+pub(super) struct Handle {
+    pub(super) process: Process,
+    pub(super) mark: Mark,
+    pub(super) abilities: Abilities,
+    socket: UnixStream,
+    kind: Kind,
+    kill_wait: Duration,
+}
+
+pub(crate) fn release_supervisors() {
+    let released = std::mem::take(&mut *idle());
+    retire_all(&released);
+}
+
+fn retire_all(handles: &[Arc<Handle>]) {
+    // Told all at once, they end side by side.
+    for handle in handles {
+        handle.hang_up();
+    }
+    for handle in handles {
+        handle.retire(Instant::now() + handle.kill_wait);
+    }
+}
+
+fn idle() -> MutexGuard<'static, Vec<Arc<Handle>>> {
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Kind {
+    fn new(confinement: Option<Confinement>) -> Self {
+        Self {
+            identity: (process::geteuid(), process::getegid()),
+            confinement,
+        }
+    }
+}
+
+impl Handle {
+    /// An idle supervisor of this kind. It may have been killed while it waited.
+    pub(super) fn take_idle(confinement: Option<Confinement>) -> Option<Arc<Self>> {
+        let kind = Kind::new(confinement);
+        let mut idle = idle();
+        let position = idle.iter().rposition(|handle| handle.kind == kind)?;
+        Some(idle.remove(position))
+    }
+
+    /// A new supervisor, in namespaces if it is for sandboxes and this machine allows them.
+    pub(super) fn start(
+        confinement: Option<Confinement>,
+        limits: &Limits,
+    ) -> Result<Arc<Self>, Error> {
+        let kind = Kind::new(confinement);
+        let mut namespaces = (confinement.is_some() && NAMESPACE_LACK.get().is_none())
+            .then(Namespaces::for_this_user);
+        loop {
+            match Self::start_in(namespaces.take(), kind, limits) {
+                Ok(handle) => return Ok(handle.into()),
+                Err(SetupFailure::Other(error)) => return Err(error),
+                Err(SetupFailure::Namespaces(lack)) => drop(NAMESPACE_LACK.set(lack)),
+            }
+        }
+    }
+
+    fn start_in(
+        namespaces: Option<Namespaces>,
+        kind: Kind,
+        limits: &Limits,
+    ) -> Result<Self, SetupFailure> {
+        let failed = |cause| SetupFailure::Other(Error::system("start a supervisor", cause));
+        let (socket, far_end) = UnixStream::pair().map_err(failed)?;
+        socket
+            .set_read_timeout(Some(limits.supervisor_wait()))
+            .map_err(failed)?;
+        socket
+            .set_write_timeout(Some(limits.supervisor_wait()))
+            .map_err(failed)?;
+        let setup = Setup {
+            mark: Mark::new(),
+            confinement: kind.confinement,
+            namespaces,
+        };
+        wire::send(socket.as_fd(), &setup, &[]).map_err(failed)?;
+
+        let null = null_device().map_err(failed)?;
+        let process =
+            spawn([far_end.as_fd(), null, null], namespaces).map_err(|errno| match errno {
+                Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE => failed(errno.into()),
+                _ if namespaces.is_none() => failed(errno.into()),
+                _ => SetupFailure::Namespaces(format!(
+                    "creating them failed: {}",
+                    io::Error::from(errno)
+                )),
+            })?;
+        drop(far_end);
+
+        wait_readable(
+            [socket.as_fd()],
+            Some(Instant::now() + limits.supervisor_wait()),
+        );
+        let ready =
+            wire::receive::<Ready>(socket.as_fd()).map_or_else(no_answer, |(ready, _)| ready);
+        let abilities = ready.inspect_err(|_| {
+            process.signal(process::Signal::KILL);
+            process.reap_eventually(Instant::now() + limits.kill_wait());
+        })?;
+        Ok(Self {
+            process,
+            mark: setup.mark,
+            abilities,
+            socket,
+            kind,
+            kill_wait: limits.kill_wait(),
+        })
+    }
+
+    pub(super) fn socket(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    /// Keeps this supervisor for a later call, in place of the longest unused if the pool is full.
+    pub(super) fn put_back(self: Arc<Self>, idle_supervisors: usize) {
+        let mut idle = idle();
+        idle.push(self);
+        let excess = idle.len().saturating_sub(idle_supervisors);
+        let evicted: Vec<_> = idle.drain(..excess).collect();
+        drop(idle);
+        retire_all(&evicted);
+    }
+
+    /// Tells the supervisor to end whatever it runs, and then itself.
+    fn hang_up(&self) {
+        let _ = self.socket.shutdown(Shutdown::Both);
+    }
+
+    /// Hangs up, and waits for the supervisor's end until `deadline` at most.
+    pub(super) fn retire(&self, deadline: Instant) {
+        self.hang_up();
+        self.process.reap_eventually(deadline);
+    }
+}
+
+fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<Process, Errno> {
+    // The program may need this to find its libraries. No other variable is a supervisor's business.
+    let libraries = env::var_os("LD_LIBRARY_PATH");
+    let libraries = libraries
+        .and_then(|path| CString::new([b"LD_LIBRARY_PATH=", path.as_bytes()].concat()).ok());
+    let plan = Plan {
+        program: OWN_PROGRAM,
+        args: &[supervisor::NAME],
+        environment: libraries.as_slice(),
+        cwd: c"/",
+        descriptors: Descriptors {
+            stdio,
+            program: None,
+        },
+        limit: None,
+        parent: Parent::Unknown,
+        // It outlives this thread, and learns of the runner's death from its socket.
+        dies_with_parent: false,
+        namespaces: namespaces.map_or(0, Namespaces::clone_flags),
+        ruleset: None,
+    };
+    Process::spawn(&plan).map_err(|(_, errno)| errno)
+}
+
+fn no_answer(cause: io::Error) -> Ready {
+    let message = format!(
+        "a new supervisor did not answer: {cause}; if this machine is very busy, raise \
+         `supervisor_wait`, and check that `toolbound_exec::init()` comes first in `main`"
+    );
+    Err(SetupFailure::Other(Error::new(ErrorKind::System, message)))
+}

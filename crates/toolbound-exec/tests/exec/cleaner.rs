@@ -1,0 +1,159 @@
+//! The text pipeline alone.
+
+use fastrand::Rng;
+use limits_core::Limits;
+use toolbound_exec::internal::Cleaner;
+
+use crate::support::{limits, limits_with};
+
+pub(crate) const CASES: crate::Cases = cases![
+    cleans_the_same_at_every_read_size,
+    masks_the_same_at_every_read_size,
+    a_line_past_the_limit_is_kept,
+    a_secret_that_is_cut_short_is_masked,
+    random_input_gives_one_inert_result_however_it_is_split,
+    decoding_agrees_with_the_standard_library,
+];
+
+/// The text, and whether it was binary.
+fn clean(
+    limits: &Limits,
+    secrets: &[&[u8]],
+    input: &[u8],
+    mut size: impl FnMut() -> usize,
+) -> (String, bool) {
+    let (mut cleaner, mut text, mut rest) = (Cleaner::new(limits, secrets), String::new(), input);
+    while !rest.is_empty() {
+        let piece = rest.split_off(..size().min(rest.len())).unwrap();
+        cleaner.push(piece, &mut |piece| text.push_str(piece));
+    }
+    cleaner.finish(false, &mut |piece| text.push_str(piece));
+    (text, cleaner.binary())
+}
+
+#[track_caller]
+fn check(limits: &Limits, secrets: &[&[u8]], input: &[u8], expected: &str) {
+    for size in 1..=input.len() {
+        let wanted = (expected.to_owned(), expected.contains('\u{FFFD}'));
+        assert_eq!(
+            clean(limits, secrets, input, || size),
+            wanted,
+            "{} by {size}",
+            input.escape_ascii()
+        );
+    }
+}
+
+fn cleans_the_same_at_every_read_size() {
+    let table: &[(&[u8], &str)] = &[
+        ("a€b😀 ©\t\x1f\n".as_bytes(), "a€b😀 ©\t\x1f\n"),
+        (b"a\0\xffb", "a\u{FFFD}\u{FFFD}b"),
+        (b"ends in half \xe2\x82", "ends in half \u{FFFD}"),
+        (
+            b"\x1b[1;31merror\x1b[0m: a \x1b[38;2;1;2;3mlong\x1b[m line\n",
+            "error: a long line\n",
+        ),
+        (b"\x1b[?25l\x1b(Ba\x1b7\x1b=b", "ab"),
+        (
+            b"\x1b]0;title\x07a\x1b]8;;http://x\x1b\\link\x1b]8;;\x1b\\",
+            "alink",
+        ),
+        (b"a\x1b]never terminated\nerror: boom\n", "a\nerror: boom\n"),
+        (b"a\x1b[12\nb\x1b", "a\nb"),
+        (b"one\r\ntwo\r\r\nthree\r", "one\ntwo\nthree"),
+        (b"kept\n10%\r20%\r\x1b[Kdone\nnext", "kept\ndone\nnext"),
+        (b"red\r\x1b[0m\n", "red\n"),
+        (
+            "wait |\x08/\x08€\x08ok\n\x08N\x08NAME".as_bytes(),
+            "wait ok\nNAME",
+        ),
+        ("ding\x07 \u{9b}x".as_bytes(), "ding x"),
+    ];
+    for (input, expected) in table {
+        check(&limits(), &[], input, expected);
+    }
+}
+
+fn masks_the_same_at_every_read_size() {
+    let table: &[(&[&[u8]], &str, &str)] = &[
+        (
+            &[b"hunter2"],
+            "a hunter2 hunt hunter2hunter2 h",
+            "a * hunt ** h",
+        ),
+        (&[b"hunter2"], "hun\x1b[1mter2\x1b[0m", "*"),
+        (&[b"abcd", b"cdef"], "1 abcdef 2", "1 * 2"),
+        (&[b"abc", b"abcdef"], "abcdef abcde", "* *de"),
+        (&[b"abab"], "xababab ab", "x* ab"),
+        (&[b"line1\r\nline2\n"], "<line1\r\nline2>", "<*>"),
+        (&["pä€".as_bytes(), b""], "pä pä€", "pä *"),
+    ];
+    for (secrets, input, expected) in table {
+        check(
+            &limits(),
+            secrets,
+            input.as_bytes(),
+            &expected.replace('*', "[REDACTED]"),
+        );
+    }
+}
+
+fn a_line_past_the_limit_is_kept() {
+    let limits = limits_with(&[("max_progress_line", "4")]);
+    check(&limits, &[], b"1234\rab\n", "ab\n");
+    check(&limits, &[], b"12345\rab\rcd\n", "12345\ncd\n");
+}
+
+fn a_secret_that_is_cut_short_is_masked() {
+    let (mut cleaner, mut text) = (Cleaner::new(&limits(), &[b"hunter2"]), String::new());
+    cleaner.push(b"token: hunter", &mut |piece| text.push_str(piece));
+    cleaner.finish(true, &mut |piece| text.push_str(piece));
+    assert_eq!(text, "token: [REDACTED]");
+}
+
+fn random_bytes(rng: &mut Rng, parts: &[&[u8]]) -> Vec<u8> {
+    (0..rng.usize(..60))
+        .flat_map(|_| parts[rng.usize(..parts.len())])
+        .copied()
+        .collect()
+}
+
+fn random_input_gives_one_inert_result_however_it_is_split() {
+    let parts: Vec<&[u8]> = b"\x1b \x1b[ \x1b[31m \x1b] \x07 \\ \r \n \r\n \x08 \0 \xff \xe2 \x82\xac \xc2 \x9b se cret secret plaintext ; m"
+        .split(|&byte| byte == b' ')
+        .collect();
+    let limits = limits_with(&[("max_progress_line", "24")]);
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..20_000 {
+        let input = random_bytes(&mut rng, &parts);
+        let whole = clean(&limits, &[b"secret", b"etse"], &input, || usize::MAX);
+        let split = clean(&limits, &[b"secret", b"etse"], &input, || rng.usize(1..20));
+        assert_eq!(whole, split, "{}", input.escape_ascii());
+        let is_inert = !whole.0.contains(|c: char| c.is_control() && c != '\n');
+        assert!(
+            is_inert && !whole.0.contains("secret"),
+            "{}",
+            input.escape_ascii()
+        );
+    }
+}
+
+fn decoding_agrees_with_the_standard_library() {
+    let parts: [&[u8]; 9] = [
+        b"a",
+        b"\n",
+        b"\xe2",
+        b"\x82",
+        b"\xac",
+        b"\xf0\x9f",
+        b"\xed\xa0",
+        b"\xff",
+        &[0; 21],
+    ];
+    let (limits, mut rng) = (limits(), Rng::with_seed(2));
+    for _ in 0..20_000 {
+        let input = random_bytes(&mut rng, &parts);
+        let expected = String::from_utf8_lossy(&input).replace('\0', "\u{FFFD}");
+        assert_eq!(clean(&limits, &[], &input, || rng.usize(1..40)).0, expected);
+    }
+}

@@ -1,0 +1,91 @@
+//! Tests with real processes. Each case runs in a process of its own, on a simulated machine.
+#![allow(clippy::unwrap_used)]
+
+/// Pairs each test function with its name.
+macro_rules! cases {
+    ($($case:ident),+ $(,)?) => { &[$((concat!(module_path!(), "::", stringify!($case)), $case)),+] };
+}
+
+mod cleaner;
+mod endings;
+mod machine;
+mod output;
+mod sandbox;
+mod sandbox_network;
+mod sandbox_tools;
+mod soak;
+mod start;
+mod support;
+mod survivors;
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::machine::{Kernel, Machine, Runner, User};
+
+type Cases = &'static [(&'static str, fn())];
+
+/// Every group of cases, with the machines that it runs on.
+fn plan() -> Vec<(Cases, Vec<Machine>)> {
+    let usual = Machine::USUAL;
+    let group_only = Machine {
+        runner: Runner::GroupOnly,
+        ..usual
+    };
+    let with = |kernel| Machine { kernel, ..usual };
+    let for_each_user = |machines: &[Machine]| {
+        let unprivileged = machines.iter().map(|&machine| Machine {
+            user: User::Unprivileged,
+            ..machine
+        });
+        let others = unprivileged.filter(|_| rustix::process::geteuid().is_root());
+        machines.iter().copied().chain(others).collect::<Vec<_>>()
+    };
+    let sandboxing = [usual, with(Kernel::NoNamespaces), with(Kernel::Ubuntu2404)];
+    vec![
+        (cleaner::CASES, vec![usual]),
+        (output::CASES, vec![usual]),
+        (endings::CASES, for_each_user(&[usual, group_only])),
+        (start::CASES, for_each_user(&[usual, group_only])),
+        (start::SUPERVISED_CASES, for_each_user(&[usual])),
+        (
+            survivors::UNCONFINED_CASES,
+            for_each_user(&[usual, group_only]),
+        ),
+        (survivors::CONFINED_CASES, for_each_user(&sandboxing)),
+        (sandbox::CASES, for_each_user(&sandboxing)),
+        (
+            sandbox::REFUSAL_CASES,
+            vec![
+                group_only,
+                with(Kernel::NoLandlock),
+                with(Kernel::NoSeccomp),
+            ],
+        ),
+        (sandbox::NO_LISTENER_CASES, vec![with(Kernel::NoListener)]),
+        (sandbox_network::CASES, for_each_user(&sandboxing)),
+        (sandbox_tools::CASES, for_each_user(&sandboxing)),
+        (sandbox_tools::TOOLCHAIN_CASES, sandboxing.into()),
+        (soak::CASES, vec![usual]),
+    ]
+}
+
+fn main() {
+    if let Some((machine, role)) = Machine::enter() {
+        let cases = plan().into_iter().flat_map(|(cases, _)| cases);
+        let mut roles = cases.chain(survivors::ROLES).chain(start::ROLES);
+        let (_, case) = roles
+            .find(|(name, _)| *name == role)
+            .unwrap_or_else(|| panic!("no {role} on {machine}"));
+        return case();
+    }
+    let mut trials = Vec::new();
+    for (cases, machines) in plan() {
+        for (name, _) in cases {
+            for &machine in &machines {
+                let title = format!("{} [{machine}]", name.trim_start_matches("exec::"));
+                trials.push(Trial::test(title, move || Ok(machine.run_case(name)?)));
+            }
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
