@@ -17,4 +17,12 @@ limit_group! {
     max_tool_calls: Count = 1_000 => per_call();
     /// Tools that one script runs at once; its further calls wait their turn.
     max_parallel_tools: Count = 16 => at_most(1_024), per_call();
+    /// Lists and maps nested in a value that a script passes to a tool or a host function.
+    max_argument_depth: Count = 64 => at_most(256), per_call();
+    /// Characters of a script's error message; the rest is cut.
+    max_error_length: Count = 2_000 => at_least(100), per_call();
+    /// Lines of a script's stack trace, after repeated calls are folded.
+    max_trace_lines: Count = 20 => at_least(3), at_most(10_000), per_call();
+    /// Failed tasks that a script's result describes; further ones are only counted.
+    max_task_reports: Count = 5 => at_most(1_000), per_call();
 }

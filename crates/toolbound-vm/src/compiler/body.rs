@@ -1,0 +1,244 @@
+//! The function being compiled: its instructions, labels and registers.
+
+use toolbound_syntax::internal::{self as ast, Span};
+
+use super::usage::Usage;
+use super::variables::{Captured, Local};
+use super::{Compiler, Result};
+use crate::bytecode::{Function, Op, Reg, Site};
+use crate::trap::Failure;
+
+/// Registers that a function may use. The rest of the window is for the calls that the machine
+/// makes on its behalf, such as `__next__`.
+const REGISTERS: Reg = 250;
+
+/// A place in a function's code, which may not be known yet.
+#[derive(Clone, Copy)]
+pub(super) struct Label(pub(super) u32);
+
+#[derive(Default)]
+pub(super) struct Body {
+    pub(super) function: u32,
+    pub(super) usage: Usage,
+    code: Vec<Op>,
+    sites: Vec<Site>,
+    labels: Vec<u32>,
+    /// Those of the program's handlers whose targets are this function's labels.
+    pub(super) handlers: Vec<u32>,
+
+    /// The first free register.
+    pub(super) top: Reg,
+    pub(super) locals: Vec<Local>,
+    /// Where each open scope starts in `locals`.
+    pub(super) scopes: Vec<usize>,
+    pub(super) captures: Vec<Captured>,
+    pub(super) context: Context,
+}
+
+/// What surrounds the statement being compiled.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Context {
+    pub(super) exits: Exits,
+    pub(super) handler: Option<u32>,
+    pub(super) finally: Option<Finally>,
+    /// See [`Effects`](super::usage::Effects).
+    pub(super) assigns_midway: bool,
+}
+
+/// Where `break` and `continue` lead.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Exits {
+    #[default]
+    NoLoop,
+    Loop {
+        next: Label,
+        end: Label,
+    },
+    BehindTry,
+}
+
+/// A `finally` block that a `return` must run first.
+#[derive(Clone, Copy)]
+pub(super) struct Finally {
+    pub(super) entry: Label,
+    /// Says what to do after the block.
+    pub(super) reason: Reg,
+    /// The error, or the value to return.
+    pub(super) value: Reg,
+}
+
+impl Body {
+    pub(super) fn new(function: u32, usage: Usage) -> Self {
+        Self {
+            function,
+            usage,
+            top: 1,
+            scopes: vec![0],
+            ..Self::default()
+        }
+    }
+}
+
+impl Compiler<'_> {
+    /// An instruction's operands must still be allocated, or the collector would take them.
+    pub(super) fn emit(&mut self, op: Op, span: Span) {
+        let body = &mut self.unit.body;
+        body.code.push(op);
+        body.sites.push(Site {
+            span,
+            function: body.function,
+            handler: body.context.handler,
+            live: body.top,
+        });
+    }
+
+    /// Emits an error that is thrown only if the run gets there.
+    pub(super) fn emit_failure(&mut self, failure: Failure, span: Span) {
+        self.emit(
+            Op::Fail {
+                failure: self.program.failures.len() as u32,
+            },
+            span,
+        );
+        self.program.failures.push(failure);
+    }
+
+    pub(super) fn label(&mut self) -> Label {
+        self.unit.body.labels.push(0);
+        Label(self.unit.body.labels.len() as u32 - 1)
+    }
+
+    pub(super) fn place(&mut self, label: Label) {
+        let body = &mut self.unit.body;
+        body.labels[label.0 as usize] = body.code.len() as u32;
+    }
+
+    pub(super) fn jump(&mut self, label: Label, span: Span) {
+        self.emit(Op::Jump { target: label.0 }, span);
+    }
+
+    pub(super) fn emit_move(&mut self, dst: Reg, src: Reg, span: Span) {
+        if dst != src {
+            self.emit(Op::Move { dst, src }, span);
+        }
+    }
+
+    pub(super) fn top(&self) -> Reg {
+        self.unit.body.top
+    }
+
+    /// Frees every register from `top` up.
+    pub(super) fn release(&mut self, top: Reg) {
+        self.unit.body.top = top;
+    }
+
+    pub(super) fn temporary(&mut self, span: Span) -> Result<Reg> {
+        if self.top() == REGISTERS {
+            let message = format!(
+                "Too many values in use at once: a function has room for {}",
+                REGISTERS - 1
+            );
+            return Err(self.syntax_error(
+                message,
+                "pass a list in place of many arguments, or split the function",
+                span,
+            ));
+        }
+        self.unit.body.top += 1;
+        Ok(self.top() - 1)
+    }
+
+    /// A register for partial results, with every one above it free. That is `dst`, unless an
+    /// operand might still read it.
+    pub(super) fn workspace(&mut self, dst: Reg, span: Span) -> Result<Reg> {
+        let is_variable = self
+            .unit
+            .body
+            .locals
+            .last()
+            .is_some_and(|local| local.reg >= dst);
+        if dst + 1 == self.top() && !is_variable {
+            Ok(dst)
+        } else {
+            self.temporary(span)
+        }
+    }
+
+    pub(super) fn add_function(&mut self, name: &str, arity: usize, is_top_level: bool) -> u32 {
+        // More parameters than this run out of registers before anything is called.
+        let arity = arity.try_into().unwrap_or(u8::MAX);
+        let function = Function {
+            name: name.into(),
+            arity,
+            module: self.unit.module,
+            is_top_level,
+            ..Function::default()
+        };
+        self.program.functions.push(function);
+        self.program.functions.len() as u32 - 1
+    }
+
+    /// Compiles the function that [`add_function`](Self::add_function) numbered `id`. It can reach
+    /// itself as `own_name`, without capturing anything.
+    pub(super) fn function(
+        &mut self,
+        id: u32,
+        function: ast::Function,
+        own_name: Option<&ast::Name>,
+        span: Span,
+    ) -> Result<()> {
+        let ast::Function { params, mut body } = function;
+        let usage = Usage::of_body(&mut body);
+        self.pay(usage.nodes / 8)?;
+        let outer = std::mem::replace(&mut self.unit.body, Body::new(id, usage));
+        self.unit.enclosing.push(outer);
+
+        if let Some(name) = own_name {
+            self.bind(name, 0);
+        }
+        self.enter_scope();
+        for param in &params {
+            let reg = self.temporary(param.span)?;
+            self.bind(param, reg);
+        }
+        self.statements(body)?;
+        self.leave_scope(self.top());
+        self.finish_body(span)?;
+        self.unit.body = self.unit.enclosing.pop().unwrap_or_default();
+        Ok(())
+    }
+
+    /// Ends the current function and moves its code into the program.
+    pub(super) fn finish_body(&mut self, span: Span) -> Result<()> {
+        let nil = self.temporary(span)?;
+        self.emit(Op::LoadNil { dst: nil }, span);
+        self.emit(Op::Return { src: nil }, span);
+
+        let Body {
+            function,
+            usage,
+            mut code,
+            sites,
+            labels,
+            handlers,
+            captures,
+            ..
+        } = std::mem::take(&mut self.unit.body);
+        let entry = self.program.code.len() as u32;
+        let resolve = |target: &mut u32| *target = entry + labels[*target as usize];
+        code.iter_mut().filter_map(Op::target_mut).for_each(resolve);
+        for handler in handlers {
+            resolve(&mut self.program.handlers[handler as usize].target);
+        }
+        self.program.code.extend(code);
+        self.program.sites.extend(sites);
+        let function = &mut self.program.functions[function as usize];
+        function.entry = entry;
+        function.cost = usage.cost;
+        function.captures = captures
+            .into_iter()
+            .map(|captured| captured.source)
+            .collect();
+        Ok(())
+    }
+}

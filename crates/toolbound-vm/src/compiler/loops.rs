@@ -1,0 +1,287 @@
+//! Loops. Each tests at its bottom where it can, so that a pass ends in one instruction.
+
+use toolbound_syntax::internal::{
+    BinaryOp, Block, CountedFor, Expr, ExprKind, Name, Operation, Span, SuffixKind, Target,
+};
+
+use super::body::{Exits, Label};
+use super::calls::Callee;
+use super::operators::{Literal, literal};
+use super::usage::Effects;
+use super::variables::Place;
+use super::{Compiler, Result};
+use crate::bytecode::{Op, Reg, Test};
+
+/// A loop's condition, when it is a single comparison.
+struct Comparison {
+    left: Expr,
+    test: Test,
+    right: Expr,
+    /// Holds `right` throughout the loop, if that is a literal or a local variable.
+    limit: Option<Reg>,
+    span: Span,
+}
+
+impl Compiler<'_> {
+    pub(super) fn counted_for(&mut self, counted: CountedFor, span: Span) -> Result<()> {
+        let CountedFor {
+            init,
+            mut condition,
+            mut step,
+            body,
+        } = counted;
+        let top = self.enter_scope();
+        if let Some(init) = init {
+            self.statement(init, None)?;
+        }
+        let mut effects = step
+            .as_mut()
+            .map(Effects::of_expression)
+            .unwrap_or_default();
+        if let Some(more) = condition.as_mut().map(Effects::of_expression) {
+            effects.assigned.extend(more.assigned);
+            effects.assigns_midway |= more.assigns_midway;
+        }
+        self.prepare_for(&effects)?;
+        self.repeat(condition, step, body, span)?;
+        self.leave_scope(top);
+        Ok(())
+    }
+
+    pub(super) fn repeat(
+        &mut self,
+        mut condition: Option<Expr>,
+        step: Option<Expr>,
+        body: Block,
+        span: Span,
+    ) -> Result<()> {
+        let (top, cost) = (self.top(), self.loop_cost(span));
+        let (test, start, end) = (self.label(), self.label(), self.label());
+        let comparison = condition
+            .as_mut()
+            .map(|condition| self.comparison(condition))
+            .transpose()?
+            .flatten();
+        self.place(test);
+        if let Some(condition) = condition {
+            self.branch(condition, false, end)?;
+        }
+        self.place(start);
+        self.pass(None, body, end)?;
+
+        let fused = comparison
+            .as_ref()
+            .zip(step.as_ref())
+            .and_then(|(comparison, step)| {
+                let (a, b) = (self.register_of(&comparison.left)?, comparison.limit?);
+                let step = self.increment(step, a)?;
+                Some((
+                    Op::LoopStep {
+                        a,
+                        b,
+                        test: comparison.test,
+                        step,
+                        cost,
+                        target: start.0,
+                    },
+                    comparison.span,
+                ))
+            });
+        if let Some((op, span)) = fused {
+            self.emit(op, span);
+        } else {
+            step.map(|step| self.discard(step)).transpose()?;
+            match comparison {
+                None => self.emit(
+                    Op::Loop {
+                        cost,
+                        target: test.0,
+                    },
+                    span,
+                ),
+                Some(Comparison {
+                    left,
+                    test,
+                    right,
+                    limit,
+                    span,
+                }) => {
+                    let a = self.operand(left)?;
+                    let b = limit.map_or_else(|| self.operand(right), Ok)?;
+                    self.emit(
+                        Op::LoopIf {
+                            a,
+                            b,
+                            test,
+                            cost,
+                            target: start.0,
+                        },
+                        span,
+                    );
+                }
+            }
+        }
+        self.place(end);
+        self.release(top);
+        Ok(())
+    }
+
+    /// A copy of `condition` to test at the bottom of its loop, if it is simple enough.
+    fn comparison(&mut self, condition: &mut Expr) -> Result<Option<Comparison>> {
+        if Effects::of_expression(condition).holds_code {
+            return Ok(None);
+        }
+        let ExprKind::Binary { first, rest } = &condition.kind else {
+            return Ok(None);
+        };
+        let [Operation { op, span, operand }] = &rest[..] else {
+            return Ok(None);
+        };
+        let Some(test) = Test::of(*op) else {
+            return Ok(None);
+        };
+        let limit = match literal(operand) {
+            Some(_) => Some(self.push(operand.clone())?),
+            None => self.register_of(operand),
+        };
+        Ok(Some(Comparison {
+            left: (**first).clone(),
+            test,
+            right: operand.clone(),
+            limit,
+            span: *span,
+        }))
+    }
+
+    /// The small int that `step` adds to the variable in `counter`, if that is all it does.
+    fn increment(&mut self, step: &Expr, counter: Reg) -> Option<i32> {
+        let ExprKind::Assign(assign) = &step.kind else {
+            return None;
+        };
+        let Target::Name(name) = &assign.target else {
+            return None;
+        };
+        if !matches!(self.resolve(&name.text), Some(Place::Register(reg)) if reg == counter) {
+            return None;
+        }
+        let (op, amount) = match (assign.op, &assign.value.kind) {
+            (Some(op), _) => (op, &assign.value),
+            (None, ExprKind::Binary { first, rest })
+                if rest.len() == 1 && self.register_of(first) == Some(counter) =>
+            {
+                (rest[0].op, &rest[0].operand)
+            }
+            _ => return None,
+        };
+        match (op, literal(amount)?) {
+            (BinaryOp::Add, Literal::Int(int @ 1..)) => int.try_into().ok(),
+            (BinaryOp::Subtract, Literal::Int(int @ 1..)) => (-int).try_into().ok(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn for_in(
+        &mut self,
+        variable: &Name,
+        iterable: Expr,
+        body: Block,
+        span: Span,
+    ) -> Result<()> {
+        let (state, cost, place) = (self.top(), self.loop_cost(span), iterable.span);
+        let openers = match self.range_arguments(iterable)? {
+            Ok(arguments) => {
+                let count = self.push_all(arguments)?;
+                vec![Op::IterRange { state, count }]
+            }
+            Err(iterable) => {
+                self.push(iterable)?;
+                vec![Op::IterOpen { state }, Op::IterStart { state }]
+            }
+        };
+        let dst = state + 3;
+        while self.top() <= dst {
+            self.temporary(span)?;
+        }
+        openers.into_iter().for_each(|op| self.emit(op, place));
+
+        let (start, fetch, end) = (self.label(), self.label(), self.label());
+        self.jump(fetch, span);
+        self.place(start);
+        self.pass(Some((variable, dst)), body, end)?;
+        self.place(fetch);
+        self.emit(
+            Op::IterNext {
+                state,
+                dst,
+                cost,
+                target: start.0,
+            },
+            place,
+        );
+        self.emit(
+            Op::JumpIfNil {
+                a: dst,
+                when: false,
+                target: start.0,
+            },
+            place,
+        );
+        self.place(end);
+        self.release(state);
+        Ok(())
+    }
+
+    /// The arguments, if `iterable` is a call of the builtin `range`; otherwise `iterable` again.
+    fn range_arguments(
+        &mut self,
+        mut iterable: Expr,
+    ) -> Result<std::result::Result<Vec<Expr>, Expr>> {
+        if let ExprKind::Postfix { base, suffixes } = &mut iterable.kind
+            && matches!(&base.kind, ExprKind::Name(name) if &**name == "range")
+            && let [suffix] = &mut suffixes[..]
+            && let SuffixKind::Call(arguments) = &mut suffix.kind
+            && (1..=3).contains(&arguments.len())
+            && let Some(Callee::Builtin(_)) = self.callee("range")?
+        {
+            return Ok(Ok(std::mem::take(arguments)));
+        }
+        Ok(Err(iterable))
+    }
+
+    /// A loop's body, with its variable if it has one. `continue` leads to the code that follows.
+    fn pass(&mut self, variable: Option<(&Name, Reg)>, body: Block, end: Label) -> Result<()> {
+        let (top, next) = (self.enter_scope(), self.label());
+        let outside =
+            std::mem::replace(&mut self.unit.body.context.exits, Exits::Loop { next, end });
+        if let Some((name, reg)) = variable {
+            self.bind(name, reg);
+        }
+        self.statements(body)?;
+        self.unit.body.context.exits = outside;
+        self.leave_scope(top);
+        self.place(next);
+        Ok(())
+    }
+
+    fn loop_cost(&self, span: Span) -> u32 {
+        self.unit.body.usage.loop_costs[&span]
+    }
+
+    pub(super) fn leave_pass(&mut self, keyword: &str, span: Span) -> Result<()> {
+        let (problem, hint) = match self.unit.body.context.exits {
+            Exits::Loop { next, end } => {
+                self.jump(if keyword == "break" { end } else { next }, span);
+                return Ok(());
+            }
+            Exits::NoLoop => (
+                "outside a loop",
+                "a function cannot leave a loop around it; use `return`",
+            ),
+            Exits::BehindTry => (
+                "cannot cross a try/catch/finally boundary",
+                "set a variable there, and test it after the `try`",
+            ),
+        };
+        Err(self.syntax_error(format!("'{keyword}' {problem}"), hint, span))
+    }
+}

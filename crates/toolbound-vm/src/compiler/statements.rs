@@ -1,0 +1,397 @@
+//! Statements, other than loops.
+
+use toolbound_syntax::internal::{
+    BinaryOp, Block, Expr, ExprKind, FnDecl, Name, Pattern, Span, Stmt, StmtKind, Try,
+};
+
+use super::body::{Context, Exits, Finally, Label};
+use super::usage::{Effects, Usage};
+use super::variables::Slot;
+use super::walk::names_in;
+use super::{Compiler, Result};
+use crate::bytecode::{Handler, Op, Reg, Test};
+
+/// Why a `finally` block runs, which is what to do after it.
+#[derive(Clone, Copy)]
+enum Reason {
+    Finished,
+    Error,
+    Return,
+}
+
+impl Compiler<'_> {
+    pub(super) fn statements(&mut self, statements: Block) -> Result<()> {
+        for statement in statements {
+            self.statement(statement, None)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn block(&mut self, block: Block) -> Result<()> {
+        let top = self.enter_scope();
+        self.statements(block)?;
+        self.leave_scope(top);
+        Ok(())
+    }
+
+    /// With a `result`, puts there the statement's value if it is an expression, and otherwise nil.
+    pub(super) fn statement(&mut self, mut statement: Stmt, result: Option<Reg>) -> Result<()> {
+        self.pay(1)?;
+        let (context, span) = (self.unit.body.context, statement.span);
+        self.prepare_for(&Effects::of_statement(&mut statement))?;
+        match (statement.kind, result) {
+            (StmtKind::Expr(value), Some(dst)) => self.expression(value, dst)?,
+            (kind, _) => {
+                self.action(kind, span)?;
+                result
+                    .into_iter()
+                    .for_each(|dst| self.emit(Op::LoadNil { dst }, span));
+            }
+        }
+        self.unit.body.context = context;
+        Ok(())
+    }
+
+    fn action(&mut self, kind: StmtKind, span: Span) -> Result<()> {
+        match kind {
+            StmtKind::Expr(expression) => self.discard(expression),
+            StmtKind::Block(block) => self.block(block),
+            StmtKind::Let { pattern: Pattern::Name(name), value, .. } => self.declaration(&name, value),
+            StmtKind::Let { pattern, value, .. } => self.destructuring(&pattern, value),
+            StmtKind::Fn(declaration) => self.function_declaration(*declaration),
+            StmtKind::If { branches, otherwise } => self.conditional(branches, otherwise, span),
+            StmtKind::While { condition, body } => self.repeat(Some(condition), None, body, span),
+            StmtKind::For(counted) => self.counted_for(*counted, span),
+            StmtKind::ForIn { variable, iterable, body } => self.for_in(&variable, *iterable, body, span),
+            StmtKind::Break => self.leave_pass("break", span),
+            StmtKind::Continue => self.leave_pass("continue", span),
+            StmtKind::Return(_) if self.unit.enclosing.is_empty() => {
+                Err(self.syntax_error("'return' outside a function", "a script's result is what it prints; to stop early, put the code in `fn main() { ... }`", span))
+            }
+            StmtKind::Return(value) => self.consume(value, span, Self::emit_return),
+            StmtKind::Yield(value) => self.consume(value, span, |compiler, src, span| compiler.emit(Op::Yield { src }, span)),
+            StmtKind::Throw(value) => self.consume(Some(value), span, |compiler, src, span| compiler.emit(Op::Throw { src }, span)),
+            StmtKind::Try(clauses) => self.guarded(*clauses, span),
+            StmtKind::Import(_) | StmtKind::Export { .. } | StmtKind::Extern { .. } => Ok(()),
+            StmtKind::Flow(_) | StmtKind::Pursuit(_) | StmtKind::Checkpoint(_) => Err(self.misplaced_flow(span)),
+        }
+    }
+
+    pub(super) fn misplaced_flow(&self, span: Span) -> crate::ScriptError {
+        self.syntax_error(
+            "This part of a workflow cannot stand here",
+            "`checkpoint` and `action` belong in a step",
+            span,
+        )
+    }
+
+    /// Evaluates an expression for its effects.
+    pub(super) fn discard(&mut self, expression: Expr) -> Result<()> {
+        match expression.kind {
+            ExprKind::Assign(assign) => self.assignment(*assign, None),
+            _ => self.consume(Some(expression), super::START, |_, _, _| {}),
+        }
+    }
+
+    fn consume(
+        &mut self,
+        value: Option<Expr>,
+        span: Span,
+        emit: fn(&mut Self, Reg, Span),
+    ) -> Result<()> {
+        let top = self.top();
+        let src = self.operand(value.unwrap_or(Expr {
+            kind: ExprKind::Nil,
+            span,
+        }))?;
+        emit(self, src, span);
+        self.release(top);
+        Ok(())
+    }
+
+    fn declaration(&mut self, name: &Name, mut value: Expr) -> Result<()> {
+        let is_function = matches!(value.kind, ExprKind::Fn(_));
+        if !self.is_at_top_level() && self.unit.body.usage.captured.contains(&name.text) {
+            // A closure in the value needs the variable before the value exists. A function that
+            // stays in its variable can do without, and other values use an outer one if they can.
+            let needs_variable = match is_function {
+                true => self.unit.body.usage.assigned.contains(&name.text),
+                false => {
+                    self.resolve(&name.text).is_none()
+                        && Usage::of_expression(&mut value)
+                            .captured
+                            .contains(&name.text)
+                }
+            };
+            if needs_variable {
+                self.unit.body.usage.assigned.insert(name.text.clone());
+                self.declare_as_nil(name)?;
+                return self.assign_variable(name, None, value, None);
+            }
+        }
+        let slot = self.slot_for(name)?;
+        self.initialise(name, slot, |compiler, dst| match value.kind {
+            ExprKind::Fn(function) => {
+                let own_name = matches!(slot, Slot::Register(_)).then_some(name);
+                compiler.closure(&name.text, *function, own_name, dst, value.span)
+            }
+            _ => compiler.expression(value, dst),
+        })
+    }
+
+    fn destructuring(&mut self, pattern: &Pattern, value: Expr) -> Result<()> {
+        let slots: Result<Vec<Slot>> = names_in(pattern)
+            .into_iter()
+            .map(|name| self.slot_for(name))
+            .collect();
+        let (mut slots, top, span) = (slots?.into_iter(), self.top(), value.span);
+        let src = self.push(value)?;
+        self.unpack(pattern, src, &mut slots, span)?;
+        self.release(top);
+        Ok(())
+    }
+
+    fn unpack(
+        &mut self,
+        pattern: &Pattern,
+        src: Reg,
+        slots: &mut impl Iterator<Item = Slot>,
+        span: Span,
+    ) -> Result<()> {
+        let (top, dst) = (self.top(), self.temporary(span)?);
+        match pattern {
+            Pattern::Name(name) => {
+                if let Some(slot) = slots.next() {
+                    self.initialise(name, slot, |compiler, dst| {
+                        compiler.emit_move(dst, src, name.span);
+                        Ok(())
+                    })?;
+                }
+            }
+            Pattern::List(items) => {
+                for (int, item) in (0..).zip(items) {
+                    self.emit(
+                        Op::GetIndexInt {
+                            dst,
+                            container: src,
+                            int,
+                        },
+                        span,
+                    );
+                    self.unpack(item, dst, slots, span)?;
+                }
+            }
+            Pattern::Record(fields) => {
+                for (field, item) in fields {
+                    let site = self.field_site(field);
+                    self.emit(
+                        Op::GetField {
+                            dst,
+                            record: src,
+                            site,
+                        },
+                        field.span,
+                    );
+                    self.unpack(item, dst, slots, span)?;
+                }
+            }
+        }
+        self.release(top);
+        Ok(())
+    }
+
+    fn function_declaration(&mut self, declaration: FnDecl) -> Result<()> {
+        let FnDecl {
+            name,
+            function,
+            annotations,
+            ..
+        } = declaration;
+        if let Some(annotation) = annotations.first() {
+            let message = format!("Unknown annotation: @{}", annotation.name.text);
+            return Err(self.syntax_error(
+                message,
+                "annotations are left out; retry with a loop and `try`, and keep results in a map",
+                annotation.name.span,
+            ));
+        }
+        match self
+            .namespace()
+            .functions
+            .get(&name.text)
+            .filter(|_| self.is_at_top_level())
+        {
+            Some(&(hoisted, _)) => self.function(hoisted, function, None, name.span),
+            None => self.declaration(
+                &name,
+                Expr {
+                    kind: ExprKind::Fn(Box::new(function)),
+                    span: name.span,
+                },
+            ),
+        }
+    }
+
+    fn conditional(
+        &mut self,
+        branches: Vec<(Expr, Block)>,
+        otherwise: Option<Block>,
+        span: Span,
+    ) -> Result<()> {
+        let end = self.label();
+        let mut branches = branches.into_iter().peekable();
+        while let Some((condition, block)) = branches.next() {
+            let next = self.label();
+            self.branch(condition, false, next)?;
+            self.block(block)?;
+            if branches.peek().is_some() || otherwise.is_some() {
+                self.jump(end, span);
+            }
+            self.place(next);
+        }
+        self.block(otherwise.unwrap_or_default())?;
+        self.place(end);
+        Ok(())
+    }
+
+    fn emit_return(&mut self, src: Reg, span: Span) {
+        match self.unit.body.context.finally {
+            None => self.emit(Op::Return { src }, span),
+            Some(finally) => {
+                self.emit_move(finally.value, src, span);
+                self.enter_finally(finally, Reason::Return, span);
+            }
+        }
+    }
+
+    fn enter_finally(&mut self, finally: Finally, reason: Reason, span: Span) {
+        self.emit(
+            Op::LoadInt {
+                dst: finally.reason,
+                int: reason as i64,
+            },
+            span,
+        );
+        self.jump(finally.entry, span);
+    }
+
+    /// Sends errors in the code that follows to a label, with the error in `dst`.
+    fn install_handler(&mut self, dst: Reg, is_finally: bool) -> Label {
+        let (label, handler) = (self.label(), self.program.handlers.len() as u32);
+        let outer = self.unit.body.context.handler.replace(handler);
+        self.program.handlers.push(Handler {
+            target: label.0,
+            dst,
+            is_finally,
+            outer,
+        });
+        self.unit.body.handlers.push(handler);
+        label
+    }
+
+    fn guarded(&mut self, clauses: Try, span: Span) -> Result<()> {
+        let context = &mut self.unit.body.context;
+        if let Exits::Loop { .. } = context.exits {
+            context.exits = Exits::BehindTry;
+        }
+        let outside: Context = *context;
+        let Some(cleanup) = clauses.finally else {
+            return self.caught(clauses.body, clauses.catch, span);
+        };
+
+        let top = self.top();
+        let finally = Finally {
+            entry: self.label(),
+            reason: self.temporary(span)?,
+            value: self.temporary(span)?,
+        };
+        let on_error = self.install_handler(finally.value, true);
+        self.unit.body.context.finally = Some(finally);
+        self.caught(clauses.body, clauses.catch, span)?;
+        self.enter_finally(finally, Reason::Finished, span);
+        self.unit.body.context = outside;
+        self.place(on_error);
+        self.enter_finally(finally, Reason::Error, span);
+
+        self.place(finally.entry);
+        self.block(cleanup)?;
+        for reason in [Reason::Error, Reason::Return] {
+            let other = self.label();
+            let test = Test::IS_EQUAL.when(false);
+            self.emit(
+                Op::JumpIfInt {
+                    a: finally.reason,
+                    test,
+                    target: other.0,
+                    int: reason as i64,
+                },
+                span,
+            );
+            match reason {
+                Reason::Return => self.emit_return(finally.value, span),
+                _ => self.emit(Op::Rethrow { src: finally.value }, span),
+            }
+            self.place(other);
+        }
+        self.release(top);
+        Ok(())
+    }
+
+    fn caught(&mut self, body: Block, catch: Option<(Name, Block)>, span: Span) -> Result<()> {
+        let Some((name, recovery)) = catch else {
+            return self.block(body);
+        };
+        let (outside, end) = (self.unit.body.context, self.label());
+        let on_error = self.install_handler(self.top(), false);
+        self.block(body)?;
+        self.jump(end, span);
+        self.unit.body.context = outside;
+
+        self.place(on_error);
+        let top = self.enter_scope();
+        let error = self.temporary(name.span)?;
+        self.bind(&name, error);
+        self.statements(recovery)?;
+        self.leave_scope(top);
+        self.place(end);
+        Ok(())
+    }
+
+    /// Assigns `value` to a variable, or combines the two with `op`.
+    pub(super) fn assign_variable(
+        &mut self,
+        name: &Name,
+        op: Option<(BinaryOp, Span)>,
+        value: Expr,
+        result: Option<Reg>,
+    ) -> Result<()> {
+        let top = self.top();
+        let Some(place) = self.resolve(&name.text) else {
+            return self.variable(&name.text, top, name.span);
+        };
+        let dst = match place {
+            super::variables::Place::Register(reg) => reg,
+            _ => self.temporary(name.span)?,
+        };
+        match op {
+            None => self.expression(value, dst)?,
+            Some((op, span)) => {
+                let work = self.workspace(dst, span)?;
+                let current = self.operand_in(
+                    Expr {
+                        kind: ExprKind::Name(name.text.clone()),
+                        span: name.span,
+                    },
+                    work,
+                )?;
+                self.operation(op, dst, current, value, span)?;
+            }
+        }
+        self.store(place, dst, name.span);
+        result
+            .into_iter()
+            .for_each(|result| self.emit_move(result, dst, name.span));
+        self.release(top);
+        Ok(())
+    }
+}

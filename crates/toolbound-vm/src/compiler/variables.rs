@@ -1,0 +1,256 @@
+//! Scopes, and where each name's value is kept.
+
+use toolbound_syntax::internal::{Name, Span};
+
+use super::body::Body;
+use super::modules::Binding;
+use super::usage::Effects;
+use super::{Compiler, Result};
+use crate::bytecode::{Capture, Op, Reg};
+use crate::hints;
+use crate::trap::Failure;
+
+/// Unknown names for which a near one is looked up. The search reads every name in scope.
+const SPELLING_CHECKS: usize = 64;
+
+pub(super) struct Local {
+    name: Box<str>,
+    pub(super) reg: Reg,
+    /// It is both captured and assigned, so its register holds a handle to the value. Closures
+    /// simply copy the other variables that they capture.
+    is_shared: bool,
+}
+
+pub(super) struct Captured {
+    name: Box<str>,
+    pub(super) source: Capture,
+    is_shared: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Register(Reg),
+    Shared(Reg),
+    Capture(u32),
+    SharedCapture(u32),
+    Global(Binding),
+}
+
+/// Where a declaration puts its value.
+#[derive(Clone, Copy)]
+pub(super) enum Slot {
+    Register(Reg),
+    Global(u32),
+}
+
+impl Body {
+    fn find(&self, name: &str) -> Option<(Capture, bool)> {
+        if let Some(local) = self.locals.iter().rfind(|local| &*local.name == name) {
+            return Some((Capture::Register(local.reg), local.is_shared));
+        }
+        let position = self
+            .captures
+            .iter()
+            .position(|captured| &*captured.name == name)?;
+        Some((
+            Capture::Capture(position as u32),
+            self.captures[position].is_shared,
+        ))
+    }
+
+    fn in_innermost_scope(&mut self, name: &str) -> Option<&mut Local> {
+        let start = self.scopes.last().copied().unwrap_or(0);
+        self.locals[start..]
+            .iter_mut()
+            .rfind(|local| &*local.name == name)
+    }
+}
+
+impl Compiler<'_> {
+    /// Gives the first free register, for [`leave_scope`](Self::leave_scope).
+    pub(super) fn enter_scope(&mut self) -> Reg {
+        let body = &mut self.unit.body;
+        body.scopes.push(body.locals.len());
+        body.top
+    }
+
+    pub(super) fn leave_scope(&mut self, top: Reg) {
+        let body = &mut self.unit.body;
+        let start = body.scopes.pop().unwrap_or(0);
+        self.unit
+            .ended
+            .extend(body.locals.drain(start..).map(|local| local.name));
+        self.release(top);
+    }
+
+    pub(super) fn is_at_top_level(&self) -> bool {
+        self.unit.enclosing.is_empty() && self.unit.body.scopes.len() == 1
+    }
+
+    /// Finds room for a name that is about to be declared. Repeating a `let` takes no more.
+    pub(super) fn slot_for(&mut self, name: &Name) -> Result<Slot> {
+        if let Some(binding) = self.binding(&name.text).filter(|_| self.is_at_top_level()) {
+            return Ok(Slot::Global(binding.global));
+        }
+        match self.unit.body.in_innermost_scope(&name.text) {
+            Some(local) => Ok(Slot::Register(local.reg)),
+            None => self.temporary(name.span).map(Slot::Register),
+        }
+    }
+
+    /// Declares a name, whose first value `produce` puts in the register that it is given.
+    pub(super) fn initialise(
+        &mut self,
+        name: &Name,
+        slot: Slot,
+        produce: impl FnOnce(&mut Self, Reg) -> Result<()>,
+    ) -> Result<()> {
+        let (top, reg) = match slot {
+            Slot::Register(reg) => (self.top(), reg),
+            Slot::Global(_) => (self.top(), self.temporary(name.span)?),
+        };
+        produce(self, reg)?;
+        match slot {
+            Slot::Register(_) => self.bind(name, reg),
+            Slot::Global(global) => {
+                self.emit(Op::SetGlobal { src: reg, global }, name.span);
+                self.mark_declared(&name.text);
+            }
+        }
+        self.release(top);
+        Ok(())
+    }
+
+    pub(super) fn declare_as_nil(&mut self, name: &Name) -> Result<()> {
+        let slot = self.slot_for(name)?;
+        self.initialise(name, slot, |compiler, dst| {
+            compiler.emit(Op::LoadNil { dst }, name.span);
+            Ok(())
+        })
+    }
+
+    /// Gives a name to the value that is in `reg`.
+    pub(super) fn bind(&mut self, name: &Name, reg: Reg) {
+        let body = &mut self.unit.body;
+        let is_shared =
+            body.usage.captured.contains(&name.text) && body.usage.assigned.contains(&name.text);
+        let local = Local {
+            name: name.text.clone(),
+            reg,
+            is_shared,
+        };
+        match body
+            .in_innermost_scope(&name.text)
+            .filter(|earlier| earlier.reg == reg)
+        {
+            Some(earlier) => *earlier = local,
+            None => body.locals.push(local),
+        }
+        if is_shared {
+            self.emit(Op::NewVariable { reg }, name.span);
+        }
+    }
+
+    /// Declares the names that the code about to be compiled assigns without a `let`.
+    pub(super) fn prepare_for(&mut self, effects: &Effects) -> Result<()> {
+        self.unit.body.context.assigns_midway = effects.assigns_midway;
+        for name in &effects.assigned {
+            if self.resolve(&name.text).is_none() {
+                self.declare_as_nil(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn resolve(&mut self, name: &str) -> Option<Place> {
+        let found = self.unit.body.find(name).or_else(|| self.capture(name));
+        match found {
+            Some((Capture::Register(reg), false)) => Some(Place::Register(reg)),
+            Some((Capture::Register(reg), true)) => Some(Place::Shared(reg)),
+            Some((Capture::Capture(capture), false)) => Some(Place::Capture(capture)),
+            Some((Capture::Capture(capture), true)) => Some(Place::SharedCapture(capture)),
+            None => self.binding(name).map(Place::Global),
+        }
+    }
+
+    /// Passes a variable of an enclosing function down through every function in between.
+    fn capture(&mut self, name: &str) -> Option<(Capture, bool)> {
+        let mut outer = self.unit.enclosing.iter().enumerate().rev();
+        let (owner, (mut source, is_shared)) =
+            outer.find_map(|(level, body)| Some((level, body.find(name)?)))?;
+        for body in self.unit.enclosing[owner + 1..]
+            .iter_mut()
+            .chain([&mut self.unit.body])
+        {
+            body.captures.push(Captured {
+                name: name.into(),
+                source,
+                is_shared,
+            });
+            source = Capture::Capture(body.captures.len() as u32 - 1);
+        }
+        Some((source, is_shared))
+    }
+
+    pub(super) fn load(&mut self, place: Place, dst: Reg, span: Span) {
+        let op = match place {
+            Place::Register(src) => return self.emit_move(dst, src, span),
+            Place::Shared(variable) => Op::GetVariable { dst, variable },
+            Place::Capture(capture) => Op::GetCapture { dst, capture },
+            Place::SharedCapture(capture) => Op::GetCapturedVariable { dst, capture },
+            Place::Global(binding) => Op::GetGlobal {
+                dst,
+                global: binding.global,
+            },
+        };
+        self.emit(op, span);
+    }
+
+    pub(super) fn store(&mut self, place: Place, src: Reg, span: Span) {
+        let op = match place {
+            Place::Register(dst) => return self.emit_move(dst, src, span),
+            Place::Shared(variable) => Op::SetVariable { src, variable },
+            // A variable that a closure assigns is always shared.
+            Place::Capture(capture) | Place::SharedCapture(capture) => {
+                Op::SetCapturedVariable { src, capture }
+            }
+            Place::Global(binding) => Op::SetGlobal {
+                src,
+                global: binding.global,
+            },
+        };
+        self.emit(op, span);
+    }
+
+    pub(super) fn variable(&mut self, name: &str, dst: Reg, span: Span) -> Result<()> {
+        match self.resolve(name) {
+            Some(place) => self.load(place, dst, span),
+            None if self.unit.ended.contains(name) => {
+                let hint = "its block has ended; declare it with `let` before that block";
+                return Err(self.syntax_error(format!("Undefined variable: {name}"), hint, span));
+            }
+            None => {
+                let failure = self.undefined("variable", name);
+                self.emit_failure(failure, span);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_hints_left(&self) -> bool {
+        self.program.failures.len() < SPELLING_CHECKS
+    }
+
+    /// The error for a `variable` or `function` that is declared nowhere.
+    pub(super) fn undefined(&self, what: &str, name: &str) -> Failure {
+        let bodies = self.unit.enclosing.iter().chain([&self.unit.body]);
+        let locals = bodies
+            .flat_map(|body| &body.locals)
+            .map(|local| &*local.name);
+        let in_scope = locals.chain(self.global_names());
+        let hint = self
+            .has_hints_left()
+            .then(|| hints::undefined(name, what == "function", in_scope));
+        Failure::new("name", format!("Undefined {what}: {name}")).hint(hint.flatten())
+    }
+}

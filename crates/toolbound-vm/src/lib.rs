@@ -1,0 +1,55 @@
+//! Compiles and runs Nodus scripts within limits on steps, frames, time and memory.
+//!
+//! Invariant: work is paid for and memory is reserved before either is used, and nothing that a
+//! script does recurses on the Rust stack without a bound. This crate starts no thread and does no
+//! I/O: it hands tool calls to a [`Host`] and imports to a [loader](Script::loader). So the same
+//! script, inputs and limits always stop at the same step.
+//!
+//! ```
+//! use toolbound_vm::{Data, Ending, Script};
+//!
+//! let outcome = Script::new(r#"print("\(greeting()), world")"#)
+//!     .function("greeting", |_| Ok(Data::from("hello")))
+//!     .run();
+//! assert_eq!(outcome.output().text(), "hello, world\n");
+//!
+//! let outcome = Script::new("fn f(n) { return f(n + 1i) }\nf(0i)").run();
+//! assert_eq!(outcome.ending(), Ending::Failed);
+//! let error = outcome.error().expect("a failed run has an error");
+//! assert_eq!((error.message(), error.limit()), ("Call stack overflow", Some("max_frames")));
+//! ```
+//!
+//! # Steps
+//!
+//! A call costs one step for each statement and operation in the function's text, and a pass of a
+//! loop one for each in the loop's. A builtin also pays for the size of what it reads and makes.
+//! The count follows the source alone, not the instructions that it compiles to.
+#![forbid(unsafe_code)]
+// Until the std modules that use the rest of the builtin interface are in place.
+#![allow(dead_code, unused_imports)]
+
+mod bytecode;
+mod compiler;
+mod data;
+mod heap;
+mod hints;
+mod host;
+mod library;
+mod machine;
+mod meter;
+mod outcome;
+mod script;
+mod trap;
+mod value;
+
+pub use data::Data;
+pub use host::{CallId, Host, ToolReply};
+pub use outcome::{Ending, Outcome, ScriptError};
+pub use script::{Script, decode};
+
+/// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::host::with_reservation;
+    pub use crate::script::with_allowance;
+}

@@ -1,0 +1,212 @@
+//! The core builtins.
+
+use memchr::memmem;
+
+use super::Run::{One, Three, Two};
+use super::{Native, StdModule};
+use crate::heap::{List, Ref, Text};
+use crate::machine::Vm;
+use crate::trap::{Result, Trap};
+use crate::value::Value;
+
+pub(super) static MODULE: StdModule = StdModule::native(
+    "_basics",
+    &[
+        Native::global(
+            "print",
+            One(|vm, value| vm.print(value).map(|()| Value::Nil)),
+        ),
+        Native::global("str", One(|vm, value| vm.show(value))),
+        Native::global("type", One(|vm, value| vm.string(vm.type_name(value)))),
+        Native::global("type_eq", Two(type_eq)),
+        Native::global("len", One(|vm, value| vm.length(value))),
+        Native::global("collection_len", One(|vm, value| vm.length(value))),
+        Native::global(
+            "range",
+            Three(|vm, first, second, third| vm.range(first, second, third)),
+        )
+        .optional(2),
+        Native::global(
+            "keys",
+            One(|vm, map| column(vm, map, "keys(x) expects a map", |(key, _)| key)),
+        ),
+        Native::global(
+            "values",
+            One(|vm, map| column(vm, map, "values(x) expects a map", |(_, value)| value)),
+        ),
+        Native::global("has_key", Two(has_key)),
+        Native::global("map_has_key", Two(has_key)),
+        Native::global("push", Two(|vm, list, item| vm.push_checked(list, item))),
+        Native::global(
+            "list_push",
+            Two(|vm, list, item| vm.push_checked(list, item)),
+        ),
+        Native::global("list_pop", One(list_pop)),
+        Native::global("copy", One(|vm, value| vm.copy(value))),
+        Native::global("count", Two(count)),
+        Native::global("index_of", Two(index_of)),
+        Native::global("last_index_of", Two(last_index_of)),
+        Native::global("ord", One(ord)),
+        Native::global("chr", One(chr)),
+        Native::global("collection_validate_reduce_fn", One(validate_reducer)),
+        Native::global(
+            "clock",
+            super::Run::Zero(|vm| Ok((vm.elapsed_ms() / 1e3).into())),
+        ),
+    ],
+);
+
+fn type_eq(vm: &mut Vm, a: Value, b: Value) -> Result<Value> {
+    Ok((vm.type_name(a) == vm.type_name(b) && vm.equal(a, b)?).into())
+}
+
+fn column(
+    vm: &mut Vm,
+    map: Value,
+    refusal: &str,
+    pick: fn((Value, Value)) -> Value,
+) -> Result<Value> {
+    let map = vm.expect_map(map, refusal)?;
+    let (mut items, mut cursor) = (Vec::new(), 0);
+    vm.grow(&mut items, vm.map_len(map))?;
+    while let Some(entry) = vm.entry(map, &mut cursor)? {
+        items.push(pick(entry));
+    }
+    vm.list_from(items)
+}
+
+pub(super) fn has_key(vm: &mut Vm, map: Value, key: Value) -> Result<Value> {
+    let map = vm.expect_map(map, "has_key(map, key) expects a map")?;
+    let can_be_key = matches!(key, Value::Str(_)) || key.is_number();
+    Ok((can_be_key && vm.get(map, key)?.is_some()).into())
+}
+
+pub(super) fn list_pop(vm: &mut Vm, list: Value) -> Result<Value> {
+    let list = vm.expect_list(list, "list_pop(list) expects a list")?;
+    vm.pop(list)
+        .ok_or_else(|| Trap::new("index", "Cannot pop from an empty list"))
+}
+
+/// What a search looks through.
+enum Haystack {
+    Text { text: Text, needle: Text },
+    List(Ref<List>),
+}
+
+impl Haystack {
+    fn of(vm: &Vm, builtin: &str, haystack: Value, needle: Value) -> Result<Self> {
+        match (haystack, needle) {
+            (Value::List(list), _) => Ok(Self::List(list)),
+            (Value::Str(text), Value::Str(needle)) => Ok(Self::Text {
+                text: vm.text(text)?,
+                needle: vm.text(needle)?,
+            }),
+            (Value::Str(_), _) => Err(vm.misuse(
+                &format!("{builtin}(string, substring) expects a string"),
+                needle,
+                None,
+            )),
+            _ => Err(vm.misuse(
+                &format!("{builtin}(x, value) expects a string or list"),
+                haystack,
+                None,
+            )),
+        }
+    }
+}
+
+/// The first of `positions` at which `list` holds `item`.
+fn find_item(
+    vm: &mut Vm,
+    list: Ref<List>,
+    item: Value,
+    positions: &mut impl Iterator<Item = usize>,
+) -> Result<Option<usize>> {
+    for position in positions {
+        let candidate = vm.item(list, position)?.unwrap_or_default();
+        if vm.equal(candidate, item)? {
+            return Ok(Some(position));
+        }
+    }
+    Ok(None)
+}
+
+fn count(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
+    let mut count = 0usize;
+    match Haystack::of(vm, "count", haystack, wanted)? {
+        Haystack::Text { text, needle } if needle.is_empty() => count = text.chars().count() + 1,
+        Haystack::Text { text, needle } => {
+            for _ in memmem::find_iter(text.as_bytes(), &*needle) {
+                vm.pay(1)?;
+                count += 1;
+            }
+        }
+        Haystack::List(list) => {
+            let mut positions = 0..vm.list_len(list);
+            while find_item(vm, list, wanted, &mut positions)?.is_some() {
+                count += 1;
+            }
+        }
+    }
+    Ok(count.into())
+}
+
+fn index_of(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
+    let found = match Haystack::of(vm, "index_of", haystack, wanted)? {
+        Haystack::Text { text, needle } => memmem::find(text.as_bytes(), needle.as_bytes())
+            .map(|offset| text[..offset].chars().count()),
+        Haystack::List(list) => find_item(vm, list, wanted, &mut (0..vm.list_len(list)))?,
+    };
+    Ok(found.map_or(Value::Nil, Value::from))
+}
+
+fn last_index_of(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
+    let found = match Haystack::of(vm, "last_index_of", haystack, wanted)? {
+        Haystack::Text { text, needle } => memmem::rfind(text.as_bytes(), needle.as_bytes())
+            .map(|offset| text[..offset].chars().count()),
+        Haystack::List(list) => find_item(vm, list, wanted, &mut (0..vm.list_len(list)).rev())?,
+    };
+    Ok(found.map_or(Value::Nil, Value::from))
+}
+
+fn ord(vm: &mut Vm, text: Value) -> Result<Value> {
+    const REFUSAL: &str = "ord() expects a single character string";
+    let character: char = vm
+        .expect_text(text, REFUSAL)?
+        .parse()
+        .map_err(|_| Trap::type_error(REFUSAL))?;
+    Ok(Value::Int(u32::from(character).into()))
+}
+
+fn chr(vm: &mut Vm, code: Value) -> Result<Value> {
+    if !code.is_int() {
+        return Err(vm.misuse(
+            "chr() expects an integer",
+            code,
+            Some("an int has the suffix `i`, as in `65i`".to_owned()),
+        ));
+    }
+    match code
+        .as_whole()
+        .and_then(|code| char::from_u32(code.try_into().ok()?))
+    {
+        Some(character) => vm.string(character.encode_utf8(&mut [0; char::MAX_LEN_UTF8])),
+        None => Err(Trap::new(
+            "value",
+            format!(
+                "chr() argument {} is out of valid Unicode range",
+                vm.excerpt(code)?
+            ),
+        )),
+    }
+}
+
+fn validate_reducer(vm: &mut Vm, reducer: Value) -> Result<Value> {
+    if reducer.is_function() {
+        return Ok(Value::Nil);
+    }
+    let found = vm.type_name(reducer);
+    Err(Trap::type_error(format!(
+        "reduce() expected a function as argument 2, got {found}; argument order is reduce(items, fn, initial)"
+    )))
+}

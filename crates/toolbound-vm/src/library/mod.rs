@@ -1,0 +1,40 @@
+//! The builtins and the `std:` modules: one file each, listed here.
+
+mod basics;
+mod left_out;
+mod native;
+mod tasks;
+
+pub(crate) use native::{Native, Run, StdModule};
+
+static MODULES: &[&StdModule] = &[&basics::MODULE, &tasks::MODULE];
+
+/// What a global name that the script does not declare stands for.
+pub(crate) enum Builtin {
+    Native(&'static Native),
+    /// A function in this module's source.
+    Written(&'static StdModule),
+}
+
+pub(crate) fn modules() -> impl Iterator<Item = &'static StdModule> {
+    MODULES.iter().copied().chain(left_out::MODULES)
+}
+
+pub(crate) fn module(name: &str) -> Option<&'static StdModule> {
+    modules().find(|module| module.name == name)
+}
+
+pub(crate) fn builtin(name: &str) -> Option<Builtin> {
+    modules().find_map(|module| {
+        let native = module
+            .natives
+            .iter()
+            .find(|native| native.global_name() == Some(name));
+        native.map(Builtin::Native).or_else(|| {
+            module
+                .globals
+                .contains(&name)
+                .then_some(Builtin::Written(module))
+        })
+    })
+}

@@ -1,0 +1,186 @@
+//! How a builtin and a `std:` module are defined.
+//!
+//! A native is a Rust function of the [`Vm`] and its arguments. It sees values only through the
+//! machine's methods, which pay for what they read and make. Three rules are left to it:
+//!
+//! - Work that costs more than a pass over its input calls [`Vm::pay`] as it goes.
+//! - Its own buffers grow through [`Vm::grow`], [`Vm::push_to`] and [`Vm::write`], or are
+//!   [reserved](Vm::reserve) first. That is released when it returns.
+//! - It does not recurse on a script's data.
+//!
+//! Any allocation may collect garbage. The arguments, all that they reach, and all that the native
+//! has made are safe until it returns. A native cannot call a script's function: what takes a
+//! callback is written in Nodus, in its module's `source`.
+
+use crate::bytecode::NATIVE_ARGUMENTS;
+use crate::machine::Vm;
+use crate::trap::{Failure, Result};
+use crate::value::Value;
+
+/// A native's code, by the number of its parameters.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Run {
+    Zero(fn(&mut Vm) -> Result<Value>),
+    One(fn(&mut Vm, Value) -> Result<Value>),
+    Two(fn(&mut Vm, Value, Value) -> Result<Value>),
+    Three(fn(&mut Vm, Value, Value, Value) -> Result<Value>),
+    Four(fn(&mut Vm, Value, Value, Value, Value) -> Result<Value>),
+    Five(fn(&mut Vm, [Value; NATIVE_ARGUMENTS]) -> Result<Value>),
+    /// Takes any arguments, and throws an error saying that this feature is left out.
+    LeftOut(&'static str),
+}
+
+#[derive(Debug)]
+pub(crate) struct Native {
+    global: Option<&'static str>,
+    member: Option<&'static str>,
+    is_exported: bool,
+    optional: usize,
+    run: Run,
+}
+
+impl Native {
+    /// A builtin that any script can call with no import.
+    pub(crate) const fn global(name: &'static str, run: Run) -> Self {
+        Self {
+            global: Some(name),
+            member: None,
+            is_exported: false,
+            optional: 0,
+            run,
+        }
+    }
+
+    /// A function that its module exports, or a method. Arguments that are left out are nil.
+    pub(crate) const fn member(name: &'static str, run: Run) -> Self {
+        Self {
+            global: None,
+            ..Self::global(name, run).exported_as(name)
+        }
+    }
+
+    /// A function that only its module's `source` can see.
+    pub(crate) const fn private(name: &'static str, run: Run) -> Self {
+        Self {
+            is_exported: false,
+            ..Self::member(name, run)
+        }
+    }
+
+    /// Makes a global builtin a member of its module too.
+    pub(crate) const fn exported_as(self, name: &'static str) -> Self {
+        Self {
+            member: Some(name),
+            is_exported: true,
+            ..self
+        }
+    }
+
+    /// Lets a call by the global name leave out this many of the last arguments, which are then nil.
+    pub(crate) const fn optional(self, count: usize) -> Self {
+        Self {
+            optional: count,
+            ..self
+        }
+    }
+
+    pub(crate) fn global_name(&self) -> Option<&'static str> {
+        self.global
+    }
+
+    pub(crate) fn member_name(&self) -> Option<&'static str> {
+        self.member
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        self.member.or(self.global).unwrap_or_default()
+    }
+
+    pub(crate) fn is_exported(&self) -> bool {
+        self.is_exported
+    }
+
+    #[inline(always)]
+    pub(crate) fn run(&self) -> Run {
+        self.run
+    }
+
+    pub(crate) fn arity(&self) -> usize {
+        match self.run {
+            Run::Zero(_) | Run::LeftOut(_) => 0,
+            Run::One(_) => 1,
+            Run::Two(_) => 2,
+            Run::Three(_) => 3,
+            Run::Four(_) => 4,
+            Run::Five(_) => 5,
+        }
+    }
+
+    pub(crate) fn required(&self) -> usize {
+        self.arity() - self.optional
+    }
+
+    /// What a call throws, if this native stands for something that is left out.
+    pub(crate) fn refusal(&self) -> Option<Failure> {
+        let Run::LeftOut(feature) = self.run else {
+            return None;
+        };
+        let name = self.global.unwrap_or(self.name());
+        let message = format!(
+            "{name} is not available: Toolbound leaves out {feature}; a script's only way out is tool_call(name, args)"
+        );
+        Some(Failure::new("sandbox", message).hint(
+            "call a vetted tool instead, as in `tool_call(\"name\", {param: value})`".to_owned(),
+        ))
+    }
+
+    pub(crate) fn call(&self, vm: &mut Vm, arguments: [Value; NATIVE_ARGUMENTS]) -> Result<Value> {
+        let [a, b, c, d, _] = arguments;
+        match self.run {
+            Run::Zero(run) => run(vm),
+            Run::One(run) => run(vm, a),
+            Run::Two(run) => run(vm, a, b),
+            Run::Three(run) => run(vm, a, b, c),
+            Run::Four(run) => run(vm, a, b, c, d),
+            Run::Five(run) => run(vm, arguments),
+            Run::LeftOut(_) => self
+                .refusal()
+                .map_or(Ok(Value::Nil), |refusal| Err(refusal.into())),
+        }
+    }
+}
+
+/// One file of the library.
+#[derive(Debug)]
+pub(crate) struct StdModule {
+    /// What follows `std:` in an import. One that starts with `_` only holds builtins.
+    pub(crate) name: &'static str,
+    pub(crate) natives: &'static [Native],
+    /// The part that is written in Nodus, compiled only for a script that uses it. It sees the
+    /// natives by their member names, exports only what it marks, and appears in no trace.
+    pub(crate) source: &'static str,
+    /// The top-level functions of `source` that are also global builtins.
+    pub(crate) globals: &'static [&'static str],
+}
+
+impl StdModule {
+    /// A module with no source.
+    pub(crate) const fn native(name: &'static str, natives: &'static [Native]) -> Self {
+        Self {
+            name,
+            natives,
+            source: "",
+            globals: &[],
+        }
+    }
+
+    /// Whether a script can import it and use it.
+    pub(crate) fn is_offered(&self) -> bool {
+        let is_left_out = self.source.is_empty()
+            && self
+                .natives
+                .iter()
+                .all(|native| matches!(native.run, Run::LeftOut(_)));
+        !self.name.starts_with('_') && !is_left_out
+    }
+}

@@ -1,0 +1,199 @@
+//! Reserves memory before it is used, and collects garbage before refusing any.
+
+use std::time::Instant;
+
+use super::Vm;
+use crate::bytecode::WINDOW;
+use crate::heap::{Extent, Growable, Ref, Stored, Str, block};
+use crate::trap::{Halt, Result};
+use crate::value::Value;
+
+/// A collection that leaves less than one part in this many free is not worth repeating: the
+/// script would spend nearly all its time collecting.
+const HEADROOM_DIVISOR: usize = 64;
+
+/// The fewest slots that an arena grows by.
+const FIRST_SLOTS: usize = 16;
+
+impl Vm<'_> {
+    /// Counts memory that a builtin is about to use for itself, until it returns.
+    pub(crate) fn reserve(&mut self, bytes: usize) -> Result<()> {
+        self.charge(bytes)?;
+        self.heap.memory.add_scratch(bytes);
+        Ok(())
+    }
+
+    /// Takes back a [`reserve`](Self::reserve) early, for work that is done many times in one call.
+    pub(crate) fn release(&mut self, bytes: usize) {
+        self.heap.memory.release_scratch(bytes);
+    }
+
+    /// Counts memory that outlives the instruction, until it is [unpinned](Self::unpin).
+    pub(crate) fn pin(&mut self, bytes: usize) -> Result<()> {
+        self.charge(bytes)?;
+        self.heap.memory.pin(bytes);
+        Ok(())
+    }
+
+    pub(crate) fn unpin(&mut self, bytes: usize) {
+        self.heap.memory.unpin(bytes);
+    }
+
+    /// Pays for `additional` more items in a builtin's own `Vec` or `String`, and makes room.
+    #[inline]
+    pub(crate) fn grow(&mut self, buffer: &mut impl Growable, additional: usize) -> Result<()> {
+        let extent = buffer.extent();
+        if additional > extent.capacity - extent.len {
+            let (room, bytes) = self.charge_growth(extent, additional)?;
+            self.heap.memory.add_scratch(bytes);
+            buffer.widen(room);
+        }
+        self.pay_for_bytes(additional * extent.item_size)
+    }
+
+    /// Appends to a builtin's own `Vec`.
+    #[inline]
+    pub(crate) fn push_to<T>(&mut self, buffer: &mut Vec<T>, item: T) -> Result<()> {
+        self.grow(buffer, 1)?;
+        buffer.push(item);
+        self.pay(1)
+    }
+
+    /// Drops a buffer that was made with [`grow`](Self::grow), and releases its memory.
+    pub(crate) fn free(&mut self, buffer: impl Growable) {
+        self.release(buffer.bytes());
+    }
+
+    /// Makes room for `additional` more items in a buffer that belongs to the machine or its heap.
+    #[inline]
+    pub(super) fn make_room_in<B: Growable>(
+        &mut self,
+        additional: usize,
+        buffer: impl Fn(&mut Self) -> &mut B,
+    ) -> Result<()> {
+        let extent = buffer(self).extent();
+        if additional > extent.capacity - extent.len {
+            let (room, _) = self.charge_growth(extent, additional)?;
+            buffer(self).widen(room);
+        }
+        Ok(())
+    }
+
+    /// Counts a larger buffer: twice the size, or as the limit nears, less. Gives the room that it
+    /// will have past its length, and the bytes counted.
+    #[cold]
+    pub(super) fn charge_growth(
+        &mut self,
+        extent: Extent,
+        additional: usize,
+    ) -> Result<(usize, usize)> {
+        let Extent {
+            len,
+            capacity,
+            item_size,
+        } = extent;
+        let needed = len.saturating_add(additional);
+        let mut refusal = Halt::Memory;
+        for wanted in [
+            needed.max(capacity * 2).max(4),
+            needed.saturating_add(capacity / 8),
+            needed.saturating_add(capacity / 64),
+        ] {
+            let bytes = block(wanted.saturating_mul(item_size)) - block(capacity * item_size);
+            match self.try_charge(bytes)? {
+                Ok(()) => return Ok((wanted - len, bytes)),
+                Err(halt) => refusal = halt,
+            }
+        }
+        Err(refusal.into())
+    }
+
+    #[inline]
+    pub(super) fn charge(&mut self, bytes: usize) -> Result<()> {
+        if self.heap.memory.take_at_hand(bytes) {
+            Ok(())
+        } else {
+            Ok(self.try_charge(bytes)??)
+        }
+    }
+
+    /// The inner error is a refusal; the outer one is time running out during a collection.
+    #[cold]
+    fn try_charge(&mut self, bytes: usize) -> Result<std::result::Result<(), Halt>> {
+        if self.heap.memory.can_never_hold(bytes) {
+            return Ok(Err(Halt::Memory));
+        }
+        if self.heap.memory.is_collection_due(bytes) {
+            self.collect(false)?;
+        }
+        if self.heap.memory.take(bytes, 0).is_ok() {
+            return Ok(Ok(()));
+        }
+        self.collect(true)?;
+        let spare = self.heap.memory.used() / HEADROOM_DIVISOR;
+        Ok(self.heap.memory.take(bytes, spare))
+    }
+
+    /// Puts an object on the heap. One of a size that a script chooses must be reserved before it
+    /// is built, and then [adopted](Self::adopt).
+    #[inline(always)]
+    pub(super) fn store<T: Stored>(&mut self, object: T) -> Result<Ref<T>> {
+        let footprint = object.footprint();
+        if !self.heap.make_room_at_hand::<T>(footprint) {
+            self.make_room_for::<T>(footprint)?;
+        }
+        Ok(self.heap.insert(object))
+    }
+
+    pub(super) fn adopt<T: Stored>(&mut self, object: T) -> Result<Ref<T>> {
+        self.release(object.footprint());
+        self.store(object)
+    }
+
+    #[cold]
+    fn make_room_for<T: Stored>(&mut self, footprint: usize) -> Result<()> {
+        // As scratch, it stays counted through a collection that adding slots may start.
+        self.reserve(T::SLOT + footprint)?;
+        if !self.heap.has_vacancy::<T>() {
+            let slots = self.heap.slots::<T>();
+            // Unlike a buffer's spare room, a vacant slot is touched, so grow in smaller steps.
+            let extent = Extent {
+                len: slots / 4,
+                capacity: slots / 4,
+                item_size: T::SLOT,
+            };
+            let (count, _) = self.charge_growth(extent, FIRST_SLOTS)?;
+            if !self.heap.has_vacancy::<T>() {
+                self.heap.add_slots::<T>(count);
+            }
+        }
+        self.heap.memory.keep_scratch(T::SLOT + footprint);
+        Ok(())
+    }
+
+    /// With `shrink`, arenas also give up the slots that they no longer use.
+    pub(super) fn collect(&mut self, shrink: bool) -> Result<()> {
+        let start = Instant::now();
+        // A register that is not marked must not keep a handle for a later collection to find.
+        let top = self.stack_top();
+        self.stack.truncate(self.base + WINDOW);
+        self.stack
+            .iter_mut()
+            .skip(top)
+            .for_each(|stale| *stale = Value::Nil);
+
+        self.heap.collect(shrink, |marker| {
+            (0..self.constants)
+                .for_each(|position| marker.mark(Value::Str(Str::constant(position))));
+            self.stack
+                .iter()
+                .chain(&self.globals)
+                .for_each(|&value| marker.mark(value));
+            self.tools.trace(|value| marker.mark(value));
+            let queues = self.scheduler.trace(|value| marker.mark(value));
+            queues + self.stack.bytes() + self.frames.bytes()
+        });
+        self.last_collection = (start, Instant::now());
+        Ok(self.meter.check_clock()?)
+    }
+}

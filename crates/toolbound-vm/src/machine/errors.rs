@@ -1,0 +1,249 @@
+//! Error values, their traces, and unwinding to a `catch` or `finally`.
+
+use std::iter;
+
+use toolbound_syntax::internal::Span;
+
+use super::Vm;
+use crate::ScriptError;
+use crate::heap::{Class, Record, Ref, Wake};
+use crate::outcome::shortened;
+use crate::trap::{Fault, Halt, Result};
+use crate::value::Value;
+
+pub(crate) static ERROR: Class = Class {
+    name: "error",
+    show: |vm, error| Ok(vm.field(error, "message")?.unwrap_or_default()),
+    ordered_by: None,
+};
+
+/// Frames that a trace or an unwinding passes for one step.
+const FRAMES_PER_STEP: usize = 2;
+
+/// Steps for wording an error and its hint, which is done before it can be paid for.
+const WORDING_STEPS: usize = 256;
+
+/// Characters of a function's name in a trace.
+const NAME_CHARS: usize = 80;
+
+impl Vm<'_> {
+    /// An error for a builtin to return, not throw. Such kinds end in `_error`.
+    pub(crate) fn error_value(&mut self, kind: &str, message: &str) -> Result<Value> {
+        self.error_value_with(kind, message, Value::Nil)
+    }
+
+    pub(crate) fn error_value_with(
+        &mut self,
+        kind: &str,
+        message: &str,
+        payload: Value,
+    ) -> Result<Value> {
+        let message = self.bounded_string(message)?;
+        self.new_error(kind, message, "stdlib", payload, Value::Nil)
+            .map(Value::Record)
+    }
+
+    /// The error that `throw value` raises.
+    pub(super) fn thrown(&mut self, value: Value) -> Result<Ref<Record>> {
+        let payload = if matches!(value, Value::List(_) | Value::Map(_) | Value::Record(_)) {
+            value
+        } else {
+            Value::Nil
+        };
+        let message = self.show(value)?;
+        self.new_error("thrown", message, "user", payload, Value::Nil)
+    }
+
+    fn bounded_string(&mut self, text: &str) -> Result<Value> {
+        self.string(&shortened(text, self.limits().max_error_length()))
+    }
+
+    fn new_error(
+        &mut self,
+        kind: &str,
+        message: Value,
+        origin: &str,
+        payload: Value,
+        hint: Value,
+    ) -> Result<Ref<Record>> {
+        self.pay(self.frames.len() / FRAMES_PER_STEP)?;
+        let mut lines = Vec::new();
+        for line in self.trace() {
+            self.pay(32)?;
+            let line = self.string(&line)?;
+            self.push_to(&mut lines, line)?;
+        }
+        let (mut path, mut line, mut column) = Default::default();
+        let innermost = self.script_positions().next();
+        if let Some(position) = innermost {
+            let span = self.program.sites[position].span;
+            path = self.string(&self.program.module_at(position).name)?;
+            (line, column) = (Value::Int(span.line.into()), Value::Int(span.column.into()));
+        }
+        let fields = [
+            ("kind", self.string(kind)?),
+            ("message", message),
+            ("payload", payload),
+            ("path", path),
+            ("line", line),
+            ("column", column),
+            ("stack", self.list_from(lines)?),
+            ("origin", self.string(origin)?),
+            ("hint", hint),
+        ];
+        self.record(Some(&ERROR), &fields)
+    }
+
+    /// The message, if `value` is an error.
+    pub(super) fn error_message(&self, value: Value) -> Option<&str> {
+        match value {
+            Value::Record(record) if self.type_name(value) == ERROR.name => {
+                self.text_field(record, "message")
+            }
+            _ => None,
+        }
+    }
+
+    fn text_field(&self, record: Ref<Record>, name: &str) -> Option<&str> {
+        match self.unpaid_field(record, name)? {
+            Value::Str(string) => Some(self.heap.str(string)),
+            _ => None,
+        }
+    }
+
+    /// Moves to the handler for `fault`, or ends the coroutine with it.
+    pub(super) fn unwind(&mut self, fault: Fault) -> Result<()> {
+        let error = match fault {
+            Fault::Halt(halt) => return Err(halt.into()),
+            Fault::TaskCancelled => None,
+            Fault::Raised(error) => Some(error),
+            Fault::Error(failure) => {
+                self.pay(WORDING_STEPS + failure.message.len())?;
+                let message = self.bounded_string(&failure.message)?;
+                let hint = failure
+                    .hint
+                    .map(|hint| self.bounded_string(&hint))
+                    .transpose()?;
+                let origin = if failure.kind == "thrown" {
+                    "user"
+                } else {
+                    "vm"
+                };
+                Some(self.new_error(
+                    failure.kind,
+                    message,
+                    origin,
+                    Value::Nil,
+                    hint.unwrap_or_default(),
+                )?)
+            }
+        };
+        let handler_at = |id: Option<u32>| id.map(|id| &self.program.handlers[id as usize]);
+        loop {
+            let innermost = handler_at(self.program.sites[self.pc - 1].handler);
+            let mut handlers = iter::successors(innermost, |handler| handler_at(handler.outer));
+            if let Some(handler) = handlers.find(|handler| handler.is_finally || error.is_some()) {
+                self.pc = handler.target as usize;
+                self.set_reg(handler.dst, error.map_or(Value::Nil, Value::Record));
+                return Ok(());
+            }
+            let Some(caller) = self.frames.pop() else {
+                return self.finish(error.map_or(Wake::Cancelled, Wake::Error));
+            };
+            (self.pc, self.base) = (caller.pc as usize, caller.base as usize);
+        }
+    }
+
+    /// The instructions in progress in the current coroutine, innermost first, less the library's.
+    fn script_positions(&self) -> impl Iterator<Item = usize> {
+        let callers = self.frames.iter().rev().map(|frame| frame.pc as usize);
+        let positions = iter::once(self.pc)
+            .chain(callers)
+            .filter_map(|pc| pc.checked_sub(1));
+        positions.filter(|&position| !self.program.module_at(position).is_library)
+    }
+
+    /// At most `max_trace_lines` lines: the innermost calls, and the outermost.
+    fn trace(&self) -> Vec<String> {
+        let describe = |position: usize, is_first: bool| {
+            let Span { line, column } = self.program.sites[position].span;
+            let name = shortened(&self.program.function_at(position).name, NAME_CHARS);
+            let lead = if is_first { "at" } else { "called from" };
+            format!(
+                "{lead} {name} ({}:{line}:{column})",
+                self.program.module_at(position).name
+            )
+        };
+        let (mut lines, mut positions) = (Vec::new(), self.script_positions().peekable());
+        while let Some(position) = positions.next() {
+            let mut line = describe(position, lines.is_empty());
+            let repeats = iter::from_fn(|| positions.next_if_eq(&position)).count();
+            if repeats > 0 {
+                line += &format!(", {} times", repeats + 1);
+            }
+            lines.push(line);
+            if lines.len() + 2 == self.limits().max_trace_lines() {
+                break;
+            }
+        }
+        if let Some((skipped, outermost)) = positions.enumerate().last() {
+            lines.extend((skipped > 0).then(|| format!("... {skipped} more calls")));
+            lines.push(describe(outermost, false));
+        }
+        lines
+    }
+
+    pub(super) fn halt_report(&mut self, halt: Halt) -> ScriptError {
+        // Between tasks, the place is where the script is waiting for them.
+        if self.pc == 0 && self.scheduler.is_started {
+            let main = &mut self.heap.coroutines[self.scheduler.main];
+            (self.pc, self.frames) = (main.pc, std::mem::take(&mut main.frames));
+        }
+        let error = ScriptError::from_halt(halt, self.limits()).with_trace(self.trace());
+        match self.script_positions().next() {
+            Some(position) => error.at(
+                self.program.module_at(position),
+                self.program.sites[position].span,
+            ),
+            None => error,
+        }
+    }
+
+    /// A task's error can be caught and changed before it ends the run, so no field is trusted.
+    pub(super) fn error_report(&self, error: Ref<Record>) -> ScriptError {
+        let text = |name| self.text_field(error, name);
+        let number = |name| u32::try_from(self.unpaid_field(error, name)?.as_whole()?).ok();
+        let mut report = ScriptError::new(
+            text("kind").unwrap_or("runtime"),
+            text("message").unwrap_or_default(),
+            text("hint"),
+            self.limits(),
+        );
+        if let Some(Value::List(stack)) = self.unpaid_field(error, "stack") {
+            let lines = self.heap.lists[stack]
+                .iter()
+                .take(self.limits().max_trace_lines());
+            let lines = lines.filter_map(|&line| {
+                if let Value::Str(line) = line {
+                    Some(self.heap.str(line))
+                } else {
+                    None
+                }
+            });
+            report = report.with_trace(
+                lines
+                    .map(|line| shortened(line, self.limits().max_error_length()))
+                    .collect(),
+            );
+        }
+        let module = self
+            .program
+            .modules
+            .iter()
+            .find(|module| Some(&*module.name) == text("path"));
+        match (module, number("line"), number("column")) {
+            (Some(module), Some(line), Some(column)) => report.at(module, Span { line, column }),
+            _ => report,
+        }
+    }
+}

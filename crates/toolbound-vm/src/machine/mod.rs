@@ -1,0 +1,237 @@
+//! Runs a [`Program`].
+//!
+//! The heap is private to this module. Builtins reach it only through the methods here, each of
+//! which pays for what it reads or makes, so there is no way to write one that works for free.
+
+mod allocate;
+mod arithmetic;
+mod bigint;
+mod calls;
+mod channels;
+mod compare;
+mod containers;
+mod convert;
+mod coroutines;
+mod dispatch;
+mod errors;
+mod execute;
+mod records;
+mod scheduler;
+mod show;
+mod strings;
+mod tools;
+
+use std::any::Any;
+use std::time::Instant;
+
+use limits_core::{Limits, Window};
+
+pub(crate) use self::errors::ERROR;
+use self::scheduler::Scheduler;
+pub(crate) use self::show::{FloatText, pieces};
+use self::tools::Tools;
+use crate::bytecode::{Constant, Program, Reg};
+use crate::heap::{Closure, Frame, Heap, Memory, Shapes, State, Wake};
+use crate::meter::{BYTES_PER_STEP, Meter};
+use crate::trap::{Fault, Result};
+use crate::value::Value;
+use crate::{Host, Outcome, Script, ScriptError};
+
+pub(crate) struct Vm<'a> {
+    program: &'a Program,
+    script: &'a Script<'a>,
+    host: &'a dyn Host,
+    meter: Meter<'a>,
+    heap: Heap,
+    shapes: Shapes,
+    /// How many of the program's strings are on the heap.
+    constants: u32,
+    globals: Vec<Value>,
+
+    /// The running coroutine's registers. It reaches at least a whole window past `base`.
+    stack: Vec<Value>,
+    frames: Vec<Frame>,
+    /// `frames` may grow to this length with no further check.
+    frame_room: usize,
+    /// One past the instruction in progress, or zero while no coroutine is running.
+    pc: usize,
+    base: usize,
+
+    scheduler: Scheduler,
+    tools: Tools,
+    window: Window,
+    started: Instant,
+    last_collection: (Instant, Instant),
+    library_state: Vec<Box<dyn Any>>,
+}
+
+impl<'a> Vm<'a> {
+    pub(crate) fn new(
+        script: &'a Script<'a>,
+        program: &'a Program,
+        shapes: Shapes,
+        meter: Meter<'a>,
+        memory: Memory,
+        host: &'a dyn Host,
+    ) -> Self {
+        let now = Instant::now();
+        Self {
+            program,
+            script,
+            host,
+            meter,
+            heap: Heap::new(memory),
+            shapes,
+            constants: 0,
+            globals: Vec::new(),
+            stack: Vec::new(),
+            frames: Vec::new(),
+            frame_room: 0,
+            pc: 0,
+            base: 0,
+            scheduler: Scheduler::new(),
+            tools: Tools::default(),
+            window: Window::new(script.limits.max_output()),
+            started: now,
+            last_collection: (now, now),
+            library_state: Vec::new(),
+        }
+    }
+
+    pub(crate) fn run(mut self) -> Outcome {
+        let error = self.run_to_end().err();
+        let warnings = self.task_warnings(error.is_none());
+        let steps = self
+            .meter
+            .steps()
+            .min(self.limits().max_steps().limit().unwrap_or(u64::MAX));
+        Outcome {
+            error,
+            warnings,
+            steps,
+            window: self.window,
+        }
+    }
+
+    fn run_to_end(&mut self) -> std::result::Result<(), ScriptError> {
+        let mut progress = self.start();
+        loop {
+            let trap = progress.err().unwrap_or_else(|| self.dispatch());
+            progress = match trap.into_fault() {
+                Some(Fault::Halt(halt)) => return Err(self.halt_report(halt)),
+                Some(fault) => self.unwind(fault),
+                None => match &self.heap.coroutines[self.scheduler.main] {
+                    main if main.state != State::Finished => self.reschedule(),
+                    main => match main.wake {
+                        Wake::Error(error) => return Err(self.error_report(error)),
+                        _ => {
+                            return self
+                                .meter
+                                .check_steps()
+                                .map_err(|halt| self.halt_report(halt));
+                        }
+                    },
+                },
+            };
+        }
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.meter.refuel()?;
+        let program = self.program;
+        for text in &program.strings {
+            self.new_string(text)?;
+            self.constants += 1;
+        }
+        for global in &program.globals {
+            let value = match global.initial {
+                None => Value::Unset,
+                Some(Constant::Native(native)) => Value::Native(native),
+                Some(Constant::Module(module)) => Value::Module(module as usize),
+                Some(Constant::Function(function)) => Value::Function(self.store(Closure {
+                    function,
+                    ..Closure::default()
+                })?),
+            };
+            self.globals.push(value);
+        }
+        self.start_main()
+    }
+
+    fn reg(&self, reg: Reg) -> Value {
+        self.stack[self.base + usize::from(reg)]
+    }
+
+    fn set_reg(&mut self, reg: Reg, value: Value) {
+        self.stack[self.base + usize::from(reg)] = value;
+    }
+
+    fn regs(&self, first: Reg, count: u8) -> &[Value] {
+        &self.stack[self.base + usize::from(first)..][..count.into()]
+    }
+
+    /// Where the registers that are still needed end.
+    fn stack_top(&self) -> usize {
+        self.pc.checked_sub(1).map_or(0, |position| {
+            self.base + usize::from(self.program.sites[position].live)
+        })
+    }
+
+    pub(crate) fn limits(&self) -> &'a Limits {
+        &self.script.limits
+    }
+
+    /// Charges for work that is about to be done, and fails once the run's steps or time are spent.
+    /// A step is worth a few nanoseconds. Pay for long work a piece at a time.
+    #[inline]
+    pub(crate) fn pay(&self, steps: usize) -> Result<()> {
+        Ok(self.meter.pay(steps)?)
+    }
+
+    /// Charges for copying or scanning memory.
+    #[inline]
+    pub(crate) fn pay_for_bytes(&self, bytes: usize) -> Result<()> {
+        self.pay(bytes / BYTES_PER_STEP)
+    }
+
+    /// Milliseconds since the run started.
+    pub(crate) fn elapsed_ms(&self) -> f64 {
+        self.started.elapsed().as_secs_f64() * 1e3
+    }
+
+    /// What the library keeps from call to call, such as a cache. It must hold no [`Value`], and
+    /// its memory is for its owner to [`pin`](Self::pin).
+    pub(crate) fn state<T: Any + Default>(&mut self) -> &mut T {
+        if !self.library_state.iter().any(|state| state.is::<T>()) {
+            self.library_state.push(Box::<T>::default());
+        }
+        let state = self
+            .library_state
+            .iter_mut()
+            .find_map(|state| state.downcast_mut());
+        state.expect("it was added just above")
+    }
+
+    /// What `type` gives.
+    pub(crate) fn type_name(&self, value: Value) -> &'static str {
+        match value {
+            Value::Nil | Value::Unset | Value::Variable(_) => "nil",
+            Value::False | Value::True => "bool",
+            Value::Int(_) | Value::BigInt(_) => "int",
+            Value::Float(_) => "float",
+            Value::Str(_) => "string",
+            Value::Bytes(_) => "bytes",
+            Value::List(_) => "list",
+            Value::Map(_) => "map",
+            Value::Record(record) => self.class(record).map_or("record", |class| class.name),
+            Value::Function(_) | Value::Native(_) => "function",
+            Value::Coroutine(_) => "coroutine",
+            Value::Channel(_) => "channel",
+            Value::Module(_) => "module",
+        }
+    }
+
+    pub(crate) fn is_truthy(&self, value: Value) -> bool {
+        self.heap.is_truthy(value)
+    }
+}

@@ -1,0 +1,201 @@
+//! Records, and the fields of modules.
+
+use std::rc::Rc;
+
+use super::Vm;
+use crate::bytecode::FieldSite;
+use crate::heap::{Class, Fields, Record, Ref, Shape, Symbol};
+use crate::hints;
+use crate::trap::{Failure, Result, Trap};
+use crate::value::Value;
+
+/// Fields that a search passes for one step.
+const FIELDS_PER_STEP: usize = 8;
+
+impl<'a> Vm<'a> {
+    /// A new record with distinct fields. A method is a field that holds a [`Value::Native`].
+    pub(crate) fn record(
+        &mut self,
+        class: Option<&'static Class>,
+        fields: &[(&str, Value)],
+    ) -> Result<Ref<Record>> {
+        self.pay(8 * fields.len())?;
+        let mut shape = class.map_or(Shape::default(), |class| self.shapes.root(class));
+        for (name, _) in fields {
+            let name = self.symbol(name)?;
+            shape = self.extended(shape, name)?;
+        }
+        self.store(Record {
+            shape,
+            fields: fields.iter().map(|&(_, value)| value).collect::<Fields>(),
+        })
+    }
+
+    pub(crate) fn class(&self, record: Ref<Record>) -> Option<&'static Class> {
+        self.shapes.class(self.heap.records[record].shape)
+    }
+
+    pub(crate) fn field(&self, record: Ref<Record>, name: &str) -> Result<Option<Value>> {
+        self.pay(4 + self.heap.records[record].fields.len() / FIELDS_PER_STEP)?;
+        Ok(self.unpaid_field(record, name))
+    }
+
+    /// For reports, which must be made when the steps are spent.
+    pub(super) fn unpaid_field(&self, record: Ref<Record>, name: &str) -> Option<Value> {
+        let Record { shape, fields } = &self.heap.records[record];
+        Some(fields[self.shapes.slot(*shape, self.shapes.symbol(name)?)?])
+    }
+
+    /// A builtin's own copy of the fields, in order. [Free](Self::free) it if there will be many.
+    pub(crate) fn fields(&mut self, record: Ref<Record>) -> Result<Vec<(Rc<str>, Value)>> {
+        let (mut named, count) = (Vec::new(), self.heap.records[record].fields.len());
+        self.grow(&mut named, count)?;
+        let Record { shape, fields } = &self.heap.records[record];
+        named.extend(
+            self.shapes
+                .fields_backwards(*shape)
+                .map(|(name, slot)| (self.shapes.name(name).clone(), fields[slot])),
+        );
+        named.reverse();
+        Ok(named)
+    }
+
+    /// Assigns a field, or adds it.
+    pub(crate) fn set_field(
+        &mut self,
+        record: Ref<Record>,
+        name: &str,
+        value: Value,
+    ) -> Result<()> {
+        let site = FieldSite::new(self.symbol(name)?);
+        self.write_field(Value::Record(record), &site, value)
+    }
+
+    /// The names that a module exports.
+    pub(crate) fn export_names(
+        &self,
+        module: usize,
+    ) -> Result<impl Iterator<Item = &'a str> + use<'a>> {
+        let exports = &self.program.modules[module].exports;
+        self.pay(exports.len())
+            .map(|()| exports.iter().map(|(name, _)| &**name))
+    }
+
+    fn symbol(&mut self, name: &str) -> Result<Symbol> {
+        if let Some(symbol) = self.shapes.symbol(name) {
+            return Ok(symbol);
+        }
+        self.pin(name.len())?;
+        self.with_shapes(|shapes| shapes.intern(name))
+    }
+
+    fn extended(&mut self, shape: Shape, name: Symbol) -> Result<Shape> {
+        self.with_shapes(|shapes| shapes.extended(shape, name))
+    }
+
+    /// Shapes are never freed, so each new one stays counted.
+    fn with_shapes<T>(&mut self, add: impl FnOnce(&mut crate::heap::Shapes) -> T) -> Result<T> {
+        let before = self.shapes.footprint();
+        let added = add(&mut self.shapes);
+        self.pin(self.shapes.footprint() - before).map(|()| added)
+    }
+
+    /// Finds a field, and remembers its slot at the site.
+    fn find_slot(&self, record: Ref<Record>, site: &FieldSite) -> Result<Option<usize>> {
+        let Record { shape, fields } = &self.heap.records[record];
+        self.pay(fields.len() / (8 * FIELDS_PER_STEP) * 8)?;
+        let slot = self.shapes.slot(*shape, site.name);
+        if let Some(slot) = slot {
+            site.shape.set(*shape);
+            site.slot.set(slot as u32);
+        }
+        Ok(slot)
+    }
+
+    pub(super) fn read_field(
+        &mut self,
+        holder: Value,
+        site: &FieldSite,
+        is_call: bool,
+    ) -> Result<Value> {
+        let name = self.shapes.name(site.name);
+        match holder {
+            Value::Record(record) => match self.find_slot(record, site)? {
+                Some(slot) => Ok(self.heap.records[record].fields[slot]),
+                None => Err(self.missing_field(record, name)),
+            },
+            Value::Module(module) => self.export(module, name).map(|global| self.globals[global]),
+            _ => {
+                let rule = if is_call {
+                    "Method calls are"
+                } else {
+                    "Field access is"
+                };
+                let hint = hints::member(self.type_name(holder), name, is_call);
+                Err(self.misuse(&format!("{rule} only supported on records"), holder, hint))
+            }
+        }
+    }
+
+    pub(super) fn write_field(
+        &mut self,
+        holder: Value,
+        site: &FieldSite,
+        value: Value,
+    ) -> Result<()> {
+        match holder {
+            Value::Record(record) => match self.find_slot(record, site)? {
+                Some(slot) => self.heap.records[record].fields[slot] = value,
+                None => {
+                    let shape = self.extended(self.heap.records[record].shape, site.name)?;
+                    self.make_room_in(1, |vm| &mut vm.heap.records[record].fields)?;
+                    self.heap.records[record].fields.push(value);
+                    self.heap.records[record].shape = shape;
+                }
+            },
+            _ => {
+                let hint =
+                    hints::member(self.type_name(holder), self.shapes.name(site.name), false);
+                return Err(self.misuse(
+                    "Field assignment is only supported on records",
+                    holder,
+                    hint,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn export(&self, module: usize, name: &str) -> Result<usize> {
+        let module = &self.program.modules[module];
+        self.pay(module.exports.len() / FIELDS_PER_STEP)?;
+        let found = module
+            .exports
+            .iter()
+            .find(|(export, _)| **export == *name)
+            .map(|&(_, global)| global as usize);
+        found.ok_or_else(|| {
+            Failure::new("key", format!("Missing module export: {name}"))
+                .hint(hints::missing_export(name, module))
+                .into()
+        })
+    }
+
+    #[cold]
+    fn missing_field(&self, record: Ref<Record>, name: &str) -> Trap {
+        let fields = self
+            .shapes
+            .fields_backwards(self.heap.records[record].shape)
+            .take(hints::CANDIDATES);
+        let hint = match self.error_message(Value::Record(record)) {
+            Some(cause) => Some(format!(
+                "the value is an error: {}",
+                limits_core::internal::quote(cause)
+            )),
+            None => hints::nearest_among(name, fields.map(|(field, _)| &**self.shapes.name(field))),
+        };
+        Failure::new("key", format!("Missing record field: {name}"))
+            .hint(hint)
+            .into()
+    }
+}

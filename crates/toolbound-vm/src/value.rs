@@ -1,0 +1,102 @@
+//! What a register holds.
+
+use crate::heap::{Big, Bytes, Channel, Closure, Coroutine, List, Map, Record, Ref, Str, Variable};
+use crate::library::Native;
+
+/// A script's value, or a handle to one on the heap.
+///
+/// Every payload is one integer or pointer of 8 bytes. That lets rustc keep a value in two machine
+/// registers, so a `bool` or an `f64` here would slow every instruction down.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) enum Value {
+    #[default]
+    Nil,
+    False,
+    True,
+    Int(i64),
+    Float(Float),
+    Str(Ref<Str>),
+    List(Ref<List>),
+    Map(Ref<Map>),
+    Record(Ref<Record>),
+    Function(Ref<Closure>),
+    /// An int that does not fit in an `i64`.
+    BigInt(Ref<Big>),
+    Bytes(Ref<Bytes>),
+    Coroutine(Ref<Coroutine>),
+    Channel(Ref<Channel>),
+    Native(&'static Native),
+    /// A position in [`Program::modules`](crate::bytecode::Program).
+    Module(usize),
+    /// A captured variable that is also assigned. Scripts see only its content.
+    Variable(Ref<Variable>),
+    /// A global before its `let`, or a deleted map key. Scripts never see it.
+    Unset,
+}
+
+const _: () = assert!(size_of::<Value>() <= 16);
+
+/// The bits of an `f64`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Float(u64);
+
+impl Float {
+    #[inline(always)]
+    pub(crate) fn get(self) -> f64 {
+        f64::from_bits(self.0)
+    }
+}
+
+impl Value {
+    pub(crate) fn is_nil(self) -> bool {
+        matches!(self, Self::Nil)
+    }
+
+    pub(crate) fn is_int(self) -> bool {
+        matches!(self, Self::Int(_) | Self::BigInt(_))
+    }
+
+    pub(crate) fn is_number(self) -> bool {
+        self.is_int() || matches!(self, Self::Float(_))
+    }
+
+    pub(crate) fn is_function(self) -> bool {
+        matches!(self, Self::Function(_) | Self::Native(_))
+    }
+
+    /// An int, or a float with no fraction, that fits in an `i64`.
+    #[inline(always)]
+    pub(crate) fn as_whole(self) -> Option<i64> {
+        match self {
+            Self::Int(int) => Some(int),
+            Self::Float(float) => {
+                // The cast saturates, and only 2^63 would pass for the `i64::MAX` that it gives.
+                let whole = float.get() as i64;
+                (whole as f64 == float.get() && whole != i64::MAX).then_some(whole)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<bool> for Value {
+    #[inline(always)]
+    fn from(truth: bool) -> Self {
+        if truth { Self::True } else { Self::False }
+    }
+}
+
+impl From<f64> for Value {
+    #[inline(always)]
+    fn from(float: f64) -> Self {
+        Self::Float(Float(float.to_bits()))
+    }
+}
+
+impl From<usize> for Value {
+    /// A length or a position, which memory keeps far below `i64::MAX`.
+    #[inline(always)]
+    fn from(count: usize) -> Self {
+        Self::Int(count as i64)
+    }
+}
