@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
-
 use crate::keys::{Kind, OpenTime};
 use crate::{Budget, Limits};
 
@@ -11,8 +9,7 @@ use crate::{Budget, Limits};
 const EDGE_MARGIN: Duration = Duration::from_secs(1);
 
 /// Who is waiting for a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Lane {
     /// A program or a person on this machine, who can wait.
@@ -21,6 +18,17 @@ pub enum Lane {
     Sync,
     /// Nobody: the result is fetched later.
     Job,
+}
+
+impl Lane {
+    /// The name used in the audit log and in metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Sync => "sync",
+            Self::Job => "job",
+        }
+    }
 }
 
 impl Limits {

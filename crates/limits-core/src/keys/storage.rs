@@ -7,4 +7,36 @@ limit_group! {
 
     /// Size of `toolbound.toml`. The file is read before its own limits apply, so the default holds.
     max_config_size: Size = MIB;
+    /// Faults in `toolbound.toml` that are reported at once. Here too the default holds.
+    max_config_faults: Count = 50;
+    /// Size of a program that `sha256=` can cover.
+    max_hashed_program_size: Size = 2 * GIB;
+    /// Output of one truncated call that is kept for `read_output`, from its start.
+    max_stored_output: Size = 64 * MIB => at_least(KIB);
+    /// Size of all stored output; the oldest is removed first.
+    max_output_store: Size = GIB => at_least(KIB);
+    /// Calls whose output is stored; the oldest is removed first.
+    max_stored_outputs: Count = 1_000;
+    /// How long stored output can be read.
+    output_retention: Time = DAY;
+    /// Memory for one compiled `read_output` pattern, which also bounds its time for each character.
+    max_pattern_size: Size = MIB => at_least(KIB);
+    /// Finished jobs that are kept; the oldest is removed first.
+    max_stored_jobs: Count = 2_000;
+    /// How long a finished job is kept.
+    job_retention: Time = 7 * DAY;
+    /// Wait for another process that has locked a file in the state folder.
+    state_lock_timeout: Time = 5 * SECOND;
+    /// Size at which the audit log is rotated.
+    max_audit_size: Size = 16 * MIB => at_least(KIB);
+    /// Rotated audit logs that are kept.
+    max_audit_files: Count = 4 => at_most(1_000);
+    /// Bytes of arguments in one audit record; the record says when there were more.
+    max_audit_argv: Size = 16 * KIB;
+    /// Life of a token that is issued without `--ttl`.
+    token_ttl: Time = HOUR;
+    /// Size of one token, which bounds how many tools it can name.
+    max_token_size: Size = 8 * KIB => at_least(256);
+    /// Size of `cap_revoked.list`; a larger file refuses every token.
+    max_revoked_list_size: Size = 4 * MIB;
 }

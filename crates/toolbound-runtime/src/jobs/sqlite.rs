@@ -1,0 +1,230 @@
+//! Jobs in an embedded SQLite database.
+//!
+//! A server that has jobs holds a lock on `servers/ID`. The kernel releases it however the server
+//! dies, so "is that server alive?" needs no heartbeat and cannot be fooled by a reused process id.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use limits_core::Limits;
+use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
+
+use super::store::{Job, JobStore};
+use crate::sync::lock;
+use crate::{files, ids};
+
+/// `MIGRATIONS[n]` takes the database from version `n` to the next. Never edit one; append.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE jobs (
+        sequence   INTEGER PRIMARY KEY AUTOINCREMENT,
+        id         TEXT NOT NULL UNIQUE,
+        server     TEXT NOT NULL,
+        owner      TEXT NOT NULL,
+        tool       TEXT NOT NULL,
+        created_ms INTEGER NOT NULL,
+        updated_ms INTEGER NOT NULL,
+        finished   INTEGER NOT NULL,
+        result     TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX jobs_by_age ON jobs (finished, updated_ms);
+"];
+
+const SELECT_JOBS: &str = "SELECT id, owner, tool, created_ms, updated_ms, result FROM jobs";
+
+pub(super) struct SqliteStore {
+    connection: Mutex<Connection>,
+    servers: PathBuf,
+    server: String,
+    presence: Mutex<Option<File>>,
+    kept_jobs: i64,
+    retention: Duration,
+    patience: Duration,
+}
+
+impl SqliteStore {
+    pub(super) fn open(folder: &Path, limits: &Limits) -> io::Result<Self> {
+        let (path, servers) = (folder.join(super::DATABASE_FILE), folder.join("servers"));
+        files::make_private_folder(&servers)?;
+        // Switching to WAL ignores SQLite's busy timeout, so servers that start together take turns.
+        let _guard = files::lock_folder(&servers, limits.state_lock_timeout())?;
+        // SQLite gives its side files the mode of this one. An existing file is left alone,
+        // since closing it would drop the locks of any other connection in this process.
+        if files::is_absent(&path) {
+            files::private().create_new(true).open(&path)?;
+        }
+        Ok(Self {
+            connection: Mutex::new(connect(&path, limits.state_lock_timeout())?),
+            server: ids::random("srv")?,
+            servers,
+            presence: Mutex::new(None),
+            kept_jobs: limits.max_stored_jobs().try_into().unwrap_or(i64::MAX),
+            retention: limits.job_retention(),
+            patience: limits.state_lock_timeout(),
+        })
+    }
+
+    /// Shows this server as alive, and clears away the files of dead ones.
+    fn announce(&self) -> io::Result<()> {
+        let mut presence = lock(&self.presence);
+        if presence.is_none() {
+            let _guard = files::lock_folder(&self.servers, self.patience)?;
+            for entry in fs::read_dir(&self.servers)? {
+                let path = entry?.path();
+                if !files::is_locked(&path) {
+                    drop(fs::remove_file(path));
+                }
+            }
+            let file = files::private()
+                .create_new(true)
+                .open(self.servers.join(&self.server))?;
+            file.try_lock()?;
+            *presence = Some(file);
+        }
+        Ok(())
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> io::Result<T> {
+        work(&mut lock(&self.connection)).map_err(io::Error::other)
+    }
+
+    /// Finished jobs that were last changed before this are past their retention.
+    fn horizon_ms(&self) -> i64 {
+        SystemTime::now()
+            .checked_sub(self.retention)
+            .map_or(0, ids::unix_millis)
+    }
+}
+
+impl JobStore for SqliteStore {
+    fn insert(&self, job: &Job) -> io::Result<()> {
+        self.announce()?;
+        self.with(|connection| {
+            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            change.execute(
+                "INSERT INTO jobs (id, server, owner, tool, created_ms, updated_ms, finished, result)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?5, 0, ?6)",
+                params![job.id, self.server, job.owner, job.tool, job.created_ms, json(job)?],
+            )?;
+            // By when they ended, so that a long job is not dropped the moment it finishes.
+            change.execute(
+                "DELETE FROM jobs WHERE sequence IN (
+                     SELECT sequence FROM jobs WHERE finished = 1 ORDER BY updated_ms
+                     LIMIT max(0, (SELECT count(*) FROM jobs) - ?1))",
+                [self.kept_jobs],
+            )?;
+            change.execute("DELETE FROM jobs WHERE finished = 1 AND updated_ms < ?1", [self.horizon_ms()])?;
+            change.commit()
+        })
+    }
+
+    fn update(&self, job: &Job) -> io::Result<()> {
+        self.with(|connection| save(connection, job, &self.server))
+    }
+
+    fn get(&self, id: &str) -> io::Result<Option<Job>> {
+        let query = format!("{SELECT_JOBS} WHERE id = ?1 AND (finished = 0 OR updated_ms >= ?2)");
+        self.with(|connection| {
+            connection
+                .query_row(&query, params![id, self.horizon_ms()], job_in)
+                .optional()
+        })
+    }
+
+    fn list(&self, count: usize, visit: &mut dyn FnMut(Job)) -> io::Result<()> {
+        let query = format!(
+            "{SELECT_JOBS} WHERE sequence IN (
+                 SELECT sequence FROM jobs WHERE finished = 0 OR updated_ms >= ?2
+                 ORDER BY sequence DESC LIMIT ?1)
+             ORDER BY sequence"
+        );
+        let bounds = [count.try_into().unwrap_or(i64::MAX), self.horizon_ms()];
+        self.with(|connection| {
+            connection
+                .prepare(&query)?
+                .query_map(bounds, job_in)?
+                .try_for_each(|job| job.map(&mut *visit))
+        })
+    }
+
+    fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
+        self.with(|connection| {
+            let servers: Vec<String> = connection
+                .prepare("SELECT DISTINCT server FROM jobs WHERE finished = 0 AND server != ?1")?
+                .query_map([&self.server], |row| row.get(0))?
+                .collect::<Result<_, _>>()?;
+            let mut recovered = Vec::new();
+            for server in servers
+                .iter()
+                .filter(|server| !files::is_locked(&self.servers.join(server)))
+            {
+                let change =
+                    connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                let orphans: Vec<Job> = change
+                    .prepare(&format!("{SELECT_JOBS} WHERE finished = 0 AND server = ?1"))?
+                    .query_map([server], job_in)?
+                    .collect::<Result<_, _>>()?;
+                for mut job in orphans {
+                    interrupt(&mut job);
+                    save(&change, &job, server)?;
+                    recovered.push(job);
+                }
+                change.commit()?;
+            }
+            Ok(recovered)
+        })
+    }
+}
+
+fn connect(path: &Path, patience: Duration) -> io::Result<Connection> {
+    let open = || {
+        let mut connection = Connection::open(path)?;
+        connection.busy_timeout(patience.min(Duration::from_millis(i32::MAX as u64)))?;
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let found: u32 = change.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        for (version, migration) in (1_u32..).zip(MIGRATIONS).skip(found as usize) {
+            change.execute_batch(migration)?;
+            change.pragma_update(None, "user_version", version)?;
+        }
+        change.commit().map(|()| (connection, found))
+    };
+    match open().map_err(io::Error::other)? {
+        (connection, found) if found as usize <= MIGRATIONS.len() => Ok(connection),
+        (_, found) => Err(io::Error::other(format!(
+            "a newer Toolbound wrote it (schema version {found}); upgrade this one"
+        ))),
+    }
+}
+
+fn save(connection: &Connection, job: &Job, server: &str) -> rusqlite::Result<()> {
+    let finished = job.result.status.is_final();
+    connection
+        .execute(
+            "UPDATE jobs SET updated_ms = ?1, finished = ?2, result = ?3 WHERE id = ?4 AND server = ?5",
+            params![job.updated_ms, finished, json(job)?, job.id, server],
+        )
+        .map(drop)
+}
+
+fn json(job: &Job) -> rusqlite::Result<String> {
+    serde_json::to_string(&job.result)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+}
+
+fn job_in(row: &Row<'_>) -> rusqlite::Result<Job> {
+    const RESULT: usize = 5;
+    let result = serde_json::from_str(&row.get::<_, String>(RESULT)?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(RESULT, rusqlite::types::Type::Text, error.into())
+    })?;
+    Ok(Job {
+        id: row.get(0)?,
+        owner: row.get(1)?,
+        tool: row.get(2)?,
+        created_ms: row.get(3)?,
+        updated_ms: row.get(4)?,
+        result,
+    })
+}

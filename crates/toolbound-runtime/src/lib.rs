@@ -1,0 +1,78 @@
+//! Runs the programs that an operator has vetted, and scripts that call them, within limits.
+//!
+//! Invariant: every call takes one path (token, allowlist, arguments, lane, run, record), whether
+//! it comes from this library, the command, the MCP server or a script. Every ending is a
+//! [`CallResult`]; no call returns an error or leaves its caller waiting past its budget.
+//!
+//! ```standalone_crate
+//! use toolbound_runtime::{Call, Runtime, Status};
+//!
+//! // First in `main`. It lets each call end every process that it started.
+//! toolbound_runtime::init();
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let (allowlist, state) = (folder.path().join("tool_allowlist.conf"), folder.path().join("state"));
+//! std::fs::write(&allowlist, "count\t/usr/bin/seq\tGREEN\t{to:int(1..1000)}\n")?;
+//! let runtime = Runtime::builder().allowlist(&allowlist).state_dir(state).build()?;
+//!
+//! let counted = runtime.call(Call::tool("count").arg("to", 3));
+//! assert_eq!(counted.output(), "1\n2\n3\n");
+//!
+//! let script = r#"print(len(tool_call("count", {"to": 1000i})["stdout"]))"#;
+//! assert_eq!(runtime.call(Call::script(script)).output(), "3893\n");
+//!
+//! assert_eq!(runtime.call(Call::tool("rm")).status(), Status::Refused);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![forbid(unsafe_code)]
+
+mod audit;
+mod call;
+mod catalog;
+mod engine;
+mod error;
+mod files;
+mod ids;
+mod jobs;
+mod operator;
+mod output;
+mod policy;
+mod pool;
+mod remote;
+mod result;
+mod runtime;
+mod sync;
+mod tokens;
+
+pub use call::Call;
+pub use catalog::Tool;
+pub use error::CallError;
+pub use limits_core::{Cancel, LimitError, Limits, Overrides};
+pub use result::{CallResult, Status};
+pub use runtime::{Builder, Runtime, SetupError};
+pub use toolbound_exec::{harden, init, release_supervisors};
+pub use toolbound_vm::Data;
+
+/// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::call::{Arguments, Caller, Confinement, DryRun};
+    pub use crate::catalog::{Listing, hints};
+    pub use crate::engine::{Stats, Total};
+    pub use crate::operator::{JobSummary, Operator, from_flags};
+    pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};
+    pub use crate::policy::{Diagnostic, Hints, Severity, check};
+    pub use crate::pool::{Load, share_of};
+    pub use crate::remote::{Answer, JobInfo, Remote};
+    pub use crate::result::remarks;
+    pub use crate::tokens::{Grant, TokenError};
+    pub use limits_core::Key;
+    pub use limits_core::internal::{
+        escape_controls, format_duration, format_size, on_cancel, parse_duration, quote,
+    };
+    pub use toolbound_exec::{Probe, probe};
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct EmbeddingManual;

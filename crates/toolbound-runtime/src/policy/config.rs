@@ -1,0 +1,277 @@
+//! `toolbound.toml`: limits, the workspace, and what tools say about themselves.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use limits_core::internal::{is_utf16, nearest, quote};
+use limits_core::{Key, Limits, Overrides};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Diagnostic, Severity, places};
+use crate::files;
+
+#[derive(Debug, Default)]
+pub(crate) struct Config {
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) sandbox: bool,
+    pub(crate) scripts_outlive_sync: bool,
+    pub(crate) limits: Overrides,
+    pub(crate) tools: BTreeMap<String, Description>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Description {
+    pub(crate) text: Option<String>,
+    pub(crate) title: Option<String>,
+    pub(crate) params: BTreeMap<String, String>,
+    pub(crate) hints: Hints,
+}
+
+/// What the operator says of a tool's effects. Hosts use these to decide when to ask their user.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Hints {
+    /// It changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_only: Option<bool>,
+    /// It may delete or overwrite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destructive: Option<bool>,
+    /// A second call with the same arguments changes nothing more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotent: Option<bool>,
+    /// It reaches beyond this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_world: Option<bool>,
+}
+
+impl Config {
+    /// The file at `path` as far as it can be read, and every fault in it. It need not exist.
+    pub(crate) fn load(path: &Path) -> (Self, Vec<Diagnostic>) {
+        let limit = Limits::default().max_config_size();
+        let read = |file| files::read_whole(file, "max_config_size", limit);
+        let unusable = |cause: &dyn Display, remedy| {
+            (
+                Self::default(),
+                vec![Diagnostic::new(Severity::Error, path, cause, remedy)],
+            )
+        };
+        match files::open_regular(path).and_then(read) {
+            Ok(bytes) if is_utf16(&bytes) => unusable(&"the file is UTF-16", "save it as UTF-8"),
+            Ok(bytes) => Self::parse(path, &bytes),
+            Err(error)
+                if error.kind() == io::ErrorKind::NotADirectory || files::is_absent(path) =>
+            {
+                Default::default()
+            }
+            Err(error) => unusable(
+                &format!("cannot read the file: {error}"),
+                "mend it or remove it",
+            ),
+        }
+    }
+
+    pub(crate) fn parse(path: &Path, bytes: &[u8]) -> (Self, Vec<Diagnostic>) {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let text = String::from_utf8_lossy(bytes);
+        let mut reader = Reader {
+            path,
+            text: &text,
+            config: Self::default(),
+            faults: Vec::new(),
+        };
+        if let Err(error) = str::from_utf8(bytes) {
+            let start = error.valid_up_to();
+            reader.fault(
+                start..start + 1,
+                "this is not UTF-8",
+                "save the file as UTF-8",
+            );
+        } else {
+            match DeTable::parse(&text) {
+                Ok(table) => reader.top_level(table.get_ref()),
+                Err(error) => reader.syntax_fault(&error),
+            }
+        }
+        reader.faults.sort_by_key(Diagnostic::order);
+        (reader.config, reader.faults)
+    }
+}
+
+type Node<'a> = Spanned<DeValue<'a>>;
+
+/// Walks the file by hand, so that every fault is found in one pass and has a place.
+struct Reader<'a> {
+    path: &'a Path,
+    text: &'a str,
+    config: Config,
+    faults: Vec<Diagnostic>,
+}
+
+impl Reader<'_> {
+    fn top_level(&mut self, table: &DeTable<'_>) {
+        for (key, node) in table {
+            match key.get_ref().as_ref() {
+                "workspace" => {
+                    let folder = self.path.parent().unwrap_or(self.path);
+                    self.config.workspace =
+                        self.string(node).map(|path| places::expand(&path, folder));
+                }
+                "sandbox" => {
+                    let switch = node.get_ref().as_bool();
+                    self.config.sandbox = switch.unwrap_or_else(|| self.choice(node, "off", "on"));
+                }
+                "script_lane" => {
+                    self.config.scripts_outlive_sync = self.choice(node, "sync", "auto")
+                }
+                "limits" => self
+                    .table(node)
+                    .for_each(|(key, node)| self.limit(key, node)),
+                "tools" => {
+                    for (name, node) in self.table(node) {
+                        let description = self.description(node);
+                        self.config
+                            .tools
+                            .insert(name.get_ref().to_string(), description);
+                    }
+                }
+                _ => self.unknown(
+                    key,
+                    &["workspace", "sandbox", "script_lane", "limits", "tools"],
+                ),
+            }
+        }
+    }
+
+    fn limit(&mut self, key: &Spanned<impl AsRef<str>>, node: &Node<'_>) {
+        let name = key.get_ref().as_ref();
+        let value = match node.get_ref() {
+            DeValue::String(text) => text.to_string(),
+            DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
+                .map_or_else(|_| number.to_string(), |number| number.to_string()),
+            DeValue::Float(number) => number.as_str().parse().unwrap_or(f64::NAN).to_string(),
+            _ => self.text.get(node.span()).unwrap_or_default().to_owned(),
+        };
+        match self.config.limits.clone().set(name, value.as_str()) {
+            Ok(limits) => self.config.limits = limits,
+            Err(error) if name.parse::<Key>().is_ok() => self.fault(node.span(), error, ""),
+            Err(error) => self.fault(key.span(), error, ""),
+        }
+    }
+
+    fn description(&mut self, node: &Node<'_>) -> Description {
+        const KEYS: &[&str] = &[
+            "description",
+            "title",
+            "params",
+            "read_only",
+            "destructive",
+            "idempotent",
+            "open_world",
+        ];
+        let mut description = Description::default();
+        for (key, node) in self.table(node) {
+            match key.get_ref().as_ref() {
+                "description" => description.text = self.string(node),
+                "title" => description.title = self.string(node),
+                "params" => {
+                    for (name, help) in self.table(node) {
+                        let help = self.string(help).unwrap_or_default();
+                        description.params.insert(name.get_ref().to_string(), help);
+                    }
+                }
+                "read_only" => description.hints.read_only = self.boolean(node),
+                "destructive" => description.hints.destructive = self.boolean(node),
+                "idempotent" => description.hints.idempotent = self.boolean(node),
+                "open_world" => description.hints.open_world = self.boolean(node),
+                _ => self.unknown(key, KEYS),
+            }
+        }
+        description
+    }
+
+    fn table<'n, 'i>(
+        &mut self,
+        node: &'n Node<'i>,
+    ) -> impl Iterator<Item = <&'n DeTable<'i> as IntoIterator>::Item> + use<'n, 'i> {
+        self.expect(node, node.get_ref().as_table(), "a table")
+            .into_iter()
+            .flatten()
+    }
+
+    fn string(&mut self, node: &Node<'_>) -> Option<String> {
+        self.expect(node, node.get_ref().as_str(), "text in double quotes")
+            .map(str::to_owned)
+    }
+
+    fn boolean(&mut self, node: &Node<'_>) -> Option<bool> {
+        self.expect(
+            node,
+            node.get_ref().as_bool(),
+            "true or false, without quotes",
+        )
+    }
+
+    /// Whether the value is `other` rather than `usual`.
+    fn choice(&mut self, node: &Node<'_>, usual: &str, other: &str) -> bool {
+        let word = node
+            .get_ref()
+            .as_str()
+            .filter(|word| [usual, other].contains(word));
+        self.expect(node, word, &format!("\"{usual}\" or \"{other}\"")) == Some(other)
+    }
+
+    fn expect<T>(&mut self, node: &Node<'_>, value: Option<T>, wanted: &str) -> Option<T> {
+        if value.is_none() {
+            let message = format!("its key does not take this {}", node.get_ref().type_str());
+            self.fault(node.span(), message, format!("write {wanted}"));
+        }
+        value
+    }
+
+    fn unknown(&mut self, key: &Spanned<impl AsRef<str>>, known: &[&str]) {
+        let name = key.get_ref().as_ref();
+        let remedy = match nearest(name, known.iter().copied()) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None if name.parse::<Key>().is_ok() => "limits go under `[limits]`".to_owned(),
+            None => format!("the keys here are {}", known.join(", ")),
+        };
+        self.fault(key.span(), format!("unknown key {}", quote(name)), remedy);
+    }
+
+    fn syntax_fault(&mut self, error: &toml::de::Error) {
+        let span = error.span().unwrap_or_default();
+        let (before, after) = self
+            .text
+            .split_at(self.text.floor_char_boundary(span.start));
+        let line = self.text[before.rfind('\n').map_or(0, |newline| newline + 1)..]
+            .lines()
+            .next();
+        let line = line.unwrap_or(after);
+        let remedy = if line.contains(['“', '”', '‘', '’']) {
+            "this line has curly quotes; type straight ones (\")"
+        } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            "this line has a non-breaking or other special space; type a plain one"
+        } else if line.contains('\r') {
+            "this file ends its lines with CR alone; save it with LF or CRLF"
+        } else {
+            "write `key = value`, with text, durations and sizes in double quotes"
+        };
+        self.fault(
+            span,
+            format!("this is not valid TOML: {}", error.message()),
+            remedy,
+        );
+    }
+
+    fn fault(&mut self, span: Range<usize>, message: impl Display, remedy: impl Display) {
+        // Each fault holds a copy of its line, so a file of nothing but faults needs a bound.
+        if self.faults.len() < Limits::default().max_config_faults() {
+            let fault = Diagnostic::new(Severity::Error, self.path, message, remedy);
+            self.faults.push(fault.at_span(self.text, span));
+        }
+    }
+}

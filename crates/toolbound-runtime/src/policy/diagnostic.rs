@@ -1,0 +1,141 @@
+//! A fault or warning about a file, shown as a compiler would.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+use limits_core::internal::escape_controls;
+use serde::Serialize;
+
+/// Characters of a long line that are shown on each side of the caret.
+const CONTEXT_CHARS: usize = 100;
+
+/// Whether a finding stops something from working.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// The row or file is not used.
+    Error,
+    /// It is used, but may not do what was meant.
+    Warning,
+}
+
+/// One finding, with its place, cause and remedy.
+#[derive(Debug, Clone, Serialize)]
+pub struct Diagnostic {
+    /// Whether it stops something from working.
+    pub severity: Severity,
+    file: String,
+    #[serde(flatten)]
+    place: Option<Place>,
+    message: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    hint: String,
+}
+
+#[derive(Debug, Clone, Serialize)]
+struct Place {
+    line: usize,
+    column: usize,
+    #[serde(skip)]
+    length: usize,
+    #[serde(skip)]
+    text: String,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(
+        severity: Severity,
+        file: &Path,
+        message: impl fmt::Display,
+        hint: impl fmt::Display,
+    ) -> Self {
+        let file = file.display().to_string();
+        Self {
+            severity,
+            file,
+            place: None,
+            message: message.to_string(),
+            hint: hint.to_string(),
+        }
+    }
+
+    /// Points at `length` characters of `text`, from `column`. Lines and columns count from 1.
+    pub(crate) fn at(self, line: usize, column: usize, length: usize, text: &str) -> Self {
+        Self {
+            place: Some(Place {
+                line,
+                column,
+                length,
+                text: text.to_owned(),
+            }),
+            ..self
+        }
+    }
+
+    /// Points at some bytes of a whole file.
+    pub(crate) fn at_span(self, source: &str, span: Range<usize>) -> Self {
+        let (before, after) = source.split_at(source.floor_char_boundary(span.start));
+        let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let line = memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1;
+        let length = after
+            .char_indices()
+            .take_while(|&(index, _)| index < span.len())
+            .count();
+        let text = source[start..].lines().next().unwrap_or_default();
+        self.at(line, before[start..].chars().count() + 1, length, text)
+    }
+
+    pub(crate) fn order(&self) -> impl Ord + use<> {
+        (
+            self.file.clone(),
+            self.place.as_ref().map(|place| (place.line, place.column)),
+        )
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.severity.serialize(&mut *f)?;
+        write!(
+            f,
+            ": {}\n  --> {}",
+            escape_controls(&self.message),
+            escape_controls(&self.file)
+        )?;
+        if let Some(place) = &self.place {
+            write!(f, "{place}")?;
+        }
+        if !self.hint.is_empty() {
+            write!(f, "\n   = help: {}", escape_controls(&self.hint))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let part = |skip: usize, take: usize| {
+            let text: String = self.text.chars().skip(skip).take(take).collect();
+            escape_controls(&text.replace('\t', "    ")).into_owned()
+        };
+        let (start, length) = (
+            self.column.saturating_sub(1),
+            self.length.min(CONTEXT_CHARS),
+        );
+        let before = part(
+            start.saturating_sub(CONTEXT_CHARS),
+            start.min(CONTEXT_CHARS),
+        );
+        let (marked, after) = (part(start, length), part(start + length, CONTEXT_CHARS));
+        let number = format!("{:2}", self.line);
+        let (gutter, indent) = (" ".repeat(number.len()), " ".repeat(before.chars().count()));
+        let carets = "^".repeat(marked.chars().count().max(1));
+        write!(
+            f,
+            ":{}:{}\n{number} | {before}{marked}{after}",
+            self.line, self.column
+        )?;
+        write!(f, "\n{gutter} | {indent}{carets}")
+    }
+}

@@ -1,0 +1,63 @@
+//! Where the policy and the state are kept.
+
+use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use crate::{files, ids};
+
+/// The name of the file that says what may run.
+pub const ALLOWLIST_FILE: &str = "tool_allowlist.conf";
+/// The name of the optional settings file beside the allowlist.
+pub const CONFIG_FILE: &str = "toolbound.toml";
+
+/// The folder, out of an agent's reach, for the policy of the project in `folder`.
+pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
+    let folder = folder.canonicalize().ok()?;
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let name: String = name
+        .chars()
+        .filter(|&c| c.is_ascii_alphanumeric() || c == '-')
+        .take(40)
+        .collect();
+    let digest = Sha256::digest(folder.as_os_str().as_bytes());
+    Some(config_folder()?.join(format!("{name}-{}", ids::hex(&digest[..8]))))
+}
+
+/// The allowlist for a run from `folder`, which need not exist.
+pub(crate) fn allowlist_for(folder: &Path) -> PathBuf {
+    // The folder decides, not the file: deleting an allowlist there must stop every tool,
+    // not hand the choice to a file that the agent could have written in the workspace.
+    let kept = policy_folder(folder).filter(|kept| !files::is_absent(kept));
+    kept.as_deref().unwrap_or(folder).join(ALLOWLIST_FILE)
+}
+
+pub(crate) fn config_folder() -> Option<PathBuf> {
+    user_folder("XDG_CONFIG_HOME", ".config")
+}
+
+pub(crate) fn state_folder() -> Option<PathBuf> {
+    user_folder("XDG_STATE_HOME", ".local/state")
+}
+
+/// Toolbound's part of an XDG base folder. The specification says to ignore a relative one.
+fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let named = env::var_os(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    Some(
+        named
+            .or_else(|| Some(env::home_dir()?.join(under_home)))?
+            .join("toolbound"),
+    )
+}
+
+/// `path` as an operator means it: `~` is the home folder, and a relative path starts at `base`.
+pub(crate) fn expand(path: &str, base: &Path) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}

@@ -1,0 +1,199 @@
+//! Lanes and jobs behind the server's door. The server's own tests go through the real binary.
+
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use toolbound_runtime::Cancel;
+use toolbound_runtime::internal::{Caller, Remote};
+
+use crate::{SHELL, Site};
+
+fn submit(remote: &Remote, tool: &str, arguments: Value, cancel: &Cancel) -> Receiver<Value> {
+    let (sender, answer) = mpsc::channel();
+    let arguments = arguments.as_object().unwrap().clone();
+    remote.submit(
+        Caller::local(),
+        tool.to_owned(),
+        arguments,
+        cancel,
+        move |answer| drop(sender.send(json!(answer.result))),
+    );
+    answer
+}
+
+fn wait(answer: &Receiver<Value>) -> Value {
+    answer.recv_timeout(Duration::from_secs(60)).unwrap()
+}
+
+fn ask(remote: &Remote, tool: &str, arguments: Value) -> Value {
+    wait(&submit(remote, tool, arguments, &Cancel::new()))
+}
+
+#[test]
+fn a_full_lane_answers_busy_and_queueing_spends_the_budget() {
+    let site = Site::new(SHELL, "[limits]\nsync_workers = 1\nsync_queue = 1");
+    let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+    let hung = submit(&remote, "sh", json!({"script": "sleep 100"}), &cancel);
+    let queued = submit(
+        &remote,
+        "sh",
+        json!({"script": "touch ran", "_limits": {"timeout": "1s"}}),
+        &Cancel::new(),
+    );
+    assert_eq!(
+        ask(&remote, "sh", json!({"script": "touch ran"}))["status"],
+        "busy"
+    );
+    let queued = wait(&queued);
+    assert_eq!(
+        [&queued["status"], &queued["error"]["kind"]],
+        ["timed_out", "queue_timeout"]
+    );
+    cancel.cancel();
+    assert_eq!(wait(&hung)["status"], "cancelled");
+    assert_eq!(
+        ask(&remote, "sh", json!({"script": "test ! -e ran"}))["ok"],
+        true
+    );
+}
+
+#[test]
+fn a_scripts_tools_do_not_wait_for_its_own_pool() {
+    let site = Site::new(SHELL, "[limits]\nsync_workers = 1");
+    let source = r#"print(tool_call("sh", {"script": "true"})["ok"])"#;
+    assert_eq!(
+        ask(
+            &Remote::new(&site.runtime),
+            "run_script",
+            json!({"source": source})
+        )["output"],
+        "true\n"
+    );
+}
+
+#[cfg(feature = "sqlite")]
+mod jobs {
+    use super::*;
+    use crate::until;
+
+    fn end_of(remote: &Remote, job: &Value) -> Value {
+        let mut result = Value::Null;
+        until(|| {
+            result = ask(
+                remote,
+                "job_status",
+                json!({"job_id": job["job_id"], "wait": true}),
+            );
+            !result["ok"].is_null()
+        });
+        result
+    }
+
+    #[test]
+    fn a_tool_or_script_that_outlives_the_sync_budget_runs_on_as_a_job() {
+        let rows = "sh | /bin/sh | GREEN | -c {script:text} | lane=auto";
+        let site = Site::new(
+            rows,
+            "script_lane = \"auto\"\n[limits]\nedge_window = \"2s\"\njob_workers = 2",
+        );
+        let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+        let script = "echo once >> runs; until test -e go; do sleep 0.05; done; echo late";
+        let source = format!(r#"print(tool_call("sh", {{"script": "{script}"}})["stdout"])"#);
+        let jobs = [
+            submit(&remote, "sh", json!({"script": script}), &cancel),
+            submit(&remote, "run_script", json!({"source": source}), &cancel),
+        ];
+        let jobs = jobs.each_ref().map(wait);
+        assert!(
+            jobs.iter()
+                .all(|job| job["status"] == "running" && job["ok"].is_null()),
+            "{jobs:?}"
+        );
+        assert_eq!(
+            ask(&remote, "sh", json!({"script": "sleep 100"}))["status"],
+            "timed_out"
+        );
+
+        // The request that began a job has no hold on it any more.
+        cancel.cancel();
+        std::fs::write(site.path("work/go"), "").unwrap();
+        assert_eq!(
+            jobs.map(|job| end_of(&remote, &job)["output"].clone()),
+            ["late\n", "late\n\n"]
+        );
+        assert_eq!(
+            std::fs::read_to_string(site.path("work/runs")).unwrap(),
+            "once\nonce\n"
+        );
+    }
+
+    #[test]
+    fn stopping_interrupts_running_and_queued_jobs() {
+        let site = Site::new(SHELL, "[limits]\njob_workers = 1");
+        let remote = Remote::new(&site.runtime);
+        let jobs = ["echo begun; sleep 100", "touch ran"]
+            .map(|script| ask(&remote, "sh", json!({"script": script, "_async": 1})));
+        until(|| {
+            ask(&remote, "job_status", json!({"job_id": jobs[0]["job_id"]}))["output"] == "begun\n"
+        });
+        remote.stop();
+
+        let restarted = Remote::new(&crate::builder(&site.folder).build().unwrap());
+        let [running, queued] = jobs.map(|job| end_of(&restarted, &job));
+        assert_eq!([&running["status"], &queued["status"]], ["interrupted"; 2]);
+        assert!(
+            running["output"].as_str().unwrap().starts_with("begun\n") && running["ok"] == false
+        );
+        assert!(
+            queued["error"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("before this job started"),
+            "{queued}"
+        );
+        assert!(!site.path("work/ran").exists());
+    }
+
+    #[test]
+    fn only_the_latest_jobs_are_kept() {
+        let site = Site::new(SHELL, "[limits]\nmax_stored_jobs = 3");
+        let remote = Remote::new(&site.runtime);
+        let finished = |_| {
+            end_of(
+                &remote,
+                &ask(&remote, "sh", json!({"script": "true", "_async": true})),
+            )
+        };
+        let jobs: Vec<_> = (0..5).map(finished).collect();
+        let statuses: Vec<_> = jobs
+            .iter()
+            .map(|job| end_of(&remote, job)["status"].clone())
+            .collect();
+        assert_eq!(
+            statuses,
+            ["refused", "refused", "exited", "exited", "exited"]
+        );
+    }
+
+    #[test]
+    fn a_store_from_a_later_release_is_left_alone() {
+        let site = Site::new(SHELL, "");
+        std::fs::create_dir(site.path("state")).unwrap();
+        let database = rusqlite::Connection::open(site.path("state/jobs.sqlite")).unwrap();
+        database.pragma_update(None, "user_version", 99).unwrap();
+        let result = ask(
+            &Remote::new(&site.runtime),
+            "sh",
+            json!({"script": "true", "_async": true}),
+        );
+        assert_eq!(
+            [&result["status"], &result["error"]["kind"]],
+            ["not_started", "storage"]
+        );
+        assert_eq!(
+            database.pragma_query_value(None, "user_version", |row| row.get(0)),
+            Ok(99)
+        );
+    }
+}
