@@ -1,0 +1,125 @@
+//! The subcommands, and the flags that they share.
+
+use std::env;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use toolbound_runtime::{Builder, Runtime};
+
+use crate::{Outcome, call, doctor, history, init, policy, run, token};
+
+/// Lets an AI agent run vetted programs and short scripts, with every resource bounded.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  toolbound init                         Write a starter policy for this folder
+  toolbound check                        Find its faults
+  toolbound call search pattern=TODO     Run one of its tools
+  toolbound serve                        Offer the tools to an MCP host"
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    places: Places,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Places")]
+pub(crate) struct Places {
+    /// Change to this folder first
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// The allowlist [default: the one that `init` wrote for this folder, else ./tool_allowlist.conf]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) allowlist: Option<PathBuf>,
+    /// Where tools run [default: `workspace` in toolbound.toml, else the allowlist's folder]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+    /// Where keys, jobs, stored output and the audit log are kept [default: ~/.local/state/toolbound]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(crate) state_dir: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Call(call::CallTool),
+    Run(run::RunScript),
+    Check(policy::Check),
+    Tools(policy::Tools),
+    Limits(policy::ShowLimits),
+    Init(init::Init),
+    Doctor(doctor::Doctor),
+    Vet(policy::Vet),
+    #[command(subcommand)]
+    Token(token::Token),
+    Jobs(history::Jobs),
+    Audit(history::Audit),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  toolbound completions bash > ~/.local/share/bash-completion/completions/toolbound"
+    )]
+    Completions {
+        /// The shell that will load it
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub(crate) fn run(self) -> Outcome {
+        let builder = self.places.enter()?;
+        match self.command {
+            Command::Call(command) => command.run(&builder.build()?),
+            Command::Run(command) => command.run(&builder.build()?),
+            Command::Check(command) => command.run(builder),
+            Command::Tools(command) => command.run(&builder.build()?),
+            Command::Limits(command) => command.run(&builder.build()?),
+            Command::Init(command) => command.run(&self.places, builder),
+            Command::Doctor(command) => command.run(&builder.build()?),
+            Command::Vet(command) => command.run(&builder.build()?),
+            Command::Token(command) => command.run(&builder.build()?),
+            Command::Jobs(command) => command.run(&builder.build()?),
+            Command::Audit(command) => command.run(&builder.build()?),
+            Command::Completions { shell } => {
+                // The generator panics on a closed pipe, so it writes to memory.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "toolbound", &mut script);
+                io::stdout().write_all(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+
+    /// `call` must not fail with a code that a tool might commonly give.
+    pub(crate) fn failure_code(&self) -> ExitCode {
+        match self.command {
+            Command::Call(_) => call::REFUSED.into(),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
+
+impl Places {
+    fn enter(&self) -> Result<Builder, String> {
+        if let Some(folder) = &self.folder {
+            env::set_current_dir(folder).map_err(|error| {
+                format!("cannot change to {folder:?}: {error}; give `-C` a folder that exists")
+            })?;
+        }
+        let builder = self
+            .allowlist
+            .iter()
+            .fold(Runtime::builder(), Builder::allowlist);
+        let builder = self.workspace.iter().fold(builder, Builder::workspace);
+        Ok(self.state_dir.iter().fold(builder, Builder::state_dir))
+    }
+}
+
+/// Ends the process as clap does for wrong usage, with exit code 2.
+pub(crate) fn wrong_usage(message: impl std::fmt::Display) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{message}\n")).exit()
+}

@@ -1,0 +1,84 @@
+//! `toolbound doctor`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+use toolbound_runtime::Runtime;
+use toolbound_runtime::internal::{Operator, probe};
+
+use crate::{Outcome, terminal};
+
+/// Report what this machine can enforce, by trying it, and which files are in use
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  toolbound doctor\n  toolbound doctor --json")]
+pub(crate) struct Doctor {
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Doctor {
+    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+        let (machine, operator) = (probe(runtime.limits()), Operator::of(runtime));
+        let [allowlist, workspace, state] =
+            operator.places().map(|path| path.display().to_string());
+        let places = [
+            ("allowlist", allowlist),
+            ("workspace", workspace),
+            ("state_dir", state),
+        ];
+        let unwritable = |error| {
+            format!(
+                "nothing can be kept in the state folder: {error}; name another with `--state-dir`"
+            )
+        };
+        let troubles: Vec<_> = operator
+            .allowlist_trouble()
+            .into_iter()
+            .chain(operator.state_trouble().map(unwritable))
+            .collect();
+        if self.json {
+            let mut report = json!(machine);
+            places
+                .into_iter()
+                .for_each(|(name, path)| report[name] = path.into());
+            report["warnings"] = troubles.into();
+            return terminal::json(&report);
+        }
+
+        let features = machine.features().iter().map(|feature| {
+            let verdict = if feature.lack().is_some() {
+                "no"
+            } else {
+                "yes"
+            };
+            [
+                feature.name(),
+                verdict,
+                feature.lack().unwrap_or(feature.about()),
+            ]
+            .map(str::to_owned)
+            .into()
+        });
+        terminal::table(&["PROTECTION", "WORKS", "DETAIL"], features)?;
+        let sandboxed = machine
+            .sandbox_containment()
+            .map_or("none: such rows are refused".to_owned(), |level| {
+                level.to_string()
+            });
+        let levels = [
+            ("containment", machine.containment().to_string()),
+            ("with sandbox=on", sandboxed),
+        ];
+        let rows: Vec<_> = levels
+            .into_iter()
+            .chain(places)
+            .map(|(name, value)| vec![name.to_owned(), value])
+            .collect();
+        write!(io::stdout(), "\n{}", terminal::columns(&rows))?;
+        troubles.into_iter().for_each(terminal::warning);
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,93 @@
+//! A call that a person waits for: Ctrl-C, a progress line, and the result as text.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use toolbound_runtime::internal::{escape_controls, remarks};
+use toolbound_runtime::{Call, CallResult, Cancel, Runtime};
+
+use crate::terminal;
+
+/// Makes `call`. A signal cancels it, so that its processes end and its output so far is shown.
+pub(crate) fn call(runtime: &Runtime, call: Call, label: &str) -> io::Result<CallResult> {
+    let cancel = cancel_on(&[SIGINT, SIGTERM])?;
+    let result = with_progress(label, || runtime.call(call.cancel_with(&cancel)));
+    cancel.cancel();
+    Ok(result)
+}
+
+/// A handle that the first of `signals` cancels. Once it is cancelled, they mean what they usually do.
+pub(crate) fn cancel_on(signals: &[i32]) -> io::Result<Cancel> {
+    let (mut signals, cancel) = (Signals::new(signals)?, Cancel::new());
+    let on_signal = cancel.clone();
+    thread::Builder::new().spawn(move || {
+        for signal in signals.forever() {
+            if on_signal.is_cancelled() {
+                drop(emulate_default_handler(signal));
+            }
+            on_signal.cancel();
+        }
+    })?;
+    Ok(cancel)
+}
+
+fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
+    const ERASE_LINE: &str = "\r\x1b[K";
+    if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+        return work();
+    }
+    thread::scope(|scope| {
+        let (_working, finished) = mpsc::channel::<()>();
+        drop(thread::Builder::new().spawn_scoped(scope, move || {
+            let mut seconds = 0;
+            while finished.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                seconds += 1;
+                drop(write!(
+                    io::stderr(),
+                    "{ERASE_LINE}running {} ({seconds}s)",
+                    escape_controls(label)
+                ));
+            }
+            if seconds > 0 {
+                drop(write!(io::stderr(), "{ERASE_LINE}"));
+            }
+        }));
+        work()
+    })
+}
+
+/// Puts the output alone on stdout, and all that Toolbound has to say on stderr.
+pub(crate) fn show(result: &CallResult, as_json: bool) -> io::Result<()> {
+    let shown = if as_json {
+        terminal::write_json(result)
+    } else {
+        show_text(result)
+    };
+    // The exit code still tells the ending to a reader who has seen enough.
+    shown.or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}
+
+fn show_text(result: &CallResult) -> io::Result<()> {
+    let (mut stdout, output) = (io::stdout().lock(), result.output());
+    stdout.write_all(output.as_bytes())?;
+    stdout.write_all(result.stdout())?;
+    if stdout.is_terminal() && !output.is_empty() && !output.ends_with('\n') {
+        writeln!(stdout)?;
+    }
+    stdout.flush()?;
+    io::stderr().write_all(result.stderr())?;
+    result.error().into_iter().for_each(terminal::error);
+    remarks(result).for_each(terminal::note);
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! `toolbound jobs` and `toolbound audit`.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use toolbound_runtime::Runtime;
+use toolbound_runtime::internal::{Operator, format_duration};
+
+use crate::{Outcome, terminal};
+
+#[derive(Debug, Args)]
+struct View {
+    /// Show only the latest COUNT
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    last: Option<usize>,
+    /// Print a JSON array with every field
+    #[arg(long)]
+    json: bool,
+}
+
+/// Show the stored jobs, oldest first
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  toolbound jobs --last 20\n  toolbound jobs --json")]
+pub(crate) struct Jobs {
+    #[command(flatten)]
+    view: View,
+}
+
+impl Jobs {
+    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+        let (operator, count) = (Operator::of(runtime), self.view.last.unwrap_or(usize::MAX));
+        if self.view.json {
+            let mut jobs = Vec::new();
+            operator.jobs(count, |job| jobs.push(job))?;
+            return terminal::json(&jobs);
+        }
+        const FIELDS: [&str; 7] = [
+            "job_id",
+            "created",
+            "who",
+            "tool",
+            "status",
+            "exit_code",
+            "duration_ms",
+        ];
+        let mut rows = Vec::new();
+        operator.jobs(count, |job| rows.push(cells(&json!(job), &FIELDS)))?;
+        terminal::table(
+            &["JOB", "CREATED", "WHO", "TOOL", "STATUS", "EXIT", "TOOK"],
+            rows,
+        )
+    }
+}
+
+/// Show the audit log: each call and each refusal, oldest first
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:\n  toolbound audit --last 20\n  toolbound audit --json")]
+pub(crate) struct Audit {
+    #[command(flatten)]
+    view: View,
+}
+
+impl Audit {
+    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+        let (mut records, mut damaged) = (VecDeque::<Box<RawValue>>::new(), 0);
+        Operator::of(runtime).audit(|line| {
+            match serde_json::from_slice(line) {
+                Ok(record) => records.push_back(record),
+                Err(_) => damaged += 1,
+            }
+            if self.view.last.is_some_and(|last| records.len() > last) {
+                records.pop_front();
+            }
+        })?;
+        if damaged > 0 {
+            terminal::warning(format!(
+                "lines of the audit log that are not JSON, and not shown: {damaged}"
+            ));
+        }
+        if self.view.json {
+            return terminal::json(&records);
+        }
+        const FIELDS: [&str; 9] = [
+            "time",
+            "who",
+            "lane",
+            "tool",
+            "status",
+            "error",
+            "exit_code",
+            "duration_ms",
+            "argv",
+        ];
+        let rows = records.iter().map(|record| {
+            let record: Value = serde_json::from_str(record.get()).unwrap_or_default();
+            let mut row = cells(&record, &FIELDS);
+            if record.get("script_id").is_some() {
+                row[2].push_str("/script");
+            }
+            row
+        });
+        terminal::table(
+            &[
+                "TIME", "WHO", "LANE", "TOOL", "STATUS", "ERROR", "EXIT", "TOOK", "ARGV",
+            ],
+            rows,
+        )
+    }
+}
+
+fn cells(record: &Value, fields: &[&str]) -> Vec<String> {
+    let cell = |&field: &&str| match &record[field] {
+        Value::Null => "-".to_owned(),
+        Value::String(text) => text.clone(),
+        Value::Number(millis) if field == "duration_ms" => {
+            format_duration(Duration::from_millis(millis.as_u64().unwrap_or_default()))
+        }
+        other => other.to_string(),
+    };
+    fields.iter().map(cell).collect()
+}

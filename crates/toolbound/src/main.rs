@@ -1,0 +1,44 @@
+//! The `toolbound` command: flags in, text out. Every decision belongs to `toolbound-runtime`.
+#![forbid(unsafe_code)]
+
+mod call;
+mod cli;
+mod doctor;
+mod foreground;
+mod history;
+mod init;
+mod limit_flags;
+mod policy;
+mod run;
+mod terminal;
+mod token;
+
+use std::error::Error;
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::Cli;
+
+/// What a subcommand comes to. An error is shown on stderr.
+type Outcome = Result<ExitCode, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    toolbound_runtime::init();
+    toolbound_runtime::harden();
+    let cli = Cli::parse();
+    let failure = cli.failure_code();
+    let outcome = cli.run();
+    toolbound_runtime::release_supervisors();
+    outcome.unwrap_or_else(|error| {
+        if error
+            .downcast_ref()
+            .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        terminal::error(&error);
+        failure
+    })
+}

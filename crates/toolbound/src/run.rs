@@ -1,0 +1,62 @@
+//! `toolbound run`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use toolbound_runtime::internal::{Operator, from_flags};
+use toolbound_runtime::{Call, Overrides, Runtime};
+
+use crate::limit_flags::ScriptLimits;
+use crate::{Outcome, foreground, terminal};
+
+/// Run a Nodus script
+///
+/// Exits with 0 if the script completes, and 1 otherwise.
+#[derive(Debug, Args)]
+#[command(after_help = r#"Examples:
+  toolbound run report.nd
+  toolbound run -e 'print(tool_call("search", {"pattern": "TODO"})["stdout"])'
+  toolbound run --timeout 1s --max-memory 64MiB - < untrusted.nd"#)]
+pub(crate) struct RunScript {
+    /// The script's file, or - for standard input
+    #[arg(required_unless_present = "source", conflicts_with = "source")]
+    file: Option<PathBuf>,
+    /// The script itself
+    #[arg(short = 'e', value_name = "SOURCE", allow_hyphen_values = true)]
+    source: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    limits: ScriptLimits,
+}
+
+impl RunScript {
+    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+        let overrides = self.limits.overrides();
+        let call = match self.file {
+            Some(file) => script_at(&file, runtime, &overrides)?,
+            None => Call::script(self.source.unwrap_or_default()),
+        };
+        let result = foreground::call(runtime, from_flags(call, overrides), "the script")?;
+        foreground::show(&result, self.json)?;
+        Ok(terminal::success_if(result.is_ok()))
+    }
+}
+
+/// A pipe has no folder to import from, and only a person at a shell should wait on one.
+pub(crate) fn script_at(file: &Path, runtime: &Runtime, overrides: &Overrides) -> io::Result<Call> {
+    let from = |stream: &mut dyn Read| Operator::of(runtime).script_from(stream, overrides);
+    if file == "-" {
+        Ok(from(&mut io::stdin()))
+    } else if file
+        .metadata()
+        .is_ok_and(|found| !found.is_file() && !found.is_dir())
+    {
+        Ok(from(&mut File::open(file)?))
+    } else {
+        Ok(Call::script_file(file))
+    }
+}

@@ -1,0 +1,73 @@
+//! `toolbound token`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Subcommand;
+use clap::builder::NonEmptyStringValueParser;
+use toolbound_runtime::Runtime;
+use toolbound_runtime::internal::{Operator, parse_duration, quote};
+
+use crate::{Outcome, terminal};
+
+/// Issue or revoke the tokens that `serve --http` asks for
+#[derive(Debug, Subcommand)]
+pub(crate) enum Token {
+    /// Print a new token. It never widens the allowlist
+    #[command(after_help = "Example:\n  toolbound token issue --tools search,run_script --ttl 8h")]
+    Issue {
+        /// The tools that it covers; run_script is one
+        #[arg(long, required = true, value_name = "A,B", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+        tools: Vec<String>,
+        /// How long it works, such as 30m or 7d [default: the limit token_ttl]
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
+        ttl: Option<Duration>,
+    },
+    /// Stop a token from working, at once and on every server that shares the state folder
+    #[command(after_help = "Example:\n  toolbound token revoke tok_5f0c2a9e41b7d83c6a1e90f4")]
+    Revoke {
+        /// The token, or its id from `token issue` or the audit log
+        token_or_id: String,
+    },
+}
+
+impl Token {
+    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+        let operator = Operator::of(runtime);
+        match self {
+            Self::Issue { tools, ttl } => {
+                let (names, runnable) = (tools.iter().map(|name| name.trim()), runtime.tools());
+                for name in names
+                    .clone()
+                    .filter(|name| runnable.iter().all(|tool| tool.name() != *name))
+                {
+                    terminal::warning(format!(
+                        "{} is not a runnable tool here; the token names it anyway",
+                        quote(name)
+                    ));
+                }
+                let (token, grant) =
+                    operator.issue_token(names, ttl.unwrap_or(runtime.limits().token_ttl()))?;
+                writeln!(io::stdout(), "{token}")?;
+                terminal::note(format!(
+                    "its id is {}, and it expires at {}",
+                    grant.id(),
+                    grant.expires()
+                ));
+            }
+            Self::Revoke { token_or_id } => writeln!(
+                io::stdout(),
+                "revoked {}",
+                operator.revoke_token(&token_or_id)?
+            )?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn lifetime(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|ttl| !ttl.is_zero())
+        .ok_or_else(|| "give a time above zero".to_owned())
+}

@@ -1,0 +1,189 @@
+//! `toolbound init`, and the starter tools at work in their sandbox.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::support::Project;
+
+fn shell(project: &Project, script: &str) {
+    let finished = project.feed(project.program("sh").args(["-ec", script]), b"");
+    assert_eq!(finished.code, Some(0), "{finished:?}");
+}
+
+/// Runs `init` with this machine's Rust, and returns the allowlist's path.
+fn init(project: &Project) -> PathBuf {
+    let mut command = project.command(&["init"]);
+    for (variable, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
+        command.env(
+            variable,
+            std::env::var_os(variable).unwrap_or(std::env::home_dir().unwrap().join(usual).into()),
+        );
+    }
+    let finished = project.feed(&mut command, b"");
+    assert_eq!(finished.code, Some(0), "{finished:?}");
+    project.run(&["doctor", "--json"]).json()["allowlist"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+#[track_caller]
+fn output_of(project: &Project, call: &[&str]) -> String {
+    let result = project.run(&[&["call", "--json"], call].concat()).json();
+    assert_eq!(result["ok"], true, "{result}");
+    result["output"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn keeps_the_policy_out_of_the_project_and_overwrites_nothing() {
+    let project = Project::empty();
+    let allowlist = init(&project);
+    assert!(allowlist.starts_with(project.home().join(".config/toolbound")));
+    assert_eq!(fs::read_dir(project.workspace()).unwrap().count(), 0);
+
+    fs::write(&allowlist, "mine\t/bin/true\tGREEN\tx\n").unwrap();
+    assert_eq!(project.run(&["init"]).stdout.matches("Kept ").count(), 2);
+    assert_eq!(
+        fs::read_to_string(&allowlist).unwrap(),
+        "mine\t/bin/true\tGREEN\tx\n"
+    );
+
+    // A file that an agent plants must not take over, even once the real one is deleted.
+    project.allow("planted | /bin/true | GREEN");
+    fs::remove_file(allowlist).unwrap();
+    assert_eq!(
+        project.run(&["call", "planted", "--json"]).json()["error"]["kind"],
+        "no_allowlist"
+    );
+}
+
+#[test]
+fn here_writes_into_the_project() {
+    let project = Project::empty();
+    assert_eq!(project.run(&["init", "--here"]).code, Some(0));
+    assert_eq!(
+        output_of(&project, &["list"]),
+        "tool_allowlist.conf\ntoolbound.toml\n"
+    );
+    assert!(!project.home().join(".config").exists());
+}
+
+#[test]
+fn the_lines_for_hosts_work_from_any_folder() {
+    let project = Project::empty();
+    let folder = "it's \"my\" projé";
+    project.write(&format!("{folder}/marker"), "");
+    let printed = String::from_utf8(project.run(&["-C", folder, "init"]).bytes).unwrap();
+    let line = |start: &str| {
+        printed
+            .lines()
+            .map(str::trim)
+            .find_map(|line| line.strip_prefix(start))
+            .unwrap()
+    };
+    let server: Value =
+        serde_json::from_str(&format!("{{\"servers\"{}", line("{\"servers\""))).unwrap();
+    let server = &server["servers"]["toolbound"];
+    assert_eq!(
+        [line("command = "), line("args = ")],
+        [server["command"].to_string(), server["args"].to_string()]
+    );
+
+    let list = line("claude mcp add toolbound -- ").replacen(" serve ", " call list ", 1);
+    assert_eq!(
+        project
+            .feed(
+                project.program("sh").args(["-c", &list]).current_dir("/"),
+                b""
+            )
+            .stdout,
+        "marker\n"
+    );
+}
+
+#[test]
+fn the_reading_tools_work_and_search_skips_secrets() {
+    let project = Project::empty();
+    shell(
+        &project,
+        "git init -qb main; seq 300 > numbers; echo ignored > .gitignore; git add .
+         git -c user.name=t -c user.email=t@example.com commit -qm first; git worktree add -q ../linked
+         echo KEY=1 | tee ignored .env untracked; echo 301 >> numbers",
+    );
+    init(&project);
+    assert_eq!(project.run(&["check"]).stdout, "no faults, no warnings\n");
+    assert_eq!(
+        output_of(&project, &["search", "pattern=key", "ignore_case=true"]),
+        "untracked:1:KEY=1\n"
+    );
+    assert_eq!(
+        output_of(&project, &["read", "file=numbers", "from=7", "more=1"]),
+        "7\n8\n"
+    );
+    assert!(output_of(&project, &["git_status"]).contains(" M numbers"));
+    assert!(output_of(&project, &["git_diff"]).contains("+301"));
+    assert!(output_of(&project, &["git_log"]).ends_with(" first\n"));
+    assert_eq!(
+        output_of(&project, &["git_show", "revision=HEAD:.gitignore"]),
+        "ignored\n"
+    );
+    assert_eq!(
+        project
+            .run(&["call", "git_diff", "revision=--output=x"])
+            .code,
+        Some(125)
+    );
+
+    project.run(&["-C", "../linked", "init"]);
+    assert!(output_of(&project, &["-C", "../linked", "git_log"]).ends_with(" first\n"));
+}
+
+#[test]
+fn build_rows_are_off_until_turned_green_and_then_work() {
+    let project = Project::empty();
+    project.write(
+        "Cargo.toml",
+        "[package]\nname = \"demo\"\nedition = \"2024\"\n",
+    );
+    project.write(
+        "Cargo.lock",
+        "version = 4\n\n[[package]]\nname = \"demo\"\nversion = \"0.0.0\"\n",
+    );
+    project.write("src/lib.rs", "#[test]\nfn adds() { assert_eq!(1 + 1, 2) }");
+    project.write(
+        "Makefile",
+        "FLAGS := x\nall test:\n\t@echo $@ > build/made\n",
+    );
+    project.write("tests/test_sum.py", "");
+    // A venv of the machine's Python, with a module that stands where pytest would be installed.
+    shell(
+        &project,
+        "python3 -m venv --without-pip .venv; echo 'import json; print(json.dumps(\"tested\"))' > pytest.py",
+    );
+    let allowlist = init(&project);
+    for tool in ["cargo_build", "cargo_test", "make", "pytest"] {
+        assert_eq!(
+            project.run(&["call", tool, "--json"]).json()["error"]["kind"],
+            "blocked",
+            "{tool}"
+        );
+    }
+
+    fs::write(
+        &allowlist,
+        fs::read_to_string(&allowlist)
+            .unwrap()
+            .replace("\tRED\t", "\tGREEN\t"),
+    )
+    .unwrap();
+    assert_eq!(project.run(&["check"]).code, Some(0));
+    assert!(output_of(&project, &["cargo_test", "filter=adds"]).contains("test adds ... ok"));
+    assert_eq!(output_of(&project, &["pytest"]), "\"tested\"\n");
+    output_of(&project, &["make", "target=test"]);
+    assert_eq!(
+        fs::read_to_string(project.workspace().join("build/made")).unwrap(),
+        "test\n"
+    );
+}

@@ -1,0 +1,12 @@
+//! The real binary, as a person at a shell uses it.
+#![allow(clippy::unwrap_used)]
+
+mod call;
+mod habits;
+mod history;
+mod init;
+mod policy;
+mod run;
+mod sandbox;
+#[path = "../support/mod.rs"]
+mod support;

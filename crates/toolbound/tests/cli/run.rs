@@ -1,0 +1,93 @@
+//! `toolbound run`.
+
+use std::os::unix::fs::symlink;
+
+use insta::assert_snapshot;
+
+use crate::support::Project;
+
+#[test]
+fn takes_a_file_an_argument_or_standard_input() {
+    let project = Project::empty();
+    project.write("hello.nd", "\u{feff}print(1i)\r\nprint(2i)");
+    assert_eq!(
+        project.run(&["run", "hello.nd"]).transcript(),
+        "1\n2\n[exit 0]"
+    );
+    assert_eq!(
+        project.run(&["run", "-e", "print(3i)"]).transcript(),
+        "3\n[exit 0]"
+    );
+    assert_eq!(
+        project
+            .feed(&mut project.command(&["run", "-"]), b"print(4i)")
+            .transcript(),
+        "4\n[exit 0]"
+    );
+    assert_eq!(
+        project
+            .feed(&mut project.command(&["run", "/dev/stdin"]), b"print(5i)")
+            .transcript(),
+        "5\n[exit 0]"
+    );
+}
+
+#[test]
+fn a_failure_keeps_the_output_and_names_its_place() {
+    let project = Project::empty();
+    project.write(
+        "report.nd",
+        "print(\"so far\")\nlet total = 1i\nprint(totl)",
+    );
+    assert_snapshot!(project.run(&["run", "report.nd"]).transcript(), @"");
+    assert_snapshot!(project.run(&["run", "missing.nd"]).transcript(), @"");
+    project.write("wide.nd", b"\xff\xfep\0r\0");
+    assert_snapshot!(project.run(&["run", "wide.nd"]).transcript(), @"");
+}
+
+#[test]
+fn an_endless_source_is_refused() {
+    let result = Project::empty().run(&["run", "/dev/zero", "--json"]).json();
+    assert_eq!(result["error"]["limit"], "max_source_size");
+}
+
+#[test]
+fn imports_stay_inside_the_scripts_folder() {
+    let project = Project::empty();
+    project.write(
+        "scripts/lib/twice.nd",
+        "export fn twice(n) { return n * 2i }",
+    );
+    let outside = project.write("outside.nd", "print(\"escaped\")");
+    symlink(outside, project.workspace().join("scripts/link.nd")).unwrap();
+    let run = |source: &str| {
+        project.write("scripts/main.nd", source);
+        project.run(&["run", "scripts/main.nd", "--json"]).json()
+    };
+    assert_eq!(
+        run("import { twice } from \"./lib/twice\"\nprint(twice(21i))")["output"],
+        "42\n"
+    );
+    for path in ["../outside", "./link", "./absent"] {
+        let result = run(&format!("import \"{path}\""));
+        assert_eq!(
+            [&result["error"]["kind"], &result["output"]],
+            ["import", ""],
+            "{path}"
+        );
+    }
+    let inline = project
+        .run(&["run", "-e", "import \"./outside\"", "--json"])
+        .json();
+    assert_eq!(inline["error"]["kind"], "import");
+}
+
+#[test]
+fn check_compiles_without_running() {
+    let project = Project::allowing("mark | /usr/bin/touch | GREEN | ran");
+    project.write("good.nd", "tool_call(\"mark\", {})");
+    project.write("bad.nd", "let x = 1i\ndef f(): pass");
+    assert_eq!(project.run(&["check", "good.nd"]).code, Some(0));
+    assert!(!project.workspace().join("ran").exists());
+    assert_snapshot!(project.run(&["check", "good.nd", "bad.nd"]).transcript(), @"");
+}
