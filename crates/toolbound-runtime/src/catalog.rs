@@ -251,7 +251,7 @@ fn built_ins(limits: &Limits, lane: Lane) -> impl Iterator<Item = Tool> {
     let always = [
         tool(
             RUN_SCRIPT,
-            "Runs a Nodus script.",
+            toolbound_vm::PRIMER,
             source.chain(is_remote.then(async_param)).collect(),
             None,
         ),

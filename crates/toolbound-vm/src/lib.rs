@@ -47,6 +47,9 @@ pub use host::{CallId, Host, ToolReply};
 pub use outcome::{Ending, Outcome, ScriptError};
 pub use script::{Script, decode};
 
+/// Nodus and its library in brief, for a model that has never seen the language.
+pub const PRIMER: &str = include_str!("primer.md");
+
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {

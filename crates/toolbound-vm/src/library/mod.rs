@@ -2,6 +2,7 @@
 
 mod basics;
 mod left_out;
+mod modules;
 mod native;
 mod tasks;
 
@@ -17,7 +18,11 @@ pub(crate) enum Builtin {
 }
 
 pub(crate) fn modules() -> impl Iterator<Item = &'static StdModule> {
-    MODULES.iter().copied().chain(left_out::MODULES)
+    MODULES
+        .iter()
+        .chain(modules::MODULES)
+        .copied()
+        .chain(left_out::MODULES)
 }
 
 pub(crate) fn module(name: &str) -> Option<&'static StdModule> {

@@ -1,0 +1,82 @@
+//! Kinds of argument that several modules take.
+
+use std::ops::Deref;
+
+use crate::heap::{Bytes, Text};
+use crate::machine::Vm;
+use crate::trap::Result;
+use crate::value::Value;
+
+/// Bytes that slow work, such as hashing, handles between two payments. As a multiple of 3 and
+/// of 4, it cuts base64 only between groups.
+pub(super) const PIECE: usize = 48 << 10;
+
+/// The content of a string or of a `bytes` value.
+pub(super) enum Binary {
+    Text(Text),
+    Bytes(Bytes),
+}
+
+impl Binary {
+    pub(super) fn of(vm: &Vm, value: Value) -> Result<Option<Self>> {
+        Ok(match value {
+            Value::Str(string) => Some(Self::Text(vm.text(string)?)),
+            Value::Bytes(bytes) => Some(Self::Bytes(vm.bytes(bytes)?)),
+            _ => None,
+        })
+    }
+}
+
+impl Deref for Binary {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+/// An int, or a float with no fraction. One too large for an `i64` gives the nearest that fits.
+pub(super) fn whole(vm: &Vm, value: Value, refusal: &str) -> Result<i64> {
+    let huge = || {
+        vm.as_float(value)
+            .filter(|float| value.is_int() || float.fract() == 0.0)
+    };
+    value
+        .as_whole()
+        .or_else(|| huge().map(|float| float as i64))
+        .ok_or_else(|| vm.misuse(refusal, value, None))
+}
+
+/// [`whole`], for a parameter that may be left out.
+pub(super) fn optional_whole(vm: &Vm, value: Value, refusal: &str) -> Result<Option<i64>> {
+    (!value.is_nil())
+        .then(|| whole(vm, value, refusal))
+        .transpose()
+}
+
+/// At most `count` characters from the start of `text`.
+pub(super) fn first_chars(text: &str, count: usize) -> &str {
+    &text[..text
+        .char_indices()
+        .nth(count)
+        .map_or(text.len(), |(end, _)| end)]
+}
+
+/// As much of a script's text as an error message could hold.
+pub(super) fn for_message<'t>(vm: &Vm, text: &'t str) -> &'t str {
+    first_chars(text, vm.limits().max_error_length())
+}
+
+/// `text` in single quotes, as the language's messages show rejected input.
+pub(super) fn single_quoted(vm: &Vm, text: &str) -> String {
+    let escaped = for_message(vm, text).replace('\\', "\\\\");
+    let escaped = limits_core::internal::escape_controls(&escaped);
+    if escaped.contains('\'') && !escaped.contains('"') {
+        format!("\"{escaped}\"")
+    } else {
+        format!("'{}'", escaped.replace('\'', "\\'"))
+    }
+}

@@ -1,0 +1,26 @@
+//! The `std:` modules that only compute: text, collections, numbers and data formats.
+
+/// A module's function that is also the global builtin `<module>_<name>`.
+macro_rules! primitive {
+    ($module:literal, $name:expr, $run:expr) => {
+        Native::global(concat!($module, "_", $name), $run).exported_as($name)
+    };
+}
+
+mod arguments;
+mod collections;
+mod json;
+mod math;
+mod strings;
+mod utils;
+
+use super::StdModule;
+
+pub(super) static MODULES: &[&StdModule] = &[
+    &strings::MODULE,
+    &collections::MODULE,
+    &json::MODULE,
+    &math::MODULE,
+    &utils::UTILS,
+    &utils::BOOL,
+];
