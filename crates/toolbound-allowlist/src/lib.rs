@@ -5,8 +5,7 @@
 //! is in doubt, it is blocked. This crate starts no process and writes no file.
 //!
 //! ```
-//! use limits_core::Limits;
-//! use toolbound_allowlist::{Allowlist, Value, Verdict, Workspace};
+//! use toolbound_allowlist::{Allowlist, Limits, Value, Verdict, Workspace};
 //!
 //! let file = "head\t/usr/bin/head\tGREEN\t-n {lines:int(1..100)=10} -- {file:path}\n";
 //! let limits = Limits::default();
@@ -47,6 +46,7 @@ mod workspace;
 pub use allowlist::{Allowlist, Entry, FileError};
 pub use bind::Invocation;
 pub use diagnostic::{Diagnostic, Severity};
+pub use limits_core::{Limits, Overrides, Source};
 pub use options::{Network, RowLane};
 pub use param::{Param, ParamType};
 pub use refusal::Refusal;

@@ -10,8 +10,9 @@
 //! // First in `main`. It lets each call end every process that it started.
 //! toolbound_runtime::init();
 //!
-//! # let folder = tempfile::tempdir()?;
-//! # let (allowlist, state) = (folder.path().join("tool_allowlist.conf"), folder.path().join("state"));
+//! let folder = std::env::temp_dir().join(format!("toolbound-example-{}", std::process::id()));
+//! std::fs::create_dir(&folder)?;
+//! let (allowlist, state) = (folder.join("tool_allowlist.conf"), folder.join("state"));
 //! std::fs::write(&allowlist, "count\t/usr/bin/seq\tGREEN\t{to:int(1..1000)}\n")?;
 //! let runtime = Runtime::builder().allowlist(&allowlist).state_dir(state).build()?;
 //!
@@ -22,6 +23,7 @@
 //! assert_eq!(runtime.call(Call::script(script)).output(), "3893\n");
 //!
 //! assert_eq!(runtime.call(Call::tool("rm")).status(), Status::Refused);
+//! std::fs::remove_dir_all(folder)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![forbid(unsafe_code)]

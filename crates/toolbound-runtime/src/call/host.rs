@@ -98,6 +98,7 @@ impl Host for ScriptHost<'_, '_> {
             .cancel_with(&cancel);
         let mut inside = InScript {
             limits: self.limits_for_tools(),
+            allowance: self.memory.clone(),
             memory,
             refused: None,
         };

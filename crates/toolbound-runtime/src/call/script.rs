@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use limits_core::internal::{INTERRUPTED_SUFFIX, escape_controls, timeout_suffix};
-use limits_core::{Lane, Limits};
+use limits_core::internal::{Allowance, INTERRUPTED_SUFFIX, escape_controls, timeout_suffix};
+use limits_core::{Lane, Limits, Source};
 use sha2::{Digest, Sha256};
 use toolbound_vm::internal::with_allowance;
 use toolbound_vm::{Data, Ending, Outcome, Script, ScriptError};
@@ -41,7 +41,13 @@ impl Engine {
         let bytes = source_of(call, &limits)?;
         run.entry.source_sha256 = Some(ids::hex(&Sha256::digest(&bytes)));
         let share = self.memory_of(&call.caller);
-        let memory = share.child(limits.max_memory());
+        let memory =
+            if call.trusted.1 == Source::Flag && limits.max_memory() > self.limits.max_memory() {
+                // The command runs one script, so a flag that raises its memory raises the total too.
+                Allowance::new(limits.max_memory())
+            } else {
+                share.child(limits.max_memory())
+            };
         let (cancel, timeout) = (run.cancel.clone(), run.budget(&limits));
         let timeout = timeout.map(|budget| budget.saturating_sub(run.since.elapsed()));
 

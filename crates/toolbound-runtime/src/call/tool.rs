@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use limits_core::internal::{Reservation, format_duration, format_size};
+use limits_core::internal::{Allowance, Reservation, format_duration, format_size};
 use limits_core::{Budget, Lane, Limits};
 use toolbound_allowlist::Row;
 use toolbound_exec::{Command, Ending, ErrorKind, Hooks, Outcome, Output};
@@ -22,10 +22,24 @@ const JOB_LANE: &str = "the job lane";
 /// What a call has from the script that made it.
 pub(super) struct InScript {
     pub(super) limits: Limits,
-    /// The script's memory that holds this call's arguments and output.
+    pub(super) allowance: Allowance,
+    /// The part of it that holds this call's arguments and output.
     pub(super) memory: Reservation,
-    /// The size of the last request for memory, if it was refused.
+    /// What the script would have needed, if the last request for memory was refused.
     pub(super) refused: Option<usize>,
+}
+
+impl InScript {
+    fn grow(&mut self, bytes: usize) -> bool {
+        // The VM names the limit from this figure, and by then the output has been let go.
+        let needed = if self.allowance.free() < bytes {
+            self.limits.max_memory() + 1
+        } else {
+            bytes
+        };
+        self.refused = (!self.memory.grow(bytes)).then_some(needed);
+        self.refused.is_none()
+    }
 }
 
 impl Engine {
@@ -160,9 +174,6 @@ impl Hooks for Follower<'_, '_> {
     }
 
     fn may_grow(&mut self, bytes: usize) -> bool {
-        self.script.as_mut().is_none_or(|script| {
-            script.refused = (!script.memory.grow(bytes)).then_some(bytes);
-            script.refused.is_none()
-        })
+        self.script.as_mut().is_none_or(|script| script.grow(bytes))
     }
 }

@@ -94,8 +94,14 @@ fn a_search_shows_numbers_context_and_where_to_page() {
             .output()
             .contains("100:error")
     );
-    assert_snapshot!(read(&site, &id, json!({"pattern": "absent ("})), @"");
-    assert_snapshot!(read(&site, &id, json!({"offset": 1_000_000})), @"");
+    assert_snapshot!(read(&site, &id, json!({"pattern": "absent ("})), @"
+    [completed]
+    [no line matches]
+    ");
+    assert_snapshot!(read(&site, &id, json!({"offset": 1_000_000})), @"
+    [completed]
+    [the stored output ends at offset 3440]
+    ");
 }
 
 #[test]

@@ -19,7 +19,14 @@ fn a_scripts_call_passes_the_same_checks() {
         for call in [["red", {}], ["sh", {}], ["run_script", {"source": "1"}], ["sh", {"script": "true", "_async": true}]] {
             print(tool_call(call[0], call[1])["error"]["kind"])
         }"#;
-    assert_snapshot!(run(&site, source), @"");
+    assert_snapshot!(run(&site, source), @r#"
+    {"ok": false, "status": "exited", "exit_code": 2, "stdout": "out\n", "stderr": ff, "error": nil}
+    blocked
+    invalid_arguments
+    not_found
+    invalid_arguments
+    [completed]
+    "#);
 }
 
 #[test]

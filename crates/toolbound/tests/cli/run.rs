@@ -39,10 +39,39 @@ fn a_failure_keeps_the_output_and_names_its_place() {
         "report.nd",
         "print(\"so far\")\nlet total = 1i\nprint(totl)",
     );
-    assert_snapshot!(project.run(&["run", "report.nd"]).transcript(), @"");
-    assert_snapshot!(project.run(&["run", "missing.nd"]).transcript(), @"");
+    assert_snapshot!(project.run(&["run", "report.nd"]).transcript(), @"
+    so far
+    error: name: Undefined variable: totl
+      at report.nd:3:7
+      | print(totl)
+      hint: did you mean `total`?
+    [exit 1]
+    ");
+    assert_snapshot!(project.run(&["run", "missing.nd"]).transcript(), @"
+    error: invalid_arguments: cannot read the script `missing.nd`: No such file or directory (os error 2); check its path
+    [exit 1]
+    ");
     project.write("wide.nd", b"\xff\xfep\0r\0");
-    assert_snapshot!(project.run(&["run", "wide.nd"]).transcript(), @"");
+    assert_snapshot!(project.run(&["run", "wide.nd"]).transcript(), @"
+    error: syntax: The script is UTF-16 text
+      at wide.nd:1:1
+      hint: save it as UTF-8
+    [exit 1]
+    ");
+}
+
+#[test]
+fn a_flag_can_raise_memory_past_the_total_for_all_scripts() {
+    let project = Project::empty();
+    project.configure("[limits]\nmax_memory = \"2MiB\"\nmax_total_memory = \"4MiB\"");
+    let raised = project.run(&[
+        "run",
+        "--max-memory",
+        "32MiB",
+        "-e",
+        "print(len(\"x\" * 8000000i))",
+    ]);
+    assert_eq!(raised.transcript(), "8000000\n[exit 0]");
 }
 
 #[test]
@@ -89,5 +118,14 @@ fn check_compiles_without_running() {
     project.write("bad.nd", "let x = 1i\ndef f(): pass");
     assert_eq!(project.run(&["check", "good.nd"]).code, Some(0));
     assert!(!project.workspace().join("ran").exists());
-    assert_snapshot!(project.run(&["check", "good.nd", "bad.nd"]).transcript(), @"");
+    assert_snapshot!(project.run(&["check", "good.nd", "bad.nd"]).transcript(), @"
+    error: 'def' is not a keyword of this language
+      --> bad.nd:2:1
+     2 | def f(): pass
+       | ^
+       = help: write `fn name(a, b) { return a + b }`
+
+    1 fault, no warnings
+    [exit 1]
+    ");
 }
