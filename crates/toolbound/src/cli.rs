@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use toolbound_runtime::{Builder, Runtime};
 
-use crate::{Outcome, call, doctor, history, init, policy, run, token};
+use crate::{Outcome, call, doctor, history, init, policy, run, serve, token};
 
 /// Lets an AI agent run vetted programs and short scripts, with every resource bounded.
 #[derive(Debug, Parser)]
@@ -49,6 +49,7 @@ pub(crate) struct Places {
 enum Command {
     Call(call::CallTool),
     Run(run::RunScript),
+    Serve(serve::Serve),
     Check(policy::Check),
     Tools(policy::Tools),
     Limits(policy::ShowLimits),
@@ -75,6 +76,7 @@ impl Cli {
         match self.command {
             Command::Call(command) => command.run(&builder.build()?),
             Command::Run(command) => command.run(&builder.build()?),
+            Command::Serve(command) => command.run(&builder.build()?),
             Command::Check(command) => command.run(builder),
             Command::Tools(command) => command.run(&builder.build()?),
             Command::Limits(command) => command.run(&builder.build()?),

@@ -10,6 +10,7 @@ mod init;
 mod limit_flags;
 mod policy;
 mod run;
+mod serve;
 mod terminal;
 mod token;
 

@@ -1,0 +1,169 @@
+//! The life of one connection, and the bound on their number.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io::{Read, Write};
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use hyper::StatusCode;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::endpoint::Endpoint;
+use super::reply::{self, Reply};
+use super::socket::Impatient;
+use crate::quota::lock;
+
+/// The open connections. Idle ones give way to new ones, so that holding sockets shuts nobody out.
+#[derive(Default)]
+pub(super) struct Connections(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    open: HashMap<u64, Arc<Connection>>,
+    next_id: u64,
+}
+
+pub(super) struct Connection {
+    /// The address that the client reached.
+    pub(super) local: SocketAddr,
+    /// Unset while a client that has been let in is being served.
+    idle_since: Mutex<Option<Instant>>,
+    evicted: CancellationToken,
+}
+
+impl Connections {
+    pub(super) fn count(&self) -> usize {
+        lock(&self.0).open.len()
+    }
+
+    fn enter(&self, local: SocketAddr, most: usize) -> Option<Place<'_>> {
+        let Table { open, next_id } = &mut *lock(&self.0);
+        if open.len() >= most {
+            let idle = open
+                .iter()
+                .filter_map(|(&id, other)| lock(&other.idle_since).map(|since| (since, id)));
+            let (_, longest_idle) = idle.min()?;
+            open.remove(&longest_idle)?.evicted.cancel();
+        }
+        let idle_since = Mutex::new(Some(Instant::now()));
+        let connection = Arc::new(Connection {
+            local,
+            idle_since,
+            evicted: CancellationToken::new(),
+        });
+        *next_id += 1;
+        open.insert(*next_id, Arc::clone(&connection));
+        Some(Place {
+            table: self,
+            id: *next_id,
+            connection,
+        })
+    }
+}
+
+struct Place<'a> {
+    table: &'a Connections,
+    id: u64,
+    connection: Arc<Connection>,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        lock(&self.table.0).open.remove(&self.id);
+    }
+}
+
+impl Connection {
+    /// Keeps this connection from being evicted until the last of `reply` has been handed over.
+    pub(super) async fn busy_with(self: &Arc<Self>, reply: impl Future<Output = Reply>) -> Reply {
+        *lock(&self.idle_since) = None;
+        let busy = Busy(Arc::clone(self));
+        reply::holding(reply.await, busy)
+    }
+}
+
+struct Busy(Arc<Connection>);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        *lock(&self.0.idle_since) = Some(Instant::now());
+    }
+}
+
+pub(super) async fn serve(endpoint: Arc<Endpoint>, stream: TcpStream) {
+    let Ok(local) = stream.local_addr() else {
+        return;
+    };
+    let Some(place) = endpoint
+        .connections
+        .enter(local, endpoint.hub.limits().max_connections())
+    else {
+        endpoint.count(StatusCode::SERVICE_UNAVAILABLE);
+        return turn_away(stream);
+    };
+    drop(stream.set_nodelay(true));
+    place
+        .connection
+        .evicted
+        .run_until_cancelled(converse(&endpoint, &place.connection, stream))
+        .await;
+}
+
+async fn converse(endpoint: &Endpoint, connection: &Arc<Connection>, mut stream: TcpStream) {
+    let (limits, closing) = (endpoint.hub.limits(), &endpoint.hub.closing);
+    let ending = {
+        let answer = |request| async move {
+            Ok::<_, Infallible>(endpoint.answer(request, connection).await)
+        };
+        let socket = TokioIo::new(Impatient::new(&mut stream, limits.body_timeout()));
+        let mut http = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(limits.header_timeout())
+                .max_buf_size(limits.max_header_size())
+                .serve_connection(socket, service_fn(answer))
+        );
+        match closing.run_until_cancelled(http.as_mut()).await {
+            Some(ending) => ending,
+            None => {
+                http.as_mut().graceful_shutdown();
+                http.await
+            }
+        }
+    };
+    // Closing with input unread would reset the connection, and the client could lose a refusal.
+    if ending.err().is_none_or(|error| error.is_parse()) {
+        let discard = async { tokio::io::copy(&mut stream, &mut tokio::io::sink()).await };
+        drop(
+            timeout(
+                limits.header_timeout(),
+                closing.run_until_cancelled(discard),
+            )
+            .await,
+        );
+    }
+}
+
+/// Says why without waiting: a connection over the bound may hold nothing, not even briefly.
+fn turn_away(stream: TcpStream) {
+    const WHY: &str =
+        "every connection is in use (`max_connections`); try again in a few seconds\n";
+    let Ok(mut stream) = stream.into_std() else {
+        return;
+    };
+    let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1";
+    drop(
+        stream
+            .write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{WHY}", WHY.len()).as_bytes()),
+    );
+    // Taking what has arrived spares most clients a reset.
+    drop(stream.read(&mut [0; 8192]));
+}

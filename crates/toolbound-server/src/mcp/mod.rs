@@ -1,0 +1,341 @@
+//! The MCP methods, which are the same on both transports.
+
+mod translate;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use hyper::http::request::Parts;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CancelTaskParams, CreateTaskResult,
+    CustomRequest, CustomResult, ErrorCode, GetTaskParams, GetTaskResult, InitializeRequestParams,
+    InitializeResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, SubscriptionFilter, UpdateTaskParams,
+};
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+use toolbound_runtime::internal::{Answer, Arguments, JobInfo, quote};
+use toolbound_runtime::{CallResult, Cancel, Status};
+
+use crate::hub::Client;
+use crate::outline::Weight;
+use crate::quota::Full;
+
+const JOB_STATUS: &str = "job_status";
+const JOB_CANCEL: &str = "job_cancel";
+
+/// Often enough to show life, and never for a quick call.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+const INSTRUCTIONS: &str = "Each tool runs one program that the operator has vetted. Long output \
+    is cut in the middle: read_output searches or pages what was cut, and run_script can call \
+    tools and print only what matters. For long work set _async, then call job_status with wait.";
+
+type Context = RequestContext<RoleServer>;
+
+/// A call that the client's token does not allow. HTTP has a status for each.
+#[derive(Clone, Copy)]
+pub(crate) enum Denial {
+    Unauthorized,
+    OutOfScope,
+}
+
+/// Serves one client: for the life of the process on stdio, for one request on HTTP.
+pub(crate) struct Handler {
+    client: Client,
+    denial: OnceLock<Denial>,
+    announces_changes: AtomicBool,
+}
+
+impl Handler {
+    pub(crate) fn new(client: Client) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            denial: OnceLock::new(),
+            announces_changes: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn denial(&self) -> Option<Denial> {
+        self.denial.get().copied()
+    }
+
+    /// The runtime's answer to a call, unless the protocol wants an error in its place.
+    async fn call(
+        &self,
+        tool: &str,
+        arguments: Arguments,
+        context: &Context,
+    ) -> Result<Answer, ErrorData> {
+        let Client { hub, caller, .. } = &self.client;
+        let _place = match self.client.admit(&hub.calls, weight_of(context)) {
+            Ok(place) => place,
+            Err(Full(limit)) => {
+                return Ok(Answer {
+                    result: hub.remote.turn_away(caller, tool, limit),
+                    job: None,
+                });
+            }
+        };
+        let (cancel, (reply, answer)) = (Cancel::new(), oneshot::channel());
+        if context.ct.is_cancelled() {
+            cancel.cancel();
+        }
+        let reply = |answer| drop(reply.send(answer));
+        hub.remote
+            .submit(caller.clone(), tool.to_owned(), arguments, &cancel, reply);
+
+        // A cancelled call keeps its place until it has really ended.
+        let attend = async {
+            context
+                .ct
+                .run_until_cancelled(report_progress(context))
+                .await;
+            cancel.cancel();
+            std::future::pending().await
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = answer => answer,
+            never = attend => never,
+        };
+        let lost = |_| ErrorData::internal_error("the call was lost; try again", None);
+        let answer = answer.map_err(lost)?;
+        // A job that was refused when its turn came is news about that job, not about this request.
+        match answer.job {
+            None => self.protocol_error(&answer.result).map_or(Ok(answer), Err),
+            Some(_) => Ok(answer),
+        }
+    }
+
+    fn protocol_error(&self, result: &CallResult) -> Option<ErrorData> {
+        let error = result
+            .error()
+            .filter(|_| result.status() == Status::Refused)?;
+        let denial = match error.kind() {
+            "not_found" => return Some(translate::error(ErrorCode::INVALID_PARAMS, result)),
+            "unauthorized" => Denial::Unauthorized,
+            "out_of_scope" => Denial::OutOfScope,
+            _ => return None,
+        };
+        self.denial.get_or_init(|| denial);
+        Some(translate::error(ErrorCode::INVALID_REQUEST, result))
+    }
+
+    /// Tasks are jobs, so the same tools serve them, with the same checks and records.
+    async fn ask_about_task(
+        &self,
+        tool: &str,
+        task_id: String,
+        context: &Context,
+    ) -> Result<(JobInfo, CallResult), ErrorData> {
+        let arguments = Arguments::from_iter([("job_id".to_owned(), task_id.into())]);
+        let Answer { result, job } = self.call(tool, arguments, context).await?;
+        match (job, result.status()) {
+            (Some(job), _) => Ok((job, result)),
+            (None, Status::Refused) => Err(translate::error(ErrorCode::INVALID_PARAMS, &result)),
+            (None, _) => Err(translate::error(ErrorCode::INTERNAL_ERROR, &result)),
+        }
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_tool_list_changed();
+        ServerConfig::new(capabilities.enable_tasks().build())
+            .with_server_info(translate::this_server())
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn initialize(
+        &self,
+        mut request: InitializeRequestParams,
+        context: Context,
+    ) -> Result<InitializeResult, ErrorData> {
+        let mut agreed = self.negotiate_initialize(&request)?;
+        // The handshake revisions have another form of tasks, which is not offered.
+        agreed.capabilities.extensions = None;
+        request.protocol_version = agreed.protocol_version.clone();
+        context.peer.set_peer_info(request);
+        Ok(agreed)
+    }
+
+    /// After a handshake, changes are sent unasked. Only stdio gets here.
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        if !self.announces_changes.swap(true, Ordering::Relaxed)
+            && let Ok(mut list) = self.client.subscribe(Weight::default())
+        {
+            while list.changed().await && context.peer.notify_tool_list_changed().await.is_ok() {}
+        }
+    }
+
+    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let request = context.request_context();
+        let mut list = self
+            .client
+            .subscribe(weight_of(request))
+            .map_err(|Full(limit)| {
+                let message =
+                    format!("too many clients are listening (`{limit}`); poll tools/list instead");
+                ErrorData::internal_error(message, None)
+            })?;
+        while request.ct.run_until_cancelled(list.changed()).await == Some(true) {
+            // The sink refuses a notice that the client did not ask for.
+            drop(context.sink().notify_tool_list_changed().await);
+        }
+        Ok(())
+    }
+
+    async fn list_tools(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
+        if page.is_some_and(|page| page.cursor.is_some()) {
+            return Err(ErrorData::invalid_params(
+                "the list has one page; leave out `cursor`",
+                None,
+            ));
+        }
+        let tools = self.client.hub.remote.tools(&self.client.caller);
+        let list = ListToolsResult::with_all_items(tools.iter().map(translate::tool).collect());
+        // It depends on the token, and an edit takes effect at once.
+        let mut list = list.with_cache_scope(CacheScope::Private).with_ttl_ms(0);
+        list.meta = is_stateless(&context).then(translate::signature);
+        Ok(list)
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let arguments = request.arguments.unwrap_or_default();
+        let Answer { result, job } = self.call(&request.name, arguments, &context).await?;
+        let started = job.filter(|_| ![JOB_STATUS, JOB_CANCEL].contains(&&*request.name));
+        Ok(match started.filter(|_| takes_tasks(&context)) {
+            Some(job) => {
+                let task = translate::task(job, &result, self.client.hub.limits()).task;
+                CallToolResponse::Task(
+                    CreateTaskResult::new(task).with_meta(translate::signature()),
+                )
+            }
+            None => {
+                let signature = is_stateless(&context).then(translate::signature);
+                CallToolResponse::Complete(translate::result(&result).with_meta(signature))
+            }
+        })
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        context: Context,
+    ) -> Result<GetTaskResult, ErrorData> {
+        let (job, result) = self
+            .ask_about_task(JOB_STATUS, request.task_id, &context)
+            .await?;
+        let mut found = GetTaskResult::new(translate::task(job, &result, self.client.hub.limits()));
+        found.meta = Some(translate::signature());
+        Ok(found)
+    }
+
+    /// No job asks for input, and the extension ignores responses to questions that are not open.
+    async fn update_task(
+        &self,
+        request: UpdateTaskParams,
+        context: Context,
+    ) -> Result<(), ErrorData> {
+        self.ask_about_task(JOB_STATUS, request.task_id, &context)
+            .await
+            .map(drop)
+    }
+
+    async fn cancel_task(
+        &self,
+        request: CancelTaskParams,
+        context: Context,
+    ) -> Result<(), ErrorData> {
+        self.ask_about_task(JOB_CANCEL, request.task_id, &context)
+            .await
+            .map(drop)
+    }
+
+    /// A known method comes here too, when its parameters do not parse.
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _: Context,
+    ) -> Result<CustomResult, ErrorData> {
+        let method = quote(&request.method);
+        let needs = match request.method.as_str() {
+            "initialize" => "`protocolVersion`, `capabilities` and `clientInfo`",
+            "subscriptions/listen" => "`notifications`",
+            "tasks/get" | "tasks/cancel" => "`taskId` as text",
+            "tasks/update" => "`taskId` and `inputResponses`",
+            "ping" | "server/discover" | "tools/list" => "only what the specification lists",
+            _ => {
+                let message =
+                    format!("{method} is not a method of this server; start with tools/list");
+                return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None));
+            }
+        };
+        Err(ErrorData::invalid_params(
+            format!("the `params` of {method} are malformed; give {needs}"),
+            None,
+        ))
+    }
+}
+
+/// Never returns. What is left of a call is unknown, so its progress is the seconds it has taken.
+async fn report_progress(context: &Context) {
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
+    let began = Instant::now();
+    loop {
+        sleep(PROGRESS_INTERVAL).await;
+        let seconds = began.elapsed().as_secs();
+        let progress = ProgressNotificationParam::new(token.clone(), seconds as f64);
+        drop(
+            context
+                .peer
+                .notify_progress(progress.with_message(format!("{seconds}s so far")))
+                .await,
+        );
+    }
+}
+
+fn is_stateless(context: &Context) -> bool {
+    context
+        .meta
+        .protocol_version()
+        .is_some_and(|version| !version.has_initialize())
+}
+
+fn takes_tasks(context: &Context) -> bool {
+    is_stateless(context)
+        && context
+            .meta
+            .client_capabilities()
+            .is_some_and(|can| can.supports_tasks())
+}
+
+fn weight_of(context: &Context) -> Weight {
+    let from_http = || context.extensions.get::<Parts>()?.extensions.get();
+    context
+        .extensions
+        .get()
+        .or_else(from_http)
+        .copied()
+        .unwrap_or_default()
+}

@@ -1,0 +1,121 @@
+//! Lines in and out, in bounded memory.
+
+use std::{io, mem};
+
+use serde::Serialize;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::{mpsc, watch};
+
+use super::streams::{Input, Output};
+use crate::outline::Outline;
+
+#[derive(Default)]
+pub(super) struct Line {
+    /// The start of the line, if it is too long.
+    pub(super) text: Vec<u8>,
+    /// Of the whole line.
+    pub(super) outline: Outline,
+}
+
+pub(super) struct LineReader {
+    input: BufReader<Input>,
+    line: Line,
+}
+
+impl LineReader {
+    pub(super) fn new(input: Input) -> Self {
+        Self {
+            input: BufReader::new(input),
+            line: Line::default(),
+        }
+    }
+
+    /// The next line that is not blank, or nothing at the end. Dropping the future loses no input.
+    pub(super) async fn next(&mut self, longest: usize) -> Option<Line> {
+        loop {
+            // In a burst of requests, each is answered or admitted before the next is read.
+            if !self.input.buffer().is_empty() {
+                tokio::task::yield_now().await;
+            }
+            let read = self.input.fill_buf().await.unwrap_or_default();
+            let (line_end, input_ended) = (memchr::memchr(b'\n', read), read.is_empty());
+            let piece = &read[..line_end.unwrap_or(read.len())];
+            let room = longest - self.line.text.len();
+            self.line
+                .text
+                .extend_from_slice(&piece[..piece.len().min(room)]);
+            self.line.outline.feed(piece);
+            let used = line_end.map_or(read.len(), |end| end + 1);
+            self.input.consume(used);
+
+            if line_end.is_some() || input_ended {
+                let line = mem::take(&mut self.line);
+                if line.text.len() == longest || !line.text.trim_ascii().is_empty() {
+                    return Some(line);
+                } else if input_ended {
+                    return None;
+                }
+            }
+        }
+    }
+}
+
+/// The way out. Its queue is bounded by its users, who wait for [`has_room`](Self::has_room).
+#[derive(Clone)]
+pub(super) struct LineWriter {
+    queue: mpsc::UnboundedSender<Vec<u8>>,
+    unwritten: watch::Sender<usize>,
+    capacity: usize,
+}
+
+impl LineWriter {
+    /// The future does the writing, and ends when the reader has gone.
+    pub(super) fn new(
+        mut output: Output,
+        capacity: usize,
+    ) -> (Self, impl Future<Output = io::Result<()>>) {
+        let (queue, mut lines) = mpsc::unbounded_channel();
+        let unwritten = watch::Sender::new(0);
+        let writer = Self {
+            queue,
+            unwritten: unwritten.clone(),
+            capacity,
+        };
+        let writing = async move {
+            while let Some(line) = lines.recv().await {
+                output.write_all(&line).await?;
+                output.flush().await?;
+                unwritten.send_modify(|bytes| *bytes -= line.len());
+            }
+            Ok(())
+        };
+        (writer, writing)
+    }
+
+    pub(super) fn push(&self, message: &impl Serialize) -> io::Result<()> {
+        let mut line = serde_json::to_vec(message)?;
+        line.push(b'\n');
+        line.shrink_to_fit();
+        self.unwritten.send_modify(|bytes| *bytes += line.len());
+        self.queue
+            .send(line)
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    pub(super) async fn has_room(&self) {
+        self.drained_to(self.capacity).await;
+    }
+
+    pub(super) async fn flushed(&self) {
+        self.drained_to(0).await;
+    }
+
+    async fn drained_to(&self, level: usize) {
+        drop(
+            self.unwritten
+                .subscribe()
+                .wait_for(|&bytes| bytes <= level)
+                .await,
+        );
+    }
+}

@@ -1,0 +1,201 @@
+//! MCP on standard input and output: one client, one JSON message on each line.
+
+mod lines;
+mod streams;
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, GetMeta,
+    JsonRpcMessage, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
+};
+use rmcp::service::serve_directly;
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
+use serde::de::IgnoredAny;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use toolbound_runtime::{Cancel, Runtime};
+
+use crate::ServeError;
+use crate::hub::{self, Client, Hub};
+use crate::mcp::Handler;
+use lines::{Line, LineReader, LineWriter};
+
+/// Serves one client on this process's stdin and stdout, until it hangs up or `stop` is cancelled.
+///
+/// By the time this returns, every call and job has ended. Nothing else may write to stdout.
+///
+/// # Errors
+/// If the system cannot start the reactor.
+pub fn serve_stdio(runtime: &Runtime, stop: &Cancel) -> Result<(), ServeError> {
+    Hub::run(
+        hub::reactor().map_err(ServeError::System)?,
+        runtime,
+        stop,
+        converse,
+    );
+    Ok(())
+}
+
+async fn converse(hub: Arc<Hub>) {
+    let (output, writing) = LineWriter::new(streams::stdout(), hub.limits().max_unread_answers());
+    let mut writing = tokio::spawn(writing);
+    let (unanswered, hung_up) = (watch::Sender::new(HashSet::new()), CancellationToken::new());
+    let pipe = Pipe {
+        hub: Arc::clone(&hub),
+        input: LineReader::new(streams::stdin()),
+        output: output.clone(),
+        unanswered: unanswered.clone(),
+        hung_up: hung_up.clone(),
+        shook_hands: false,
+    };
+    // Not `serve`, which fixes the era at the first request and gives up on an unexpected one.
+    let _service = serve_directly(Handler::new(Client::local(Arc::clone(&hub))), pipe, None);
+
+    let grace = hub.limits().hang_up_grace();
+    let all_answered = async || drop(unanswered.subscribe().wait_for(HashSet::is_empty).await);
+    tokio::select! {
+        () = hub.closing.cancelled() => {}
+        _ = &mut writing => return,
+        () = hung_up.cancelled() => {
+            hub.closing.cancel();
+            drop(timeout(grace, all_answered()).await);
+        }
+    }
+    hub.remote.stop();
+    let last_words = async {
+        all_answered().await;
+        output.flushed().await;
+    };
+    tokio::select! {
+        _ = timeout(grace, last_words) => {}
+        _ = writing => {}
+    }
+}
+
+/// Stands between the lines and rmcp, which bounds nothing and drops some bad requests unanswered.
+struct Pipe {
+    hub: Arc<Hub>,
+    input: LineReader,
+    output: LineWriter,
+    unanswered: watch::Sender<HashSet<RequestId>>,
+    hung_up: CancellationToken,
+    shook_hands: bool,
+}
+
+impl Pipe {
+    fn accept(&mut self, line: &Line) -> Result<ClientJsonRpcMessage, ErrorData> {
+        let weight = line.outline.weigh(self.hub.limits())?;
+        let mut message = parse(&line.text)?;
+        match &mut message {
+            JsonRpcMessage::Request(request) => {
+                self.open(request)?;
+                request.request.extensions_mut().insert(weight);
+            }
+            JsonRpcMessage::Notification(notice) => {
+                if let ClientNotification::CancelledNotification(cancelled) = &notice.notification {
+                    self.settle(cancelled.params.request_id.as_ref());
+                }
+            }
+            // This server asks nothing, so rmcp ignores these.
+            JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => {}
+        }
+        Ok(message)
+    }
+
+    fn open(
+        &mut self,
+        JsonRpcRequest { id, request, .. }: &JsonRpcRequest<ClientRequest>,
+    ) -> Result<(), ErrorData> {
+        self.shook_hands |= request.method() == "initialize";
+        if !self.shook_hands
+            && request.method() != "ping"
+            && request.get_meta().protocol_version().is_none()
+        {
+            let message = "the request has no protocol version; send `initialize` first, or put \
+                `io.modelcontextprotocol/protocolVersion` and `io.modelcontextprotocol/clientCapabilities` \
+                in `params._meta`";
+            return Err(ErrorData::invalid_params(message, None));
+        }
+        if self
+            .unanswered
+            .send_if_modified(|ids| ids.insert(id.clone()))
+        {
+            Ok(())
+        } else {
+            Err(ErrorData::invalid_request(
+                "a request with this `id` is still in progress; use a new one",
+                None,
+            ))
+        }
+    }
+
+    fn settle(&self, id: Option<&RequestId>) {
+        self.unanswered
+            .send_if_modified(|ids| id.is_some_and(|id| ids.remove(id)));
+    }
+}
+
+impl Transport<RoleServer> for Pipe {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        // Queued whole and at once: rmcp may drop the future, which must not leave half a line.
+        let queued = self.output.push(&message);
+        match &message {
+            JsonRpcMessage::Response(response) => self.settle(Some(&response.id)),
+            JsonRpcMessage::Error(error) => self.settle(error.id.as_ref()),
+            JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => {}
+        }
+        let output = self.output.clone();
+        async move {
+            output.has_room().await;
+            queued
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            self.output.has_room().await;
+            let Some(line) = self.input.next(self.hub.limits().max_request_size()).await else {
+                // Told of the end, rmcp would start a shutdown with timings of its own.
+                self.hung_up.cancel();
+                return std::future::pending().await;
+            };
+            match self.accept(&line) {
+                Ok(message) => return Some(message),
+                Err(error) => self
+                    .output
+                    .push(&ServerJsonRpcMessage::error(error, line.outline.id()))
+                    .ok()?,
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.hung_up.cancel();
+        Ok(())
+    }
+}
+
+fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    serde_json::from_slice(line).map_err(|error| {
+        let misshapen = error.is_data() && serde_json::from_slice::<IgnoredAny>(line).is_ok();
+        if misshapen {
+            let message = "the line is not a JSON-RPC message; send one object with `\"jsonrpc\": \"2.0\"`, \
+                a `method`, an `id` that is text or a whole number, and `params` as an object";
+            ErrorData::invalid_request(message, None)
+        } else {
+            let message = format!("the line is not JSON: {error}; send one whole message on each line");
+            ErrorData::parse_error(message, None)
+        }
+    })
+}

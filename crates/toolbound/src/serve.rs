@@ -1,0 +1,93 @@
+//! `toolbound serve`.
+
+use std::io::{self, IsTerminal, Write};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+
+use clap::Args;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use toolbound_runtime::Runtime;
+use toolbound_server::{HttpBuilder, HttpServer, ServeError, serve_stdio};
+
+use crate::{Outcome, cli, foreground, terminal};
+
+/// Offer the tools to MCP clients, on stdio or over HTTP
+#[derive(Debug, Args)]
+#[command(after_help = "\
+Examples:
+  toolbound -C ~/project serve
+  toolbound serve --http 127.0.0.1:8080 --allow-host tools.example.com")]
+pub(crate) struct Serve {
+    /// Listen at ADDR/mcp. A port alone means 127.0.0.1, and port 0 any free one
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    http: Option<SocketAddr>,
+    /// Ask for no token. Only a loopback address allows this
+    #[arg(long, requires = "http")]
+    no_auth: bool,
+    /// Also answer to this Host, such as a proxy's name
+    #[arg(long, requires = "http", value_name = "HOST", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Also take requests with this Origin, such as `https://tools.example.com`
+    #[arg(long, requires = "http", value_name = "ORIGIN", value_delimiter = ',')]
+    allow_origin: Vec<String>,
+}
+
+impl Serve {
+    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+        // SIGHUP is left alone, so that `nohup` works.
+        let stop = foreground::cancel_on(&[SIGINT, SIGTERM])?;
+        match self.http {
+            Some(address) => self.listen(address)?.serve(runtime, &stop),
+            None => {
+                if io::stdin().is_terminal() {
+                    terminal::note(
+                        "waiting for MCP messages on stdin; an MCP host usually starts this command",
+                    );
+                }
+                serve_stdio(runtime, &stop)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn listen(self, address: SocketAddr) -> Result<HttpServer, ServeError> {
+        let builder = HttpServer::builder(address);
+        let builder = if self.no_auth {
+            builder.no_auth()
+        } else {
+            builder
+        };
+        let builder = self
+            .allow_host
+            .into_iter()
+            .fold(builder, HttpBuilder::allow_host);
+        let builder = self
+            .allow_origin
+            .into_iter()
+            .fold(builder, HttpBuilder::allow_origin);
+        let server = builder.bind().map_err(|error| match error {
+            ServeError::Listen(..) | ServeError::System(_) => error,
+            _ => cli::wrong_usage(error),
+        })?;
+        // One write, so that whoever waits for this line never sees half a port number.
+        drop(io::stderr().write_all(format!("listening on {}\n", server.url()).as_bytes()));
+        if !address.ip().to_canonical().is_loopback() {
+            terminal::warning(
+                "tokens and output cross the network unencrypted; put a TLS proxy in front",
+            );
+        }
+        Ok(server)
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found = text
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; give one such as 127.0.0.1:8080"))?;
+    found
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or_else(|| "the name has no address; give an IP address".to_owned())
+}
