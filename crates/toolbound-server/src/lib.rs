@@ -1,4 +1,4 @@
-//! Offers a [`Runtime`](toolbound_runtime::Runtime)'s tools over MCP, on stdio or Streamable HTTP.
+//! Offers a [`Runtime`]'s tools over MCP, on stdio or Streamable HTTP.
 //!
 //! Invariant: this crate decides nothing about a call. It bounds what a client can make it hold
 //! (bytes, requests, connections, time), hands each call to the runtime and translates the result.
@@ -10,12 +10,13 @@
 //! use std::io::{Read, Write};
 //! use std::net::TcpStream;
 //!
-//! use toolbound_runtime::{Cancel, Runtime};
-//! use toolbound_server::HttpServer;
+//! use toolbound_server::{Cancel, HttpServer, Runtime};
 //!
-//! # let folder = tempfile::tempdir()?;
-//! # let (allowlist, state) = (folder.path().join("tool_allowlist.conf"), folder.path().join("state"));
-//! let runtime = Runtime::builder().allowlist(allowlist).state_dir(state).build()?;
+//! // First in `main`. It lets each call end every process that it started.
+//! toolbound_server::enable_supervisors();
+//!
+//! let state = std::env::temp_dir().join("toolbound-server-example");
+//! let runtime = Runtime::builder().allowlist("tool_allowlist.conf").state_dir(state).build()?;
 //! let server = HttpServer::builder("127.0.0.1:0".parse()?).bind()?;
 //! let mut client = TcpStream::connect(server.address())?;
 //!
@@ -26,9 +27,9 @@
 //! });
 //!
 //! let mut answer = String::new();
-//! client.write_all(b"POST /mcp HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
+//! client.write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
 //! client.read_to_string(&mut answer)?;
-//! assert!(answer.starts_with("HTTP/1.1 401"), "no token was sent");
+//! assert!(answer.starts_with("HTTP/1.1 200"));
 //!
 //! stop.cancel();
 //! assert!(serving.join().is_ok());
@@ -47,3 +48,4 @@ mod stdio;
 pub use error::ServeError;
 pub use http::{HttpBuilder, HttpServer};
 pub use stdio::serve_stdio;
+pub use toolbound_runtime::{Cancel, Runtime, enable_supervisors};

@@ -1,0 +1,18 @@
+//! `toolbound serve`, tested through the real binary: on its stdio, and over HTTP on loopback.
+#![allow(clippy::unwrap_used, reason = "the helpers fail as the tests do")]
+
+#[path = "../support/mcp.rs"]
+mod mcp;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crashes;
+mod http;
+mod http_bounds;
+mod jobs;
+mod lanes;
+mod scene;
+mod stdio;
+mod stdio_bounds;
+mod tasks;
+mod tokens;
