@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use toolbound_syntax::internal::{BinaryOp, Span};
 
-use crate::heap::{Shape, Symbol};
+use crate::heap::{Shape, Shapes, Symbol};
 use crate::library::Native;
 use crate::trap::Failure;
 
@@ -25,351 +25,181 @@ pub(crate) const NATIVE_ARGUMENTS: usize = 5;
 /// number of a label. A `cost` is charged as steps.
 #[derive(Debug, Clone)]
 #[repr(u8)]
+#[rustfmt::skip]
 pub(crate) enum Op {
-    Move {
-        dst: Reg,
-        src: Reg,
-    },
-    LoadNil {
-        dst: Reg,
-    },
-    LoadBool {
-        dst: Reg,
-        truth: bool,
-    },
-    LoadInt {
-        dst: Reg,
-        int: i64,
-    },
-    LoadFloat {
-        dst: Reg,
-        float: f64,
-    },
-    LoadStr {
-        dst: Reg,
-        string: u32,
-    },
+    Move { dst: Reg, src: Reg },
+    LoadNil { dst: Reg },
+    LoadBool { dst: Reg, truth: bool },
+    LoadInt { dst: Reg, int: i64 },
+    LoadFloat { dst: Reg, float: f64 },
+    LoadStr { dst: Reg, string: u32 },
     /// Converts the digits in `string`.
-    LoadBigInt {
-        dst: Reg,
-        string: u32,
-    },
+    LoadBigInt { dst: Reg, string: u32 },
 
-    GetGlobal {
-        dst: Reg,
-        global: u32,
-    },
-    SetGlobal {
-        src: Reg,
-        global: u32,
-    },
+    GetGlobal { dst: Reg, global: u32 },
+    SetGlobal { src: Reg, global: u32 },
     /// Moves the value in `reg` to the heap, where closures can share it.
-    NewVariable {
-        reg: Reg,
-    },
-    GetVariable {
-        dst: Reg,
-        variable: Reg,
-    },
-    SetVariable {
-        src: Reg,
-        variable: Reg,
-    },
-    GetCapture {
-        dst: Reg,
-        capture: u32,
-    },
-    GetCapturedVariable {
-        dst: Reg,
-        capture: u32,
-    },
-    SetCapturedVariable {
-        src: Reg,
-        capture: u32,
-    },
+    NewVariable { reg: Reg },
+    GetVariable { dst: Reg, variable: Reg },
+    SetVariable { src: Reg, variable: Reg },
+    GetCapture { dst: Reg, capture: u32 },
+    GetCapturedVariable { dst: Reg, capture: u32 },
+    SetCapturedVariable { src: Reg, capture: u32 },
 
-    Add {
-        dst: Reg,
-        a: Reg,
-        b: Reg,
-    },
-    Subtract {
-        dst: Reg,
-        a: Reg,
-        b: Reg,
-    },
-    Multiply {
-        dst: Reg,
-        a: Reg,
-        b: Reg,
-    },
-    Divide {
-        dst: Reg,
-        a: Reg,
-        b: Reg,
-    },
-    Modulo {
-        dst: Reg,
-        a: Reg,
-        b: Reg,
-    },
-    AddInt {
-        dst: Reg,
-        a: Reg,
-        int: i64,
-    },
-    SubtractInt {
-        dst: Reg,
-        a: Reg,
-        int: i64,
-    },
-    MultiplyInt {
-        dst: Reg,
-        a: Reg,
-        int: i64,
-    },
-    DivideInt {
-        dst: Reg,
-        a: Reg,
-        int: i64,
-    },
-    ModuloInt {
-        dst: Reg,
-        a: Reg,
-        int: i64,
-    },
-    AddFloat {
-        dst: Reg,
-        a: Reg,
-        float: f64,
-    },
-    SubtractFloat {
-        dst: Reg,
-        a: Reg,
-        float: f64,
-    },
-    MultiplyFloat {
-        dst: Reg,
-        a: Reg,
-        float: f64,
-    },
-    DivideFloat {
-        dst: Reg,
-        a: Reg,
-        float: f64,
-    },
-    Negate {
-        dst: Reg,
-        a: Reg,
-    },
+    Add { dst: Reg, a: Reg, b: Reg },
+    Subtract { dst: Reg, a: Reg, b: Reg },
+    Multiply { dst: Reg, a: Reg, b: Reg },
+    Divide { dst: Reg, a: Reg, b: Reg },
+    Modulo { dst: Reg, a: Reg, b: Reg },
+    AddInt { dst: Reg, a: Reg, int: i64 },
+    SubtractInt { dst: Reg, a: Reg, int: i64 },
+    MultiplyInt { dst: Reg, a: Reg, int: i64 },
+    DivideInt { dst: Reg, a: Reg, int: i64 },
+    ModuloInt { dst: Reg, a: Reg, int: i64 },
+    AddFloat { dst: Reg, a: Reg, float: f64 },
+    SubtractFloat { dst: Reg, a: Reg, float: f64 },
+    MultiplyFloat { dst: Reg, a: Reg, float: f64 },
+    DivideFloat { dst: Reg, a: Reg, float: f64 },
+    Negate { dst: Reg, a: Reg },
     /// Joins `str` of `count` registers.
-    Interpolate {
-        dst: Reg,
-        first: Reg,
-        count: u8,
-    },
+    Interpolate { dst: Reg, first: Reg, count: u8 },
 
-    Jump {
-        target: u32,
-    },
-    JumpIfTruth {
-        a: Reg,
-        when: bool,
-        target: u32,
-    },
-    JumpIfNil {
-        a: Reg,
-        when: bool,
-        target: u32,
-    },
-    JumpIfStr {
-        a: Reg,
-        when: bool,
-        string: u32,
-        target: u32,
-    },
-    JumpIf {
-        a: Reg,
-        b: Reg,
-        test: Test,
-        target: u32,
-    },
-    JumpIfInt {
-        a: Reg,
-        test: Test,
-        target: u32,
-        int: i64,
-    },
-    JumpIfFloat {
-        a: Reg,
-        test: Test,
-        target: u32,
-        float: f64,
-    },
+    Jump { target: u32 },
+    JumpIfTruth { a: Reg, when: bool, target: u32 },
+    JumpIfNil { a: Reg, when: bool, target: u32 },
+    JumpIfStr { a: Reg, when: bool, string: u32, target: u32 },
+    JumpIf { a: Reg, b: Reg, test: Test, target: u32 },
+    JumpIfInt { a: Reg, test: Test, target: u32, int: i64 },
+    JumpIfFloat { a: Reg, test: Test, target: u32, float: f64 },
 
     /// Ends a pass of a loop.
-    Loop {
-        cost: u32,
-        target: u32,
-    },
+    Loop { cost: u32, target: u32 },
     /// Ends a pass, and starts another if `test` holds.
-    LoopIf {
-        a: Reg,
-        b: Reg,
-        test: Test,
-        cost: u32,
-        target: u32,
-    },
+    LoopIf { a: Reg, b: Reg, test: Test, cost: u32, target: u32 },
     /// Adds `step` to `a`, then acts as `LoopIf`.
-    LoopStep {
-        a: Reg,
-        b: Reg,
-        test: Test,
-        step: i32,
-        cost: u32,
-        target: u32,
-    },
+    LoopStep { a: Reg, b: Reg, test: Test, step: i32, cost: u32, target: u32 },
     /// Starts a `for in`, whose three registers from `state` hold what it walks, the position and
     /// the stride. A record's `__iter__` is called here.
-    IterOpen {
-        state: Reg,
-    },
+    IterOpen { state: Reg },
     /// Checks what `IterOpen` left, and sets the position.
-    IterStart {
-        state: Reg,
-    },
+    IterStart { state: Reg },
     /// Takes the `count` arguments of `range` at `state`, and walks it without making the list.
-    IterRange {
-        state: Reg,
-        count: u8,
-    },
+    IterRange { state: Reg, count: u8 },
     /// Puts the next item in `dst` and jumps. Otherwise `dst` is nil or the result of `__next__`.
-    IterNext {
-        state: Reg,
-        dst: Reg,
-        cost: u32,
-        target: u32,
-    },
+    IterNext { state: Reg, dst: Reg, cost: u32, target: u32 },
 
-    NewList {
-        dst: Reg,
-        first: Reg,
-        count: u8,
-    },
-    ExtendList {
-        list: Reg,
-        first: Reg,
-        count: u8,
-    },
-    NewMap {
-        dst: Reg,
-    },
-    NewRecord {
-        dst: Reg,
-        first: Reg,
-        count: u8,
-        shape: Shape,
-    },
-    NewClosure {
-        dst: Reg,
-        function: u32,
-    },
-    GetIndex {
-        dst: Reg,
-        container: Reg,
-        index: Reg,
-    },
-    GetIndexInt {
-        dst: Reg,
-        container: Reg,
-        int: i64,
-    },
-    SetIndex {
-        container: Reg,
-        index: Reg,
-        src: Reg,
-    },
-    GetField {
-        dst: Reg,
-        record: Reg,
-        site: FieldSite,
-    },
-    SetField {
-        record: Reg,
-        src: Reg,
-        site: FieldSite,
-    },
+    NewList { dst: Reg, first: Reg, count: u8 },
+    ExtendList { list: Reg, first: Reg, count: u8 },
+    NewMap { dst: Reg },
+    NewRecord { dst: Reg, first: Reg, count: u8, shape: Shape },
+    NewClosure { dst: Reg, function: u32 },
+    GetIndex { dst: Reg, container: Reg, index: Reg },
+    GetIndexInt { dst: Reg, container: Reg, int: i64 },
+    SetIndex { container: Reg, index: Reg, src: Reg },
+    GetField { dst: Reg, record: Reg, site: FieldSite },
+    SetField { record: Reg, src: Reg, site: FieldSite },
     /// Puts a field in `base` and its record in the register after.
-    GetMethod {
-        base: Reg,
-        record: Reg,
-        site: FieldSite,
-    },
+    GetMethod { base: Reg, record: Reg, site: FieldSite },
 
     /// Calls the function in `base` with the `count` registers after it.
-    Call {
-        dst: Reg,
-        base: Reg,
-        count: u8,
-    },
+    Call { dst: Reg, base: Reg, count: u8 },
     /// The same after `GetMethod`. A module is not passed to its function as a record is.
-    CallMethod {
-        dst: Reg,
-        base: Reg,
-        count: u8,
-    },
+    CallMethod { dst: Reg, base: Reg, count: u8 },
     /// Calls a top-level function that is never reassigned, with the right number of arguments.
-    CallDirect {
-        dst: Reg,
-        base: Reg,
-        function: u32,
-        cost: u32,
-        entry: u32,
-    },
-    CallNative {
-        dst: Reg,
-        arguments: [Reg; NATIVE_ARGUMENTS],
-        native: &'static Native,
-    },
+    CallDirect { dst: Reg, base: Reg, function: u32, cost: u32, entry: u32 },
+    CallNative { dst: Reg, arguments: [Reg; NATIVE_ARGUMENTS], native: &'static Native },
     /// Calls a function of the host with the list in `arguments`.
-    CallHost {
-        dst: Reg,
-        arguments: Reg,
-        function: u32,
-    },
+    CallHost { dst: Reg, arguments: Reg, function: u32 },
     /// The builtin `len`.
-    Length {
-        dst: Reg,
-        a: Reg,
-    },
+    Length { dst: Reg, a: Reg },
     /// The builtin `push`.
-    Push {
-        dst: Reg,
-        list: Reg,
-        src: Reg,
-    },
-    Return {
-        src: Reg,
-    },
-    Yield {
-        src: Reg,
-    },
-    Throw {
-        src: Reg,
-    },
+    Push { dst: Reg, list: Reg, src: Reg },
+    Return { src: Reg },
+    Yield { src: Reg },
+    Throw { src: Reg },
     /// Goes on with the error in `src` after a `finally` block. Nil stands for a task's cancel.
-    Rethrow {
-        src: Reg,
-    },
+    Rethrow { src: Reg },
     /// Throws one of [`Program::failures`].
-    Fail {
-        failure: u32,
-    },
+    Fail { failure: u32 },
 }
 
 const _: () = assert!(size_of::<Op>() == 16);
 
 impl Op {
+    /// The register that gets the result.
+    pub(crate) fn dst(&self) -> Option<Reg> {
+        use Op::*;
+        match *self {
+            Move { dst, .. }
+            | LoadNil { dst }
+            | LoadBool { dst, .. }
+            | LoadInt { dst, .. }
+            | LoadFloat { dst, .. }
+            | LoadStr { dst, .. }
+            | LoadBigInt { dst, .. }
+            | GetGlobal { dst, .. }
+            | GetVariable { dst, .. }
+            | GetCapture { dst, .. }
+            | GetCapturedVariable { dst, .. }
+            | Add { dst, .. }
+            | Subtract { dst, .. }
+            | Multiply { dst, .. }
+            | Divide { dst, .. }
+            | Modulo { dst, .. }
+            | AddInt { dst, .. }
+            | SubtractInt { dst, .. }
+            | MultiplyInt { dst, .. }
+            | DivideInt { dst, .. }
+            | ModuloInt { dst, .. }
+            | AddFloat { dst, .. }
+            | SubtractFloat { dst, .. }
+            | MultiplyFloat { dst, .. }
+            | DivideFloat { dst, .. }
+            | Negate { dst, .. }
+            | Interpolate { dst, .. }
+            | NewList { dst, .. }
+            | NewMap { dst }
+            | NewRecord { dst, .. }
+            | NewClosure { dst, .. }
+            | GetIndex { dst, .. }
+            | GetIndexInt { dst, .. }
+            | GetField { dst, .. }
+            | GetMethod { base: dst, .. }
+            | Call { dst, .. }
+            | CallMethod { dst, .. }
+            | CallDirect { dst, .. }
+            | CallNative { dst, .. }
+            | CallHost { dst, .. }
+            | Length { dst, .. }
+            | Push { dst, .. }
+            | IterOpen { state: dst }
+            | IterNext { dst, .. } => Some(dst),
+            SetGlobal { .. }
+            | NewVariable { .. }
+            | SetVariable { .. }
+            | SetCapturedVariable { .. }
+            | Jump { .. }
+            | JumpIfTruth { .. }
+            | JumpIfNil { .. }
+            | JumpIfStr { .. }
+            | JumpIf { .. }
+            | JumpIfInt { .. }
+            | JumpIfFloat { .. }
+            | Loop { .. }
+            | LoopIf { .. }
+            | LoopStep { .. }
+            | IterStart { .. }
+            | IterRange { .. }
+            | ExtendList { .. }
+            | SetIndex { .. }
+            | SetField { .. }
+            | Return { .. }
+            | Yield { .. }
+            | Throw { .. }
+            | Rethrow { .. }
+            | Fail { .. } => None,
+        }
+    }
     pub(crate) fn target_mut(&mut self) -> Option<&mut u32> {
         match self {
             Self::Jump { target }
@@ -403,6 +233,15 @@ impl FieldSite {
             shape: Cell::new(Shape::NONE),
             slot: Cell::new(0),
         }
+    }
+
+    /// Finds the field in a shape other than the last, and remembers where it is.
+    #[inline(never)]
+    pub(crate) fn search(&self, shapes: &Shapes, shape: Shape) -> Option<usize> {
+        let slot = shapes.slot(shape, self.name)?;
+        self.shape.set(shape);
+        self.slot.set(slot as u32);
+        Some(slot)
     }
 }
 
@@ -470,6 +309,9 @@ pub(crate) struct Site {
     pub(crate) handler: Option<u32>,
     /// Registers from this one up hold nothing that is still needed.
     pub(crate) live: Reg,
+    /// A bit for each of the first registers that is waiting for a value. What it holds meanwhile
+    /// is left from earlier, and may be large.
+    pub(crate) blank: u64,
 }
 
 /// A `catch` or `finally` clause.

@@ -31,7 +31,7 @@ pub(crate) fn undefined<'a>(
     let lowercase = name.to_ascii_lowercase();
     if let Some(module) = library::module(&lowercase).filter(|_| !is_call) {
         return Some(format!(
-            "add `import \"std:{0}\" as {0}` at the top, and write `{0}`",
+            "add `import \"std:{}\" as {name}` at the top",
             module.name
         ));
     }
@@ -145,8 +145,7 @@ pub(crate) fn wrong_count(
     given: usize,
 ) -> Failure {
     let counts: Vec<String> = expected.map(|count| count.to_string()).collect();
-    let hint = (function == "print" && given > 1)
-        .then(|| "`print` takes one value; write `print(\"\\(a) \\(b)\")`".to_owned());
+
     Failure::new(
         "call",
         format!(
@@ -154,7 +153,6 @@ pub(crate) fn wrong_count(
             counts.join(", ")
         ),
     )
-    .hint(hint)
 }
 
 pub(crate) fn operands(op: BinaryOp, left: &str, right: &str) -> Option<String> {

@@ -6,14 +6,16 @@
 //! script, inputs and limits always stop at the same step.
 //!
 //! ```
-//! use toolbound_vm::{Data, Ending, Script};
+//! use toolbound_vm::{Data, Ending, Limits, Overrides, Script, Source};
 //!
 //! let outcome = Script::new(r#"print("\(greeting()), world")"#)
 //!     .function("greeting", |_| Ok(Data::from("hello")))
 //!     .run();
 //! assert_eq!(outcome.output().text(), "hello, world\n");
 //!
-//! let outcome = Script::new("fn f(n) { return f(n + 1i) }\nf(0i)").run();
+//! let fewer_frames = Overrides::new().set("max_frames", 100).expect("100 is in range");
+//! let limits = Limits::default().with(&fewer_frames, Source::Library);
+//! let outcome = Script::new("fn f(n) { return f(n + 1i) }\nf(0i)").limits(&limits).run();
 //! assert_eq!(outcome.ending(), Ending::Failed);
 //! let error = outcome.error().expect("a failed run has an error");
 //! assert_eq!((error.message(), error.limit()), ("Call stack overflow", Some("max_frames")));
@@ -34,6 +36,7 @@ mod data;
 mod heap;
 mod hints;
 mod host;
+mod inventory;
 mod library;
 mod machine;
 mod meter;
@@ -44,6 +47,8 @@ mod value;
 
 pub use data::Data;
 pub use host::{CallId, Host, ToolReply};
+#[doc(no_inline)]
+pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Rendered, Source, Window};
 pub use outcome::{Ending, Outcome, ScriptError};
 pub use script::{Script, decode};
 
@@ -54,5 +59,6 @@ pub const PRIMER: &str = include_str!("primer.md");
 #[doc(hidden)]
 pub mod internal {
     pub use crate::host::with_reservation;
-    pub use crate::script::with_allowance;
+    pub use crate::inventory::{LibraryFunction, library_functions};
+    pub use crate::script::{with_allowance, with_eager_collection};
 }

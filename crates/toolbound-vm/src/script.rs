@@ -28,6 +28,7 @@ pub struct Script<'a> {
     cancel: Cancel,
     host: Option<&'a dyn Host>,
     allowance: Option<Allowance>,
+    collects_eagerly: bool,
 }
 
 impl<'a> Script<'a> {
@@ -43,6 +44,7 @@ impl<'a> Script<'a> {
             cancel: Cancel::new(),
             host: None,
             allowance: None,
+            collects_eagerly: false,
         }
     }
 
@@ -161,7 +163,11 @@ impl<'a> Script<'a> {
             .allowance
             .clone()
             .unwrap_or_else(|| Allowance::new(limit));
-        work(meter, Memory::new(allowance, limit), host)
+        work(
+            meter,
+            Memory::new(allowance, limit, self.collects_eagerly),
+            host,
+        )
     }
 }
 
@@ -180,6 +186,14 @@ impl fmt::Debug for Script<'_> {
 pub fn decode<'a>(name: &str, bytes: &'a [u8], limits: &Limits) -> Result<&'a str, ScriptError> {
     toolbound_syntax::decode(bytes, limits)
         .map_err(|error| ScriptError::from_syntax(&error, name, "", limits))
+}
+
+/// Collects garbage at every allocation, for tests of the collector and of builtins.
+pub fn with_eager_collection(script: Script<'_>) -> Script<'_> {
+    Script {
+        collects_eagerly: true,
+        ..script
+    }
 }
 
 /// Takes the script's memory from `allowance`, whose own limit should be `max_memory`.

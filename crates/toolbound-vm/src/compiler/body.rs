@@ -3,7 +3,7 @@
 use toolbound_syntax::internal::{self as ast, Span};
 
 use super::usage::Usage;
-use super::variables::{Captured, Local};
+use super::variables::{Captured, Local, Scope};
 use super::{Compiler, Result};
 use crate::bytecode::{Function, Op, Reg, Site};
 use crate::trap::Failure;
@@ -28,9 +28,10 @@ pub(super) struct Body {
 
     /// The first free register.
     pub(super) top: Reg,
+    /// See [`Site::blank`].
+    blank: u64,
     pub(super) locals: Vec<Local>,
-    /// Where each open scope starts in `locals`.
-    pub(super) scopes: Vec<usize>,
+    pub(super) scopes: Vec<Scope>,
     pub(super) captures: Vec<Captured>,
     pub(super) context: Context,
 }
@@ -67,13 +68,17 @@ pub(super) struct Finally {
     pub(super) value: Reg,
 }
 
+fn bit(reg: Reg) -> u64 {
+    1u64.checked_shl(reg.into()).unwrap_or(0)
+}
+
 impl Body {
     pub(super) fn new(function: u32, usage: Usage) -> Self {
         Self {
             function,
             usage,
             top: 1,
-            scopes: vec![0],
+            scopes: vec![Scope::default()],
             ..Self::default()
         }
     }
@@ -83,13 +88,15 @@ impl Compiler<'_> {
     /// An instruction's operands must still be allocated, or the collector would take them.
     pub(super) fn emit(&mut self, op: Op, span: Span) {
         let body = &mut self.unit.body;
-        body.code.push(op);
         body.sites.push(Site {
             span,
             function: body.function,
             handler: body.context.handler,
             live: body.top,
+            blank: body.blank,
         });
+        body.blank &= !op.dst().map_or(0, bit);
+        body.code.push(op);
     }
 
     /// Emits an error that is thrown only if the run gets there.
@@ -132,7 +139,14 @@ impl Compiler<'_> {
         self.unit.body.top = top;
     }
 
+    /// A new register, which holds nothing until it is some instruction's [`dst`](Op::dst).
     pub(super) fn temporary(&mut self, span: Span) -> Result<Reg> {
+        self.register(span)
+            .inspect(|&reg| self.unit.body.blank |= bit(reg))
+    }
+
+    /// A new register that is filled in some other way, such as by a call or by unwinding.
+    pub(super) fn register(&mut self, span: Span) -> Result<Reg> {
         if self.top() == REGISTERS {
             let message = format!(
                 "Too many values in use at once: a function has room for {}",
@@ -140,10 +154,11 @@ impl Compiler<'_> {
             );
             return Err(self.syntax_error(
                 message,
-                "pass a list in place of many arguments, or split the function",
+                "pass a list in place of many arguments, or nest less",
                 span,
             ));
         }
+        self.unit.body.blank &= !bit(self.top());
         self.unit.body.top += 1;
         Ok(self.top() - 1)
     }
@@ -198,7 +213,7 @@ impl Compiler<'_> {
         }
         self.enter_scope();
         for param in &params {
-            let reg = self.temporary(param.span)?;
+            let reg = self.register(param.span)?;
             self.bind(param, reg);
         }
         self.statements(body)?;

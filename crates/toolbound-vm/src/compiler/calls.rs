@@ -89,7 +89,7 @@ impl Compiler<'_> {
                 }
             }
             SuffixKind::Method(name, arguments) => {
-                self.temporary(span)?;
+                self.register(span)?;
                 let site = self.field_site(&name);
                 self.emit(
                     Op::GetMethod {

@@ -200,7 +200,7 @@ impl Compiler<'_> {
         };
         let dst = state + 3;
         while self.top() <= dst {
-            self.temporary(span)?;
+            self.register(span)?;
         }
         openers.into_iter().for_each(|op| self.emit(op, place));
 

@@ -6,7 +6,7 @@ use toolbound_syntax::internal::{
 
 use super::body::{Context, Exits, Finally, Label};
 use super::usage::{Effects, Usage};
-use super::variables::Slot;
+use super::variables::{Place, Slot};
 use super::walk::names_in;
 use super::{Compiler, Result};
 use crate::bytecode::{Handler, Op, Reg, Test};
@@ -132,7 +132,7 @@ impl Compiler<'_> {
         let slot = self.slot_for(name)?;
         self.initialise(name, slot, |compiler, dst| match value.kind {
             ExprKind::Fn(function) => {
-                let own_name = matches!(slot, Slot::Register(_)).then_some(name);
+                let own_name = (!matches!(slot, Slot::Global(_))).then_some(name);
                 compiler.closure(&name.text, *function, own_name, dst, value.span)
             }
             _ => compiler.expression(value, dst),
@@ -302,8 +302,8 @@ impl Compiler<'_> {
         let top = self.top();
         let finally = Finally {
             entry: self.label(),
-            reason: self.temporary(span)?,
-            value: self.temporary(span)?,
+            reason: self.register(span)?,
+            value: self.register(span)?,
         };
         let on_error = self.install_handler(finally.value, true);
         self.unit.body.context.finally = Some(finally);
@@ -349,7 +349,7 @@ impl Compiler<'_> {
 
         self.place(on_error);
         let top = self.enter_scope();
-        let error = self.temporary(name.span)?;
+        let error = self.register(name.span)?;
         self.bind(&name, error);
         self.statements(recovery)?;
         self.leave_scope(top);
@@ -370,7 +370,7 @@ impl Compiler<'_> {
             return self.variable(&name.text, top, name.span);
         };
         let dst = match place {
-            super::variables::Place::Register(reg) => reg,
+            Place::Register(reg) => reg,
             _ => self.temporary(name.span)?,
         };
         match op {
@@ -387,7 +387,7 @@ impl Compiler<'_> {
                 self.operation(op, dst, current, value, span)?;
             }
         }
-        self.store(place, dst, name.span);
+        self.store(place, dst, name.span)?;
         result
             .into_iter()
             .for_each(|result| self.emit_move(result, dst, name.span));

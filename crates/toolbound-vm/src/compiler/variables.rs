@@ -13,18 +13,38 @@ use crate::trap::Failure;
 /// Unknown names for which a near one is looked up. The search reads every name in scope.
 const SPELLING_CHECKS: usize = 64;
 
+/// Variables spill from this register on, which leaves the rest for expressions.
+const FIRST_SPILL: Reg = 160;
+
 pub(super) struct Local {
     name: Box<str>,
     pub(super) reg: Reg,
-    /// It is both captured and assigned, so its register holds a handle to the value. Closures
-    /// simply copy the other variables that they capture.
-    is_shared: bool,
+    holding: Holding,
+}
+
+/// How a register or a capture leads to a variable's value.
+#[derive(Clone, Copy)]
+enum Holding {
+    /// It is the value. Closures simply copy it.
+    Direct,
+    /// It is a handle to the value, since the variable is both captured and assigned.
+    Shared,
+    /// It is a list with the value at this position, since registers had run short.
+    Spilled(i64),
+}
+
+#[derive(Default)]
+pub(super) struct Scope {
+    /// Where it starts in its function's locals.
+    start: usize,
+    /// The list of its spilled variables, and their number. Each `let` appends to it.
+    spill: Option<(Reg, i64)>,
 }
 
 pub(super) struct Captured {
     name: Box<str>,
     pub(super) source: Capture,
-    is_shared: bool,
+    holding: Holding,
 }
 
 #[derive(Clone, Copy)]
@@ -33,6 +53,7 @@ pub(super) enum Place {
     Shared(Reg),
     Capture(u32),
     SharedCapture(u32),
+    Spilled(Capture, i64),
     Global(Binding),
 }
 
@@ -40,13 +61,14 @@ pub(super) enum Place {
 #[derive(Clone, Copy)]
 pub(super) enum Slot {
     Register(Reg),
+    Spilled(Reg),
     Global(u32),
 }
 
 impl Body {
-    fn find(&self, name: &str) -> Option<(Capture, bool)> {
+    fn find(&self, name: &str) -> Option<(Capture, Holding)> {
         if let Some(local) = self.locals.iter().rfind(|local| &*local.name == name) {
-            return Some((Capture::Register(local.reg), local.is_shared));
+            return Some((Capture::Register(local.reg), local.holding));
         }
         let position = self
             .captures
@@ -54,12 +76,12 @@ impl Body {
             .position(|captured| &*captured.name == name)?;
         Some((
             Capture::Capture(position as u32),
-            self.captures[position].is_shared,
+            self.captures[position].holding,
         ))
     }
 
     fn in_innermost_scope(&mut self, name: &str) -> Option<&mut Local> {
-        let start = self.scopes.last().copied().unwrap_or(0);
+        let start = self.scopes.last().map_or(0, |scope| scope.start);
         self.locals[start..]
             .iter_mut()
             .rfind(|local| &*local.name == name)
@@ -70,13 +92,16 @@ impl Compiler<'_> {
     /// Gives the first free register, for [`leave_scope`](Self::leave_scope).
     pub(super) fn enter_scope(&mut self) -> Reg {
         let body = &mut self.unit.body;
-        body.scopes.push(body.locals.len());
+        body.scopes.push(Scope {
+            start: body.locals.len(),
+            spill: None,
+        });
         body.top
     }
 
     pub(super) fn leave_scope(&mut self, top: Reg) {
         let body = &mut self.unit.body;
-        let start = body.scopes.pop().unwrap_or(0);
+        let start = body.scopes.pop().unwrap_or_default().start;
         self.unit
             .ended
             .extend(body.locals.drain(start..).map(|local| local.name));
@@ -92,10 +117,36 @@ impl Compiler<'_> {
         if let Some(binding) = self.binding(&name.text).filter(|_| self.is_at_top_level()) {
             return Ok(Slot::Global(binding.global));
         }
-        match self.unit.body.in_innermost_scope(&name.text) {
-            Some(local) => Ok(Slot::Register(local.reg)),
-            None => self.temporary(name.span).map(Slot::Register),
+        if let Some(&mut Local {
+            reg,
+            holding: Holding::Direct | Holding::Shared,
+            ..
+        }) = self.unit.body.in_innermost_scope(&name.text)
+        {
+            return Ok(Slot::Register(reg));
         }
+        if let Some((list, _)) = *self.spill() {
+            return Ok(Slot::Spilled(list));
+        }
+        let dst = self.temporary(name.span)?;
+        if dst < FIRST_SPILL {
+            return Ok(Slot::Register(dst));
+        }
+        self.emit(
+            Op::NewList {
+                dst,
+                first: dst,
+                count: 0,
+            },
+            name.span,
+        );
+        *self.spill() = Some((dst, 0));
+        Ok(Slot::Spilled(dst))
+    }
+
+    fn spill(&mut self) -> &mut Option<(Reg, i64)> {
+        let scope = self.unit.body.scopes.last_mut();
+        &mut scope.expect("a function is itself a scope").spill
     }
 
     /// Declares a name, whose first value `produce` puts in the register that it is given.
@@ -107,11 +158,28 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let (top, reg) = match slot {
             Slot::Register(reg) => (self.top(), reg),
-            Slot::Global(_) => (self.top(), self.temporary(name.span)?),
+            _ => (self.top(), self.temporary(name.span)?),
         };
         produce(self, reg)?;
         match slot {
             Slot::Register(_) => self.bind(name, reg),
+            Slot::Spilled(list) => {
+                self.emit(
+                    Op::ExtendList {
+                        list,
+                        first: reg,
+                        count: 1,
+                    },
+                    name.span,
+                );
+                let position = self.spill().map_or(0, |(_, count)| count);
+                *self.spill() = Some((list, position + 1));
+                self.unit.body.locals.push(Local {
+                    name: name.text.clone(),
+                    reg: list,
+                    holding: Holding::Spilled(position),
+                });
+            }
             Slot::Global(global) => {
                 self.emit(Op::SetGlobal { src: reg, global }, name.span);
                 self.mark_declared(&name.text);
@@ -134,10 +202,15 @@ impl Compiler<'_> {
         let body = &mut self.unit.body;
         let is_shared =
             body.usage.captured.contains(&name.text) && body.usage.assigned.contains(&name.text);
+        let holding = if is_shared {
+            Holding::Shared
+        } else {
+            Holding::Direct
+        };
         let local = Local {
             name: name.text.clone(),
             reg,
-            is_shared,
+            holding,
         };
         match body
             .in_innermost_scope(&name.text)
@@ -165,18 +238,21 @@ impl Compiler<'_> {
     pub(super) fn resolve(&mut self, name: &str) -> Option<Place> {
         let found = self.unit.body.find(name).or_else(|| self.capture(name));
         match found {
-            Some((Capture::Register(reg), false)) => Some(Place::Register(reg)),
-            Some((Capture::Register(reg), true)) => Some(Place::Shared(reg)),
-            Some((Capture::Capture(capture), false)) => Some(Place::Capture(capture)),
-            Some((Capture::Capture(capture), true)) => Some(Place::SharedCapture(capture)),
+            Some((Capture::Register(reg), Holding::Direct)) => Some(Place::Register(reg)),
+            Some((Capture::Register(reg), Holding::Shared)) => Some(Place::Shared(reg)),
+            Some((Capture::Capture(capture), Holding::Direct)) => Some(Place::Capture(capture)),
+            Some((Capture::Capture(capture), Holding::Shared)) => {
+                Some(Place::SharedCapture(capture))
+            }
+            Some((list, Holding::Spilled(position))) => Some(Place::Spilled(list, position)),
             None => self.binding(name).map(Place::Global),
         }
     }
 
     /// Passes a variable of an enclosing function down through every function in between.
-    fn capture(&mut self, name: &str) -> Option<(Capture, bool)> {
+    fn capture(&mut self, name: &str) -> Option<(Capture, Holding)> {
         let mut outer = self.unit.enclosing.iter().enumerate().rev();
-        let (owner, (mut source, is_shared)) =
+        let (owner, (mut source, holding)) =
             outer.find_map(|(level, body)| Some((level, body.find(name)?)))?;
         for body in self.unit.enclosing[owner + 1..]
             .iter_mut()
@@ -185,11 +261,11 @@ impl Compiler<'_> {
             body.captures.push(Captured {
                 name: name.into(),
                 source,
-                is_shared,
+                holding,
             });
             source = Capture::Capture(body.captures.len() as u32 - 1);
         }
-        Some((source, is_shared))
+        Some((source, holding))
     }
 
     pub(super) fn load(&mut self, place: Place, dst: Reg, span: Span) {
@@ -198,6 +274,11 @@ impl Compiler<'_> {
             Place::Shared(variable) => Op::GetVariable { dst, variable },
             Place::Capture(capture) => Op::GetCapture { dst, capture },
             Place::SharedCapture(capture) => Op::GetCapturedVariable { dst, capture },
+            Place::Spilled(list, int) => Op::GetIndexInt {
+                dst,
+                container: self.spill_list(list, dst, span),
+                int,
+            },
             Place::Global(binding) => Op::GetGlobal {
                 dst,
                 global: binding.global,
@@ -206,9 +287,34 @@ impl Compiler<'_> {
         self.emit(op, span);
     }
 
-    pub(super) fn store(&mut self, place: Place, src: Reg, span: Span) {
+    /// The register of a list of spilled variables: its own, or `spare`.
+    fn spill_list(&mut self, list: Capture, spare: Reg, span: Span) -> Reg {
+        match list {
+            Capture::Register(reg) => return reg,
+            Capture::Capture(capture) => self.emit(
+                Op::GetCapture {
+                    dst: spare,
+                    capture,
+                },
+                span,
+            ),
+        }
+        spare
+    }
+
+    pub(super) fn store(&mut self, place: Place, src: Reg, span: Span) -> Result<()> {
         let op = match place {
-            Place::Register(dst) => return self.emit_move(dst, src, span),
+            Place::Register(dst) if dst == src => return Ok(()),
+            Place::Register(dst) => Op::Move { dst, src },
+            Place::Spilled(list, int) => {
+                let (index, spare) = (self.temporary(span)?, self.temporary(span)?);
+                self.emit(Op::LoadInt { dst: index, int }, span);
+                Op::SetIndex {
+                    container: self.spill_list(list, spare, span),
+                    index,
+                    src,
+                }
+            }
             Place::Shared(variable) => Op::SetVariable { src, variable },
             // A variable that a closure assigns is always shared.
             Place::Capture(capture) | Place::SharedCapture(capture) => {
@@ -220,6 +326,7 @@ impl Compiler<'_> {
             },
         };
         self.emit(op, span);
+        Ok(())
     }
 
     pub(super) fn variable(&mut self, name: &str, dst: Reg, span: Span) -> Result<()> {

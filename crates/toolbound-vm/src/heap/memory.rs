@@ -37,18 +37,21 @@ pub(crate) struct Memory {
     pinned: usize,
     /// The part of `used` that the current instruction holds in Rust buffers.
     scratch: usize,
+    /// Collects at every allocation, which shows up a value that is in use but not reachable.
+    is_eager: bool,
     limit: usize,
     allowance: Allowance,
     reservation: Reservation,
 }
 
 impl Memory {
-    pub(crate) fn new(allowance: Allowance, limit: usize) -> Self {
+    pub(crate) fn new(allowance: Allowance, limit: usize, is_eager: bool) -> Self {
         let reservation = allowance.reservation();
         Self {
             used: 0,
             threshold: 0,
-            next_collection: NURSERY,
+            next_collection: if is_eager { 0 } else { NURSERY },
+            is_eager,
             used_after_collection: 0,
             pinned: 0,
             scratch: 0,
@@ -149,7 +152,11 @@ impl Memory {
         self.used_after_collection = self.used;
         // Allocating in proportion to the work of a collection keeps the total work linear.
         let work = census.live + roots + self.scratch + census.vacant / 4;
-        self.next_collection = self.used + work.max(NURSERY);
+        self.next_collection = if self.is_eager {
+            0
+        } else {
+            self.used + work.max(NURSERY)
+        };
         self.give_back_beyond(NURSERY + CHUNK);
     }
 

@@ -174,13 +174,7 @@ impl Vm<'_> {
     /// With `shrink`, arenas also give up the slots that they no longer use.
     pub(super) fn collect(&mut self, shrink: bool) -> Result<()> {
         let start = Instant::now();
-        // A register that is not marked must not keep a handle for a later collection to find.
-        let top = self.stack_top();
-        self.stack.truncate(self.base + WINDOW);
-        self.stack
-            .iter_mut()
-            .skip(top)
-            .for_each(|stale| *stale = Value::Nil);
+        self.clear_stale_registers();
 
         self.heap.collect(shrink, |marker| {
             (0..self.constants)
@@ -195,5 +189,32 @@ impl Vm<'_> {
         });
         self.last_collection = (start, Instant::now());
         Ok(self.meter.check_clock()?)
+    }
+
+    /// Empties the registers that the running coroutine will write before it reads them. They are
+    /// not merely skipped, since a later collection would find their handles dangling.
+    fn clear_stale_registers(&mut self) {
+        let mut end = self.stack_top();
+        self.stack.truncate(self.base + WINDOW);
+        self.stack
+            .iter_mut()
+            .skip(end)
+            .for_each(|stale| *stale = Value::Nil);
+        let callers = self
+            .frames
+            .iter()
+            .rev()
+            .map(|frame| (frame.pc as usize, frame.base as usize));
+        for (pc, base) in std::iter::once((self.pc, self.base)).chain(callers) {
+            let blank = pc
+                .checked_sub(1)
+                .map_or(0, |position| self.program.sites[position].blank);
+            for (reg, value) in (0..u64::BITS).zip(&mut self.stack[base..end]) {
+                if blank >> reg & 1 != 0 {
+                    *value = Value::Nil;
+                }
+            }
+            end = base;
+        }
     }
 }

@@ -6,7 +6,7 @@
 use std::mem;
 
 use super::Vm;
-use crate::bytecode::{Op, WINDOW};
+use crate::bytecode::WINDOW;
 use crate::heap::{Closure, Coroutine, Ref, State, Wake};
 use crate::trap::{Fault, Halt, Result, Trap};
 use crate::value::Value;
@@ -246,12 +246,7 @@ impl Vm<'_> {
 
     /// Completes the instruction that called a builtin which suspended.
     fn deliver(&mut self, result: Value) {
-        if let Op::CallNative { dst, .. }
-        | Op::Call { dst, .. }
-        | Op::CallMethod { dst, .. }
-        | Op::IterNext { dst, .. }
-        | Op::IterOpen { state: dst } = self.program.code[self.pc - 1]
-        {
+        if let Some(dst) = self.program.code[self.pc - 1].dst() {
             self.set_reg(dst, result);
         }
     }

@@ -5,6 +5,7 @@ use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
 use super::arithmetic::{on_small_numbers, order_of_small_numbers};
+use super::records::SEARCHED_FOR_FREE;
 use crate::bytecode::{Capture, Op, WINDOW};
 use crate::heap::{Closure, Fields, Frame, Record, Str, Variable};
 use crate::library::Run;
@@ -131,6 +132,10 @@ impl Vm<'_> {
                         let record = &mut self.heap.records[record];
                         if record.shape == $site.shape.get() {
                             record.fields.get_mut($site.slot.get() as usize)
+                        } else if record.fields.len() <= SEARCHED_FOR_FREE {
+                            $site
+                                .search(&self.shapes, record.shape)
+                                .and_then(|slot| record.fields.get_mut(slot))
                         } else {
                             None
                         }
@@ -286,6 +291,13 @@ impl Vm<'_> {
                     {
                         reg!(a) = Value::Int(counter);
                         pay_and_jump_if!(cost, test.holds(Some(counter.cmp(&limit))), target)
+                    }
+                }
+                Op::IterOpen { state } => {
+                    if let Value::List(_) = reg!(state) {
+                        // What the `IterStart` that follows would do.
+                        pc += 1;
+                        give!(state.wrapping_add(1), Value::Int(0))
                     }
                 }
                 Op::IterNext {
@@ -490,7 +502,6 @@ impl Vm<'_> {
                 Op::LoadBigInt { .. }
                 | Op::Negate { .. }
                 | Op::Interpolate { .. }
-                | Op::IterOpen { .. }
                 | Op::IterStart { .. }
                 | Op::IterRange { .. }
                 | Op::NewList { .. }

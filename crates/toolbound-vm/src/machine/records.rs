@@ -12,6 +12,9 @@ use crate::value::Value;
 /// Fields that a search passes for one step.
 const FIELDS_PER_STEP: usize = 8;
 
+/// The fields of a record that the inner loop searches as part of its instruction.
+pub(super) const SEARCHED_FOR_FREE: usize = 16;
+
 impl<'a> Vm<'a> {
     /// A new record with distinct fields. A method is a field that holds a [`Value::Native`].
     pub(crate) fn record(
@@ -103,13 +106,10 @@ impl<'a> Vm<'a> {
     /// Finds a field, and remembers its slot at the site.
     fn find_slot(&self, record: Ref<Record>, site: &FieldSite) -> Result<Option<usize>> {
         let Record { shape, fields } = &self.heap.records[record];
-        self.pay(fields.len() / (8 * FIELDS_PER_STEP) * 8)?;
-        let slot = self.shapes.slot(*shape, site.name);
-        if let Some(slot) = slot {
-            site.shape.set(*shape);
-            site.slot.set(slot as u32);
+        if fields.len() > SEARCHED_FOR_FREE {
+            self.pay(fields.len() / FIELDS_PER_STEP)?;
         }
-        Ok(slot)
+        Ok(site.search(&self.shapes, *shape))
     }
 
     pub(super) fn read_field(

@@ -1,0 +1,246 @@
+//! Drives every function in the library's registry with awkward arguments.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use limits_core::Limits;
+use toolbound_vm::Script;
+use toolbound_vm::internal::{LibraryFunction, library_functions, with_eager_collection};
+
+use crate::{child, limits, transcript};
+
+/// Statements that leave an awkward value in `v`.
+const AWKWARD: &[&str] = &[
+    r#"let v = "a, \"b\" 1\n" * 30000i"#,
+    r#"let v = "é" * 150000i"#,
+    r#"let v = "7" * 100000i"#,
+    r#"let v = "[(" * 50000i"#,
+    r#"let v = ["ab" * 100000i] * 20000i"#,
+    "let v = [1i] * 50000i",
+    "let v = []; for i in range(10000i) { v = [v] }",
+    r#"let v = {}; for i in range(5000i) { v = {"k": {f: v}} }"#,
+    "let v = [0i]; for i in range(60i) { v = [v, v] }",
+    "let v = []; push(v, v); push(v, [v])",
+    r#"let v = {}; v["a"] = v; v["b"] = {f: v}"#,
+    "let v = {f: nil}; v.f = v",
+    "let v = 9223372036854775807i",
+    "let v = -9223372036854775807i - 1i",
+    "let v = 3i; for i in range(14i) { v = v * v }",
+    "let v = 1e308 * 10",
+    "let v = 1e308 * 10 - 1e308 * 10",
+    "let v = 1e18",
+];
+
+/// What stands in the other places while one argument is awkward.
+const COMPANIONS: &[&str] = &["v", r#""a""#, "2i", "[1i, 2i]", "fn(x) { return x }"];
+
+const ORDINARY: &[&str] = &[
+    r#""b a,c\n""#,
+    r#""a""#,
+    "2i",
+    r#"["b" * 30i, "a"]"#,
+    r#"{"a": ["b"]}"#,
+    "fn(x) { return [x] }",
+];
+
+const MAX_MEMORY: u64 = 8 << 20;
+
+/// One function for each piece of code: a member that is also a builtin goes by the builtin.
+fn functions_of(group: &str) -> Vec<LibraryFunction> {
+    let all = library_functions();
+    let is_alias = |function: &LibraryFunction| {
+        let builtin = function
+            .module
+            .map(|module| format!("{module}_{}", function.name));
+        all.iter().any(|other| {
+            other.module.is_none()
+                && Some(&other.name) == builtin.as_ref()
+                && other.arity == function.arity
+        })
+    };
+    let is_wanted = |function: &&LibraryFunction| {
+        function.left_out.is_none() && function.module.unwrap_or("builtins") == group
+    };
+    all.iter()
+        .filter(is_wanted)
+        .filter(|function| !is_alias(function))
+        .cloned()
+        .collect()
+}
+
+/// The import that `function` needs, and a call of it.
+fn call_of(function: &LibraryFunction, arguments: &[&str]) -> (String, String) {
+    let call = format!("{}({})", function.name, arguments.join(", "));
+    match function.module {
+        Some(module) => (
+            format!("import \"std:{module}\" as m\n"),
+            format!("m.{call}"),
+        ),
+        None => (String::new(), call),
+    }
+}
+
+/// Calls with `special` in each place in turn, and each of `others` in the rest.
+fn argument_lists<'a>(
+    arity: usize,
+    special: &'a str,
+    others: &[&'a str],
+) -> BTreeSet<Vec<&'a str>> {
+    let list = |place, other| {
+        (0..arity)
+            .map(|position| if position == place { special } else { other })
+            .collect()
+    };
+    (0..arity.max(1))
+        .flat_map(|place| others.iter().map(move |&other| list(place, other)))
+        .collect()
+}
+
+/// Runs the calls in as few scripts as their limits let them, since making `v` is most of the work.
+fn drive(import: &str, setup: &str, mut calls: &[String], limits: &Limits) {
+    while !calls.is_empty() {
+        let attempts: String = calls
+            .iter()
+            .map(|call| format!("\nstarted(); try {{ {call} }} catch e {{ }}"))
+            .collect();
+        let (source, started) = (
+            format!("{import}{setup}{attempts}"),
+            std::cell::Cell::new(0),
+        );
+        let before = child::processor_time();
+        let count = |_| Ok(i64::from(started.replace(started.get() + 1) > 0).into());
+        let outcome = Script::new(&source)
+            .limits(limits)
+            .function("started", count)
+            .run();
+        let (spent, last) = (
+            child::processor_time() - before,
+            &calls[started.get().max(1) - 1],
+        );
+        assert!(
+            outcome
+                .error()
+                .is_none_or(|error| error.kind() == "sandbox"),
+            "{setup}; {last}: {:?}",
+            outcome.error()
+        );
+        // Steps alone must bound the time, or the work is not paid for.
+        assert!(
+            spent < Duration::from_secs(1),
+            "{setup}; up to {last}: {spent:?} for {} steps",
+            outcome.steps()
+        );
+        assert!(
+            child::peak_memory() < 2 * MAX_MEMORY + (24 << 20),
+            "{setup}; up to {last}: {} bytes",
+            child::peak_memory()
+        );
+        assert!(started.get() > 0, "{setup} used up the limits");
+        calls = &calls[started.get()..];
+    }
+}
+
+#[test]
+fn huge_deep_shared_and_cyclic_arguments_stay_within_the_limits() {
+    let groups: BTreeSet<String> = library_functions()
+        .iter()
+        .map(|function| function.module.unwrap_or("builtins").to_owned())
+        .collect();
+    let groups: Vec<String> = groups
+        .into_iter()
+        .filter(|group| !functions_of(group).is_empty())
+        .collect();
+    child::for_each(&groups, Duration::from_secs(600), |group| {
+        let limits = limits(&[
+            ("max_memory", &MAX_MEMORY.to_string()),
+            ("max_steps", "400000"),
+            ("direct_timeout", "3s"),
+        ]);
+        let (mut import, mut calls) = (String::new(), Vec::new());
+        for function in functions_of(group) {
+            for arguments in argument_lists(function.arity, "v", COMPANIONS) {
+                let call;
+                (import, call) = call_of(&function, &arguments);
+                calls.push(call);
+            }
+        }
+        for setup in AWKWARD {
+            calls
+                .chunks(40)
+                .for_each(|calls| drive(&import, setup, calls, &limits));
+        }
+    });
+}
+
+#[test]
+fn no_builtin_loses_a_value_to_the_collector() {
+    let limits = limits(&[("direct_timeout", "10s")]);
+    for function in library_functions()
+        .iter()
+        .filter(|function| function.left_out.is_none())
+    {
+        let lists = ORDINARY
+            .iter()
+            .flat_map(|first| argument_lists(function.arity.min(2), first, ORDINARY))
+            .collect::<BTreeSet<_>>();
+        let (mut import, mut attempts) = (String::new(), String::new());
+        for mut arguments in lists {
+            arguments.resize(
+                function.arity,
+                arguments.last().copied().unwrap_or_default(),
+            );
+            let call;
+            (import, call) = call_of(function, &arguments);
+            attempts += &format!("try {{ print({call}) }} catch e {{ print(e) }}\n");
+        }
+        let source = import + &attempts;
+        let usual = || transcript(&Script::new(&source).limits(&limits).run());
+        let (first, eager) = (
+            usual(),
+            transcript(&with_eager_collection(Script::new(&source).limits(&limits)).run()),
+        );
+        // Clocks and random numbers differ from run to run anyway.
+        let varies = || {
+            (0..5).any(|_| {
+                std::thread::sleep(Duration::from_millis(2));
+                usual() != first
+            })
+        };
+        assert!(
+            eager == first || varies(),
+            "{function:?}:\n{first}\n---\n{eager}"
+        );
+    }
+}
+
+#[test]
+fn what_is_left_out_says_so_and_points_to_tool_call() {
+    let left_out: Vec<_> = library_functions()
+        .into_iter()
+        .filter_map(|function| Some((function.left_out?, function)))
+        .collect();
+    assert!(
+        left_out
+            .iter()
+            .any(|(_, function)| function.name == "subprocess_run")
+    );
+    for (feature, function) in left_out {
+        let (import, call) = call_of(&function, &["1i", "2i"]);
+        let said = crate::run(&format!("{import}try {{ {call} }} catch e {{ print(e) }}"));
+        assert!(
+            said.contains(feature) && said.contains("tool_call"),
+            "{call}: {said}"
+        );
+    }
+}
+
+#[test]
+fn no_two_functions_share_a_name() {
+    let mut seen = BTreeSet::new();
+    for function in library_functions() {
+        assert!(
+            seen.insert((function.module, function.name.clone())),
+            "{function:?}"
+        );
+    }
+}

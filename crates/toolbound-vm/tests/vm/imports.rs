@@ -1,0 +1,119 @@
+//! Modules from a loader.
+
+use std::cell::RefCell;
+
+use toolbound_vm::internal::with_eager_collection;
+use toolbound_vm::{Outcome, Script};
+
+use crate::transcript;
+
+const FILES: &[(&str, &str)] = &[
+    (
+        "counter.nd",
+        "print(\"loading\"); export let n = 0i; let secret = 1i; export fn bump(by) { if (by == nil) { by = 1i }; n += by }",
+    ),
+    (
+        "lib/index.nd",
+        "import \"./deep\"; export { bump } from \"../counter\"; export fn answer() { return base + 2i }",
+    ),
+    (
+        "lib/deep.nd",
+        "let base = 40i\nfn broken() { return [][0] }\nfn main() { print(\"not called\") }",
+    ),
+    ("ping.nd", "import \"./pong\""),
+    ("pong.nd", "import \"./ping\""),
+    ("bad.nd", "\nlet = 1"),
+];
+
+/// The outcome, and the paths that the loader was asked for.
+fn run(source: &str) -> (Outcome, Vec<String>) {
+    let asked = RefCell::new(Vec::new());
+    let load = |path: &str| {
+        asked.borrow_mut().push(path.to_owned());
+        match FILES.iter().find(|(name, _)| *name == path) {
+            None if path == "locked.nd" => Err("permission denied".to_owned()),
+            file => Ok(file.map(|(_, text)| text.as_bytes().to_vec())),
+        }
+    };
+    let outcome = with_eager_collection(Script::new(source).loader(load)).run();
+    (outcome, asked.take())
+}
+
+#[test]
+fn each_module_runs_once_and_its_variables_are_live() {
+    for (source, expected) in [
+        (
+            "print(0i); import { n } from \"./counter\"; import \"./lib\" as lib; lib.bump(); lib.bump(2i); print([n, lib.answer()])",
+            "loading\n0\n[3, 42]",
+        ),
+        (
+            "import \"./counter.nd\" as c; fn use(m) { m.bump(); let f = m.bump; f(); return m.n }; print(use(c))",
+            "loading\n2",
+        ),
+        (
+            "import \"./counter\"; bump = fn() { return 5i }; print(bump())",
+            "loading\n5",
+        ),
+        (
+            "import \"./counter\" as c; c.secret",
+            "loading\nkey: Missing module export: secret",
+        ),
+        (
+            "import { secret } from \"./counter\"",
+            "import: Import failed: counter.nd does not export secret",
+        ),
+        ("import \"./ping\"", "import: Circular import: ./ping"),
+        ("import \"./none\"", "import: Import not found: ./none"),
+        ("import \"./locked\"", "import: Import failed: ./locked"),
+    ] {
+        assert_eq!(transcript(&run(source).0), expected, "{source}");
+    }
+}
+
+#[test]
+fn a_path_that_leaves_the_folder_never_reaches_the_loader() {
+    for path in ["../x", "./lib/../../x", "/x", "a\\\\b", "a\\0"] {
+        let (outcome, asked) = run(&format!("import \"{path}\""));
+        assert!(
+            transcript(&outcome).starts_with("import: Import leaves the script's folder")
+                && asked.is_empty(),
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn errors_name_the_module_at_fault() {
+    for (source, file) in [
+        ("import \"./bad\"", "bad.nd"),
+        ("import \"./lib/deep\"; broken()", "lib/deep.nd"),
+    ] {
+        let (outcome, _) = run(source);
+        assert_eq!(
+            outcome.error().map(|error| (error.file(), error.line())),
+            Some((Some(file), Some(2)))
+        );
+    }
+}
+
+#[test]
+fn an_endless_chain_of_imports_ends_at_a_limit() {
+    let load = |path: &str| {
+        Ok(Some(
+            format!(
+                "import \"./{}\"",
+                path.trim_end_matches(".nd").parse().unwrap_or(0) + 1
+            )
+            .into_bytes(),
+        ))
+    };
+    let limits = crate::limits(&[("max_memory", "8MiB")]);
+    let error = Script::new("import \"./0\"")
+        .limits(&limits)
+        .loader(load)
+        .check();
+    assert_eq!(
+        error.map_err(|error| error.limit()),
+        Err(Some("max_memory"))
+    );
+}
