@@ -13,7 +13,7 @@
 //! use toolbound_server::{Cancel, HttpServer, Runtime};
 //!
 //! // First in `main`. It lets each call end every process that it started.
-//! toolbound_server::enable_supervisors();
+//! toolbound_server::init();
 //!
 //! let state = std::env::temp_dir().join("toolbound-server-example");
 //! let runtime = Runtime::builder().allowlist("tool_allowlist.conf").state_dir(state).build()?;
@@ -48,4 +48,4 @@ mod stdio;
 pub use error::ServeError;
 pub use http::{HttpBuilder, HttpServer};
 pub use stdio::serve_stdio;
-pub use toolbound_runtime::{Cancel, Runtime, enable_supervisors};
+pub use toolbound_runtime::{Cancel, Runtime, init};
