@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Command;
 
-const INHERITED: [&str; 3] = ["HOME", "LANG", "TZ"];
+const INHERITED: [&str; 2] = ["LANG", "TZ"];
 
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -69,13 +69,14 @@ impl Command<'_> {
     pub(crate) fn environment_with(&self, temp: Option<&Path>) -> BTreeMap<OsString, OsString> {
         let mut all = BTreeMap::from(PRESETS.map(|(name, value)| (name.into(), value.into())));
         all.insert("PATH".into(), search_path(&self.program));
+        let own_home = self.variables.values.get(OsStr::new("HOME"));
+        let home = own_home.map(PathBuf::from).or_else(env::home_dir);
+        all.extend(home.clone().map(|home| ("HOME".into(), home.into())));
         for name in INHERITED {
             all.extend(env::var_os(name).map(|value| (name.into(), value)));
         }
         if let (Some(sandbox), Some(temp)) = (&self.sandbox, temp) {
-            let own_home = self.variables.values.get(OsStr::new("HOME"));
-            let home = own_home.cloned().or_else(|| env::var_os("HOME"));
-            let variables = sandbox.variables(temp, home.as_ref().map(Path::new));
+            let variables = sandbox.variables(temp, home.as_deref());
             all.extend(variables.map(|(name, value)| (name.into(), value.into())));
         }
         all.extend(self.variables.values.clone());

@@ -15,8 +15,9 @@ use crate::capture::Collector;
 use crate::launch::{Descriptors, Launch, Report, Running};
 use crate::{Capture, Command, Containment, Ending, Error, Hooks, Outcome, os};
 
-/// Larger reads measure slower: they no longer fit the processor's cache.
-const READ_SIZE: usize = 64 << 10;
+/// Several times the usual window, so most of a flood is never copied into it, yet small enough to
+/// stay in the processor's cache.
+const READ_SIZE: usize = 256 << 10;
 
 // An output pipe's token is its stream's number, 0 or 1.
 const INPUT: Token = Token(2);

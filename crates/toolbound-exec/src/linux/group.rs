@@ -52,6 +52,10 @@ impl Group {
         let is_member = self.is_member();
         while process::test_kill_process_group(self.leader.pid).is_ok() {
             let members = procfs::find(is_member);
+            if members.is_empty() {
+                // Zombies are left, or members that `/proc` does not show.
+                self.signal(Signal::KILL);
+            }
             let now = Instant::now();
             let mut last = None;
             for member in members

@@ -19,8 +19,6 @@ mod sys;
 mod wire;
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use limits_core::Limits;
@@ -35,7 +33,7 @@ pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
 use self::supervised::Supervised;
 use crate::Error;
-use crate::launch::{Descriptors, Launch, Running, as_path};
+use crate::launch::{Descriptors, Launch, Running};
 
 static OPTED_IN: AtomicBool = AtomicBool::new(false);
 
@@ -71,13 +69,12 @@ pub(crate) fn start(
 }
 
 fn why_no_supervisors() -> Option<&'static str> {
-    static HAS_PROC: LazyLock<bool> = LazyLock::new(|| Path::exists(as_path(pool::OWN_PROGRAM)));
     if sys::has_raised_rights() {
         Some("a set-user-ID or set-capability program gets no supervisors; run it as a plain one")
     } else if !OPTED_IN.load(Ordering::Relaxed) {
         Some("this program has no supervisors; call `toolbound_exec::init()` first in `main`")
-    } else if !*HAS_PROC {
-        Some("supervisors need `/proc`; mount it")
+    } else if !procfs::is_usable() {
+        Some("supervisors need `/proc`; mount one for this PID namespace")
     } else {
         None
     }

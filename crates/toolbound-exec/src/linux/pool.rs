@@ -23,7 +23,7 @@ use crate::launch::Descriptors;
 use crate::{Error, ErrorKind};
 
 /// Leads to the running program even after its file has been replaced or deleted.
-pub(super) const OWN_PROGRAM: &CStr = c"/proc/self/exe";
+const OWN_PROGRAM: &CStr = c"/proc/self/exe";
 
 /// The most recently used comes last.
 static IDLE: Mutex<Vec<Arc<Handle>>> = Mutex::new(Vec::new());
@@ -139,8 +139,16 @@ impl Handle {
             [socket.as_fd()],
             Some(Instant::now() + limits.supervisor_wait()),
         );
-        let ready =
-            wire::receive::<Ready>(socket.as_fd()).map_or_else(no_answer, |(ready, _)| ready);
+        let ready = match wire::receive::<Ready>(socket.as_fd()) {
+            Ok((ready, _)) => ready,
+            // Some seccomp policies kill a process for a call that they forbid.
+            Err(cause) if namespaces.is_some() && cause.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(SetupFailure::Namespaces(
+                    "a process was killed for setting them up".into(),
+                ))
+            }
+            Err(cause) => no_answer(cause),
+        };
         let abilities = ready.inspect_err(|_| {
             process.signal(process::Signal::KILL);
             process.reap_eventually(Instant::now() + limits.kill_wait());

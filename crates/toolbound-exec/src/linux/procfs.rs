@@ -3,8 +3,9 @@
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
+use std::sync::LazyLock;
 
-use rustix::process::Pid;
+use rustix::process::{self, Pid};
 
 /// A process's place among the others.
 pub(super) struct Family {
@@ -12,6 +13,15 @@ pub(super) struct Family {
     pub(super) group: i32,
     pub(super) is_zombie: bool,
     pub(super) is_stopped: bool,
+}
+
+/// Whether `/proc` is mounted, and for this PID namespace. Another's ids would name other processes.
+pub(super) fn is_usable() -> bool {
+    static IS_USABLE: LazyLock<bool> = LazyLock::new(|| {
+        let own_id = process::getpid().to_string();
+        fs::read_link("/proc/self").is_ok_and(|id| id == Path::new(&own_id))
+    });
+    *IS_USABLE
 }
 
 pub(super) fn family(pid: Pid) -> Option<Family> {
@@ -30,7 +40,7 @@ pub(super) fn family(pid: Pid) -> Option<Family> {
 
 /// Every process whose family passes `test`. This reads the whole table, so it is slow.
 pub(super) fn find(test: impl Fn(&Family) -> bool) -> Vec<Pid> {
-    let all = numbered_entries("/proc");
+    let all = numbered_entries("/proc").filter(|_| is_usable());
     all.filter(|&pid| family(pid).is_some_and(|family| test(&family)))
         .collect()
 }

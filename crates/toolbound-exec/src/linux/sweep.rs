@@ -125,7 +125,7 @@ impl<'a> Descendants<'a> {
 /// once outruns a process that keeps forking.
 pub(super) fn kill_with_group(child: Pid) {
     if let Ok(group) = process::getpgid(Some(child))
-        && group != process::getpgrp()
+        && procfs::family(process::getpid()).is_some_and(|own| own.group != group.as_raw_pid())
         && !group.is_init()
     {
         let _ = process::kill_process_group(group, Signal::KILL);

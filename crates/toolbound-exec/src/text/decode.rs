@@ -3,9 +3,8 @@
 
 use memchr::memchr3_iter;
 
-const BELL: u8 = 0x07;
-/// The first byte of U+0080 to U+00BF, of which the first 32 are the C1 controls.
-const C1_LEAD: u8 = 0xC2;
+use super::survey::{self, BELL, C1_END, C1_LEAD};
+
 const REPLACEMENT: &str = "\u{FFFD}";
 
 #[derive(Debug, Default)]
@@ -17,15 +16,16 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn push(&mut self, mut bytes: &[u8], sink: &mut dyn FnMut(&str)) {
+    /// `is_plain` says that `bytes` are already known to be free of control characters.
+    pub(super) fn push(&mut self, mut bytes: &[u8], is_plain: bool, sink: &mut dyn FnMut(&str)) {
         while let (false, Some((&next, rest))) = (self.partial.is_empty(), bytes.split_first()) {
             let mut joined = std::mem::take(&mut self.partial);
             joined.push(next);
-            self.decode(&joined, sink);
+            self.decode(&joined, false, sink);
             bytes = rest;
         }
         if !bytes.is_empty() {
-            self.decode(bytes, sink);
+            self.decode(bytes, is_plain, sink);
         }
     }
 
@@ -41,13 +41,13 @@ impl Decoder {
         self.binary
     }
 
-    fn decode(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&str)) {
+    fn decode(&mut self, bytes: &[u8], is_plain: bool, sink: &mut dyn FnMut(&str)) {
         let (whole, partial) = bytes.split_at(bytes.len() - partial_len(bytes));
         self.partial.extend_from_slice(partial);
         self.repaired.clear();
         match simdutf8::basic::from_utf8(whole) {
             Ok("") => return,
-            Ok(text) if controls(text).next().is_none() => return sink(text),
+            Ok(text) if is_plain || survey::is_plain(whole) => return sink(text),
             Ok(text) => self.repair(text),
             Err(_) => {
                 for chunk in whole.utf8_chunks() {
@@ -91,7 +91,8 @@ impl Decoder {
 /// Where `text` has a character that must not be passed on.
 fn controls(text: &str) -> impl Iterator<Item = usize> {
     let bytes = text.as_bytes();
-    memchr3_iter(0, BELL, C1_LEAD, bytes).filter(|&at| bytes[at] != C1_LEAD || bytes[at + 1] < 0xA0)
+    memchr3_iter(0, BELL, C1_LEAD, bytes)
+        .filter(|&at| bytes[at] != C1_LEAD || bytes[at + 1] < C1_END)
 }
 
 fn leading_nuls(bytes: &[u8]) -> usize {

@@ -2,11 +2,30 @@
 //!
 //! No sequence outlasts its line, so one that is never terminated cannot hide what follows.
 
-const ESC: u8 = 0x1B;
-const BELL: u8 = 0x07;
+use std::hint::select_unpredictable;
 
-/// Bytes copied at a time. Between colour codes, runs are too short to repay a call to `memchr`.
-const WORD: usize = size_of::<u64>();
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u8x64};
+
+use super::survey::{BELL, ESC};
+
+/// Bytes handled at a time, with one bit for each in a `u64`.
+const BLOCK: usize = 64;
+
+/// For each choice among eight bytes, the positions of the chosen ones.
+static POSITIONS: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut choice = 0;
+    while choice < table.len() {
+        let (mut rest, mut count) = (choice, 0);
+        while rest != 0 {
+            table[choice][count] = rest.trailing_zeros() as u8;
+            (rest, count) = (rest & (rest - 1), count + 1);
+        }
+        choice += 1;
+    }
+    table
+};
 
 #[derive(Debug, Default)]
 pub(super) struct EscapeStripper {
@@ -29,29 +48,62 @@ enum State {
 }
 
 impl EscapeStripper {
+    pub(super) fn is_in_sequence(&self) -> bool {
+        self.state != State::Text
+    }
+
     pub(super) fn strip<'a>(&'a mut self, bytes: &'a [u8]) -> &'a [u8] {
-        if self.state == State::Text && memchr::memchr(ESC, bytes).is_none() {
+        if !self.is_in_sequence() && memchr::memchr(ESC, bytes).is_none() {
             return bytes;
         }
-        if self.kept.len() < bytes.len() {
-            self.kept.resize(bytes.len(), 0);
+        // The slack lets `copy_chosen` write whole groups past the end of what it keeps.
+        if self.kept.len() < bytes.len() + BLOCK {
+            self.kept.resize(bytes.len() + BLOCK, 0);
         }
-        let kept = &mut self.kept[..bytes.len()];
-        let (mut read, mut written) = (0, 0);
-        loop {
-            if self.state == State::Text {
-                (read, written) = copy_without_colours(bytes, kept, read, written);
-            }
-            let Some(&byte) = bytes.get(read) else {
-                return &kept[..written];
-            };
-            let is_text;
-            (self.state, is_text) = self.state.after(byte);
-            kept[written] = byte;
-            written += usize::from(is_text);
-            read += 1;
-        }
+        let (state, kept) = (&mut self.state, &mut self.kept[..]);
+        let count = dispatch!(Level::new(), simd => strip_blocks(simd, state, bytes, kept));
+        &self.kept[..count]
     }
+}
+
+/// Copies the text in `bytes` to `kept`, and returns its length.
+#[inline(always)]
+fn strip_blocks<S: Simd>(simd: S, state: &mut State, bytes: &[u8], kept: &mut [u8]) -> usize {
+    let (blocks, rest) = bytes.as_chunks::<BLOCK>();
+    let mut count = 0;
+    for block in blocks {
+        count += match state.after_block(u8x64::from_slice(simd, block)) {
+            Some(text) => copy_chosen(simd, block, text, &mut kept[count..]),
+            None => strip_bytes(state, block, &mut kept[count..]),
+        };
+    }
+    count + strip_bytes(state, rest, &mut kept[count..])
+}
+
+fn strip_bytes(state: &mut State, bytes: &[u8], kept: &mut [u8]) -> usize {
+    let mut count = 0;
+    for &byte in bytes {
+        let is_text;
+        (*state, is_text) = state.after(byte);
+        kept[count] = byte;
+        count += usize::from(is_text);
+    }
+    count
+}
+
+/// Packs the bytes whose bits are set in `chosen` into the start of `kept`, and counts them.
+#[inline(always)]
+fn copy_chosen<S: Simd>(simd: S, block: &[u8; BLOCK], chosen: u64, kept: &mut [u8]) -> usize {
+    let kept = &mut kept[..BLOCK + 8];
+    let widen = |eight: &[u8; 8]| u128::from(u64::from_le_bytes(*eight)).to_le_bytes();
+    let mut count = 0;
+    for (group, choice) in block.as_chunks().0.iter().zip(chosen.to_le_bytes()) {
+        let positions = u8x16::load_array(simd, widen(&POSITIONS[usize::from(choice)]));
+        let packed = u8x16::load_array(simd, widen(group)).swizzle_dyn_within_blocks(positions);
+        kept[count..count + 8].copy_from_slice(&packed.as_slice()[..8]);
+        count += choice.count_ones() as usize;
+    }
+    count
 }
 
 impl State {
@@ -69,34 +121,28 @@ impl State {
         };
         (next, false)
     }
-}
 
-/// The fast path: copies text and skips whole `ESC [` sequences, and stops at anything else.
-fn copy_without_colours(
-    bytes: &[u8],
-    kept: &mut [u8],
-    mut read: usize,
-    mut written: usize,
-) -> (usize, usize) {
-    const ONES: u64 = u64::from_le_bytes([1; WORD]);
-    while let Some(word) = bytes[read..].first_chunk::<WORD>() {
-        kept[written..written + WORD].copy_from_slice(word);
-        // The lowest bit set here belongs to the first byte that is ESC.
-        let differences = u64::from_le_bytes(*word) ^ (ONES * u64::from(ESC));
-        let escapes = differences.wrapping_sub(ONES) & !differences & (ONES << 7);
-        if escapes == 0 {
-            (read, written) = (read + WORD, written + WORD);
-            continue;
+    /// Does the same for a whole block without a branch for each sequence, and returns which bytes
+    /// are text. It declines unless every sequence is a well-formed `ESC [` one, as colours are.
+    #[inline(always)]
+    fn after_block<S: Simd>(&mut self, block: u8x64<S>) -> Option<u64> {
+        let escapes = block.simd_eq(ESC).to_bitmask();
+        let brackets = block.simd_eq(b'[').to_bitmask();
+        let parameters = (block - 0x20).simd_le(0x3F - 0x20).to_bitmask();
+        let finals = (block - 0x40).simd_le(0x7E - 0x40).to_bitmask();
+
+        let seconds = escapes << 1 | u64::from(*self == Self::Escape);
+        let thirds = seconds << 1 | u64::from(*self == Self::Control);
+        // Adding a bit to the start of a run of parameters carries it to the byte after the run.
+        let (carried, runs_on) = parameters.overflowing_add(thirds);
+        let lasts = carried & !parameters;
+        let is_irregular = (seconds & !brackets) | (lasts & !finals) != 0;
+        if is_irregular || matches!(self, Self::Intermediate | Self::Payload) {
+            return None;
         }
-        let text = escapes.trailing_zeros() as usize / 8;
-        (read, written) = (read + text, written + text);
-        let [ESC, b'[', rest @ ..] = &bytes[read..] else {
-            break;
-        };
-        match rest.iter().position(|byte| !matches!(byte, 0x20..=0x3F)) {
-            Some(last) if matches!(rest[last], 0x40..=0x7E) => read += last + 3,
-            _ => break,
-        }
+        // Colours cross the end of a block too often for a branch to be predicted.
+        let next = select_unpredictable(escapes >> 63 == 1, Self::Escape, Self::Text);
+        *self = select_unpredictable(runs_on | (seconds >> 63 == 1), Self::Control, next);
+        Some(!(escapes | seconds | (carried ^ parameters)))
     }
-    (read, written)
 }

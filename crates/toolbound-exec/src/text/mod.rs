@@ -7,6 +7,7 @@ mod decode;
 mod escapes;
 mod mask;
 mod overwrites;
+mod survey;
 
 use limits_core::Limits;
 
@@ -14,6 +15,7 @@ use self::decode::Decoder;
 use self::escapes::EscapeStripper;
 pub(crate) use self::mask::Masker;
 use self::overwrites::LineFolder;
+use self::survey::is_plain;
 
 /// Drops escape sequences, folds overwritten lines, decodes, and masks secrets.
 #[derive(Debug)]
@@ -45,9 +47,16 @@ impl Cleaner {
 
     /// Takes the next bytes, and gives `sink` the text that is now certain.
     pub fn push(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&str)) {
-        self.lines.push(self.escapes.strip(bytes), &mut |bytes| {
-            self.decoder
-                .push(bytes, &mut |text| self.masker.push_text(text, sink));
+        let (bytes, is_plain) = if !self.escapes.is_in_sequence() && is_plain(bytes) {
+            (bytes, true)
+        } else {
+            let stripped = self.escapes.strip(bytes);
+            (stripped, is_plain(stripped))
+        };
+        self.lines.push(bytes, is_plain, &mut |bytes, is_plain| {
+            self.decoder.push(bytes, is_plain, &mut |text| {
+                self.masker.push_text(text, sink)
+            });
         });
     }
 
@@ -55,7 +64,7 @@ impl Cleaner {
     pub fn finish(&mut self, cut_short: bool, sink: &mut dyn FnMut(&str)) {
         let mut mask = |text: &str| self.masker.push_text(text, sink);
         self.lines
-            .finish(&mut |bytes| self.decoder.push(bytes, &mut mask));
+            .finish(&mut |bytes, is_plain| self.decoder.push(bytes, is_plain, &mut mask));
         self.decoder.finish(cut_short, &mut mask);
         self.masker.finish(cut_short, &mut |bytes| {
             sink(&String::from_utf8_lossy(bytes))

@@ -3,9 +3,12 @@
 //! Text after a carriage return replaces the line, and a backspace takes back one character. A
 //! carriage return with no text after it changes nothing, so CRLF is just a line end.
 
-use memchr::{memchr2, memchr2_iter, memrchr};
+use memchr::{memchr2_iter, memrchr};
 
-const BACKSPACE: u8 = 0x08;
+use super::survey::BACKSPACE;
+
+/// Takes bytes, and whether they are known to be free of control characters.
+type Sink<'a> = &'a mut dyn FnMut(&[u8], bool);
 
 #[derive(Debug)]
 pub(super) struct LineFolder {
@@ -30,8 +33,8 @@ impl LineFolder {
         }
     }
 
-    pub(super) fn push(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&[u8])) {
-        if !self.after_return && memchr2(b'\r', BACKSPACE, bytes).is_none() {
+    pub(super) fn push(&mut self, bytes: &[u8], is_plain: bool, sink: Sink<'_>) {
+        if is_plain && !self.after_return {
             return self.push_plain(bytes, sink);
         }
         let mut start = 0;
@@ -49,28 +52,28 @@ impl LineFolder {
         } else {
             self.line_start
         };
-        sink(&self.pending[..settled]);
+        sink(&self.pending[..settled], false);
         self.pending.drain(..settled);
         self.line_start = 0;
     }
 
-    pub(super) fn finish(&mut self, sink: &mut dyn FnMut(&[u8])) {
-        sink(&self.pending);
+    pub(super) fn finish(&mut self, sink: Sink<'_>) {
+        sink(&self.pending, false);
         self.pending.clear();
     }
 
     /// Passes on all that is final straight from `bytes`, which overwrite nothing.
-    fn push_plain(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&[u8])) {
+    fn push_plain(&mut self, bytes: &[u8], sink: Sink<'_>) {
         let (lines, rest) = bytes.split_at(memrchr(b'\n', bytes).map_or(0, |at| at + 1));
         if !lines.is_empty() {
             self.finish(sink);
-            sink(lines);
+            sink(lines, true);
             self.too_long = false;
         }
         self.too_long |= self.pending.len() + rest.len() > self.max_line;
         if self.too_long {
             self.finish(sink);
-            sink(rest);
+            sink(rest, true);
         } else {
             self.pending.extend_from_slice(rest);
         }

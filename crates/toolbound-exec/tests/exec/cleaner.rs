@@ -9,9 +9,11 @@ use crate::support::{limits, limits_with};
 pub(crate) const CASES: crate::Cases = cases![
     cleans_the_same_at_every_read_size,
     masks_the_same_at_every_read_size,
+    a_control_is_found_anywhere_in_long_text,
     a_line_past_the_limit_is_kept,
     a_secret_that_is_cut_short_is_masked,
     random_input_gives_one_inert_result_however_it_is_split,
+    colours_are_dropped_the_same_by_the_block_and_by_the_byte,
     decoding_agrees_with_the_standard_library,
 ];
 
@@ -98,6 +100,27 @@ fn masks_the_same_at_every_read_size() {
     }
 }
 
+fn a_control_is_found_anywhere_in_long_text() {
+    let table = [
+        ("\0", "\u{FFFD}"),
+        ("\x07", ""),
+        ("x\x08", ""),
+        ("\r\n", "\n"),
+        ("\x1b[m", ""),
+        ("\u{9b}", ""),
+        ("©", "©"),
+    ];
+    for (control, cleaned) in table {
+        for before in 0..600 {
+            let around = |middle| ["a".repeat(before), "©b".repeat(99)].join(middle) + "\n";
+            assert_eq!(
+                clean(&limits(), &[], around(control).as_bytes(), || usize::MAX).0,
+                around(cleaned)
+            );
+        }
+    }
+}
+
 fn a_line_past_the_limit_is_kept() {
     let limits = limits_with(&[("max_progress_line", "4")]);
     check(&limits, &[], b"1234\rab\n", "ab\n");
@@ -132,6 +155,31 @@ fn random_input_gives_one_inert_result_however_it_is_split() {
         let is_inert = !whole.0.contains(|c: char| c.is_control() && c != '\n');
         assert!(
             is_inert && !whole.0.contains("secret"),
+            "{}",
+            input.escape_ascii()
+        );
+    }
+}
+
+fn colours_are_dropped_the_same_by_the_block_and_by_the_byte() {
+    let parts: [&[u8]; 8] = [
+        b"\x1b[m",
+        b"\x1b[1;31m",
+        b"\x1b[38;2;10;200;30m",
+        b"[12]",
+        b"m",
+        "é ".as_bytes(),
+        b"\n",
+        b"\x1b[4",
+    ];
+    let (limits, mut rng) = (limits(), Rng::with_seed(4));
+    for round in 0..10_000 {
+        // Most rounds leave out the unfinished sequence, which sends a block down the slow path.
+        let input = random_bytes(&mut rng, &parts[..if round % 4 == 0 { 8 } else { 7 }]);
+        let by_block = clean(&limits, &[], &input, || rng.usize(64..400));
+        assert_eq!(
+            by_block,
+            clean(&limits, &[], &input, || 1),
             "{}",
             input.escape_ascii()
         );

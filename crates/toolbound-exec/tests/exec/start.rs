@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::{self, Stdio};
 
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::{Signal, WaitOptions, getpid, kill_process, wait};
 use toolbound_exec::{Capture, Command, Containment, ErrorKind, release_supervisors};
 
 use crate::machine::Machine;
@@ -34,13 +34,15 @@ pub(crate) const SUPERVISED_CASES: crate::Cases = cases![
     supervisors_start_on_need_and_are_reused,
     the_pool_is_bounded,
     supervisors_start_after_the_program_is_replaced,
+    a_proc_of_another_namespace_is_not_trusted,
 ];
 
 pub(crate) const ROLES: crate::Cases = cases![
     cluttered_runner,
     runner_on_a_terminal,
     runner_as_pid_1,
-    replaced_runner
+    replaced_runner,
+    runner_with_a_foreign_proc
 ];
 
 fn program(name: &str) -> Command<'static> {
@@ -282,6 +284,20 @@ fn the_pool_is_bounded() {
 
 fn supervisors_start_after_the_program_is_replaced() {
     through_shell("./runner", "replaced_runner");
+}
+
+fn a_proc_of_another_namespace_is_not_trusted() {
+    let unshare = "unshare --map-root-user --pid --fork";
+    through_shell(
+        &format!("if {unshare} true; then {unshare} ./runner; fi"),
+        "runner_with_a_foreign_proc",
+    );
+}
+
+fn runner_with_a_foreign_proc() {
+    let outcome = sh("sleep 60 &").run().unwrap();
+    assert_eq!(outcome.containment(), Some(Containment::ProcessGroup));
+    assert!(holds_within(PATIENCE, || wait(WaitOptions::NOHANG).is_err()));
 }
 
 fn replaced_runner() {
