@@ -5,19 +5,20 @@
 //! as far as the [`Containment`] in its [`Outcome`] says. A sandbox is enforced or refused.
 //!
 //! ```standalone_crate
-//! use limits_core::Limits;
-//! use toolbound_exec::{Capture, Command, Ending};
+//! use toolbound_exec::{Capture, Command, Ending, Error, Limits};
 //!
-//! toolbound_exec::init(); // The first line of `main`.
+//! fn main() -> Result<(), Error> {
+//!     toolbound_exec::init();
 //!
-//! let outcome = Command::new("/bin/sh", &Limits::default())
-//!     .args(["-c", "sleep 30 & echo ready"])
-//!     .capture(Capture::Window)
-//!     .run()?;
-//! assert_eq!(outcome.ending(), Ending::Exited(0));
-//! assert_eq!(outcome.output().window().map(|window| window.text()), Some("ready\n"));
-//! assert_eq!(outcome.leftovers(), 1);
-//! # Ok::<(), toolbound_exec::Error>(())
+//!     let outcome = Command::new("/bin/sh", &Limits::default())
+//!         .args(["-c", "sleep 30 & echo ready"])
+//!         .capture(Capture::Window)
+//!         .run()?;
+//!     assert_eq!(outcome.ending(), Ending::Exited(0));
+//!     assert_eq!(outcome.output().window().map(|window| window.text()), Some("ready\n"));
+//!     assert_eq!(outcome.leftovers(), 1);
+//!     Ok(())
+//! }
 //! ```
 
 mod capture;
@@ -43,6 +44,7 @@ compile_error!("toolbound-exec runs on Linux only");
 pub use command::{Capture, Command};
 pub use error::{Error, ErrorKind};
 pub use hooks::Hooks;
+pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Rendered, Source};
 pub use outcome::{Containment, Ending, Outcome, Output};
 pub use probe::{Feature, Probe, probe};
 pub use sandbox::{Network, Sandbox};
@@ -79,6 +81,6 @@ pub fn release_supervisors() {
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::linux::assume_landlock_version;
+    pub use crate::os::assume_landlock_version;
     pub use crate::text::Cleaner;
 }
