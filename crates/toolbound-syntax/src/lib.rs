@@ -5,7 +5,7 @@
 //! a 2 MiB stack.
 //!
 //! ```
-//! use limits_core::Limits;
+//! use toolbound_syntax::Limits;
 //!
 //! let limits = Limits::default();
 //! let source = toolbound_syntax::decode(b"let total = 1i + 2i\r\n", &limits)?;
@@ -29,7 +29,7 @@ mod source;
 mod token;
 
 pub use error::SyntaxError;
-use limits_core::Limits;
+pub use limits_core::{Limits, Overrides, Source};
 pub use source::decode;
 
 /// A parsed script.

@@ -9,9 +9,16 @@ macro_rules! primitive {
 
 mod arguments;
 mod collections;
+mod csv;
+mod encoding;
+mod hash;
 mod json;
 mod math;
+mod path;
+mod regex;
+mod secrets;
 mod strings;
+mod time;
 mod utils;
 
 use super::StdModule;
@@ -21,6 +28,13 @@ pub(super) static MODULES: &[&StdModule] = &[
     &collections::MODULE,
     &json::MODULE,
     &math::MODULE,
+    &regex::MODULE,
+    &csv::MODULE,
     &utils::UTILS,
     &utils::BOOL,
+    &path::MODULE,
+    &encoding::MODULE,
+    &hash::MODULE,
+    &time::MODULE,
+    &secrets::MODULE,
 ];

@@ -1,0 +1,299 @@
+//! `std:encoding`
+
+use base64::Engine;
+use base64::alphabet;
+use base64::engine::{GeneralPurpose, general_purpose};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+
+use super::arguments::{Binary, PIECE, first_chars, single_quoted};
+use crate::heap::Text;
+use crate::library::Run::One;
+use crate::library::{Native, StdModule};
+use crate::machine::Vm;
+use crate::trap::{Result, Trap};
+use crate::value::Value;
+
+pub(super) static MODULE: StdModule = StdModule::native(
+    "encoding",
+    &[
+        primitive!(
+            "encoding",
+            "base64_encode",
+            One(|vm, data| encode(vm, "base64_encode", data, Code::Base64))
+        ),
+        primitive!(
+            "encoding",
+            "base64_url_encode",
+            One(|vm, data| encode(vm, "base64_url_encode", data, Code::Base64Url))
+        ),
+        primitive!(
+            "encoding",
+            "hex_encode",
+            One(|vm, data| encode(vm, "hex_encode", data, Code::Hex))
+        ),
+        primitive!(
+            "encoding",
+            "hex_encode_upper",
+            One(|vm, data| encode(vm, "hex_encode_upper", data, Code::UpperHex))
+        ),
+        primitive!(
+            "encoding",
+            "base64_decode",
+            One(|vm, text| base64_decode(vm, text, false))
+        ),
+        primitive!(
+            "encoding",
+            "base64_url_decode",
+            One(|vm, text| base64_decode(vm, text, true))
+        ),
+        primitive!("encoding", "hex_decode", One(hex_decode)),
+        primitive!("encoding", "url_encode", One(url_encode)),
+        primitive!("encoding", "url_decode", One(url_decode)),
+        primitive!("encoding", "url_encode_form", One(url_encode_form)),
+        primitive!("encoding", "url_decode_form", One(url_decode_form)),
+    ],
+);
+
+/// All but the unreserved characters of RFC 3986.
+const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// Characters of rejected input that an error repeats, as the language defines it.
+const ECHOED_CHARS: usize = 40;
+
+/// A way to write bytes as text.
+#[derive(Clone, Copy)]
+pub(super) enum Code {
+    Hex,
+    UpperHex,
+    Base64,
+    Base64Url,
+}
+
+impl Code {
+    /// Appends to a builtin's own buffer.
+    pub(super) fn write(self, vm: &mut Vm, out: &mut String, data: &[u8]) -> Result<()> {
+        let hex = |piece: &[u8], digits: &[u8; 16]| {
+            let nibbles = piece.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            nibbles
+                .map(|nibble| char::from(digits[usize::from(nibble)]))
+                .collect()
+        };
+        for piece in data.chunks(PIECE) {
+            vm.pay(4 + piece.len() / 2)?;
+            let text: String = match self {
+                Self::Hex => hex(piece, b"0123456789abcdef"),
+                Self::UpperHex => hex(piece, b"0123456789ABCDEF"),
+                Self::Base64 => general_purpose::STANDARD.encode(piece),
+                Self::Base64Url => general_purpose::URL_SAFE_NO_PAD.encode(piece),
+            };
+            vm.write(out, &text)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn string(self, vm: &mut Vm, data: &[u8]) -> Result<Value> {
+        let mut out = String::new();
+        self.write(vm, &mut out, data)?;
+        vm.string_from(out)
+    }
+}
+
+fn encode(vm: &mut Vm, name: &str, data: Value, code: Code) -> Result<Value> {
+    let refusal = || {
+        vm.misuse(
+            &format!("encoding.{name}: expected string or bytes"),
+            data,
+            None,
+        )
+    };
+    let data = Binary::of(vm, data)?.ok_or_else(refusal)?;
+    code.string(vm, &data)
+}
+
+fn text_argument(vm: &Vm, name: &str, text: Value) -> Result<Text> {
+    vm.expect_text(text, &format!("encoding.{name}: expected a string"))
+}
+
+fn decode_error(vm: &mut Vm, message: &str, input: &str) -> Result<Value> {
+    let payload = [
+        ("category", vm.string("decode_error")?),
+        ("input", vm.string(first_chars(input, ECHOED_CHARS))?),
+    ];
+    let payload = vm.map_of(&payload)?;
+    vm.error_value_with("encoding_error", message, payload)
+}
+
+fn invalid(vm: &mut Vm, code: &str, input: &str) -> Result<Value> {
+    let message = format!(
+        "invalid {code}: {}",
+        single_quoted(vm, first_chars(input, ECHOED_CHARS))
+    );
+    decode_error(vm, &message, input)
+}
+
+fn base64_decode(vm: &mut Vm, text: Value, is_url: bool) -> Result<Value> {
+    let (name, code, short_code) = match is_url {
+        true => ("base64_url_decode", "URL-safe base64", "base64url"),
+        false => ("base64_decode", "base64", "base64"),
+    };
+    let text = text_argument(vm, name, text)?;
+    let Some(bytes) = base64_bytes(vm, &text, is_url)? else {
+        return invalid(vm, code, &text);
+    };
+    vm.pay(bytes.len() / 4)?;
+    match String::from_utf8(bytes) {
+        Ok(decoded) => vm.string_from(decoded),
+        Err(_) => {
+            let message = format!(
+                "{short_code} decoded to non-UTF-8 bytes; use encoding.hex_encode for binary data"
+            );
+            decode_error(vm, &message, &text)
+        }
+    }
+}
+
+/// As in MIME, ASCII that is outside the alphabet, such as a line break, is skipped.
+fn base64_bytes(vm: &mut Vm, text: &str, is_url: bool) -> Result<Option<Vec<u8>>> {
+    const ENGINE: GeneralPurpose = GeneralPurpose::new(
+        &alphabet::STANDARD,
+        general_purpose::NO_PAD.with_decode_allow_trailing_bits(true),
+    );
+    let (body, padding) = text.split_at(text.find('=').unwrap_or(text.len()));
+    let (mut symbols, mut bytes) = (Vec::new(), Vec::new());
+    vm.grow(&mut symbols, body.len())?;
+    for piece in body.as_bytes().chunks(PIECE) {
+        vm.pay(piece.len() / 2)?;
+        symbols.extend(piece.iter().filter_map(|&byte| match byte {
+            b'-' if is_url => Some(b'+'),
+            b'_' if is_url => Some(b'/'),
+            _ => (byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')).then_some(byte),
+        }));
+    }
+    let lacking = symbols.len().next_multiple_of(4) - symbols.len();
+    if !text.is_ascii() || (!is_url && padding.matches('=').take(lacking).count() < lacking) {
+        return Ok(None);
+    }
+    for piece in symbols.chunks(PIECE) {
+        vm.pay(piece.len() / 4)?;
+        let Ok(decoded) = ENGINE.decode(piece) else {
+            return Ok(None);
+        };
+        vm.grow(&mut bytes, decoded.len())?;
+        bytes.extend(decoded);
+    }
+    Ok(Some(bytes))
+}
+
+fn hex_decode(vm: &mut Vm, text: Value) -> Result<Value> {
+    let text = text_argument(vm, "hex_decode", text)?;
+    let (mut bytes, mut chars) = (Vec::new(), text.chars());
+    while let Some(first) = chars.next() {
+        vm.pay(1)?;
+        if first.is_ascii_whitespace() {
+            continue;
+        }
+        match first
+            .to_digit(16)
+            .zip(chars.next().and_then(|second| second.to_digit(16)))
+        {
+            Some((high, low)) => vm.push_to(&mut bytes, (high << 4 | low) as u8)?,
+            None => return invalid(vm, "hex string", &text),
+        }
+    }
+    vm.bytes_from(bytes)
+}
+
+/// Appends `text` with its reserved bytes escaped, and `space` for each space.
+fn escape(vm: &mut Vm, out: &mut String, text: &str, space: &str) -> Result<()> {
+    for piece in text.as_bytes().chunks(PIECE) {
+        vm.pay(piece.len() / 2)?;
+        for run in percent_encode(piece, URL_RESERVED) {
+            vm.write(out, if run == "%20" { space } else { run })?;
+        }
+    }
+    Ok(())
+}
+
+/// `text` with its escapes read, and `plus` for each `+`. What is not UTF-8 becomes U+FFFD.
+fn unescape(vm: &mut Vm, text: &str, plus: u8) -> Result<Value> {
+    let (mut bytes, mut out) = (Vec::new(), String::new());
+    for (position, part) in text.split('+').enumerate() {
+        for byte in (position > 0)
+            .then_some(plus)
+            .into_iter()
+            .chain(percent_decode_str(part))
+        {
+            vm.push_to(&mut bytes, byte)?;
+        }
+    }
+    for chunk in bytes.utf8_chunks() {
+        vm.write(&mut out, chunk.valid())?;
+        vm.write(
+            &mut out,
+            if chunk.invalid().is_empty() {
+                ""
+            } else {
+                "\u{fffd}"
+            },
+        )?;
+    }
+    vm.free(bytes);
+    vm.string_from(out)
+}
+
+fn url_encode(vm: &mut Vm, text: Value) -> Result<Value> {
+    let (text, mut out) = (text_argument(vm, "url_encode", text)?, String::new());
+    escape(vm, &mut out, &text, "%20")?;
+    vm.string_from(out)
+}
+
+fn url_decode(vm: &mut Vm, text: Value) -> Result<Value> {
+    let text = text_argument(vm, "url_decode", text)?;
+    unescape(vm, &text, b'+')
+}
+
+fn url_encode_form(vm: &mut Vm, form: Value) -> Result<Value> {
+    let form = vm.expect_map(form, "encoding.url_encode_form: expected a map")?;
+    let (mut out, mut shown, mut cursor) = (String::new(), String::new(), 0);
+    while let Some((key, value)) = vm.entry(form, &mut cursor)? {
+        let values = match value {
+            Value::List(list) => vm.items(list)?,
+            _ => vec![value],
+        };
+        values.iter().try_for_each(|&value| {
+            for (separator, part) in [(if out.is_empty() { "" } else { "&" }, key), ("=", value)] {
+                shown.clear();
+                vm.write_value(&mut shown, part)?;
+                vm.write(&mut out, separator)?;
+                escape(vm, &mut out, &shown, "+")?;
+            }
+            Ok::<_, Trap>(())
+        })?;
+        if let Value::List(_) = value {
+            vm.free(values);
+        }
+    }
+    vm.string_from(out)
+}
+
+fn url_decode_form(vm: &mut Vm, text: Value) -> Result<Value> {
+    let (text, form) = (text_argument(vm, "url_decode_form", text)?, vm.new_map()?);
+    for pair in text.split('&').filter(|_| !text.is_empty()) {
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let (key, value) = (unescape(vm, key, b' ')?, unescape(vm, value, b' ')?);
+        let value = match vm.get(form, key)? {
+            None => value,
+            Some(list @ Value::List(_)) => vm.push_checked(list, value)?,
+            Some(first) => {
+                vm.reserve(size_of::<[Value; 2]>())?;
+                vm.list_from(vec![first, value])?
+            }
+        };
+        vm.insert(form, key, value)?;
+    }
+    Ok(Value::Map(form))
+}

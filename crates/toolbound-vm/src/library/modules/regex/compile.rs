@@ -1,0 +1,223 @@
+//! Compiles patterns within limits, and keeps them for the rest of the run.
+//!
+//! Compiling cannot be interrupted, so the limits on a pattern are what bound its time.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use limits_core::internal::{format_size, quote};
+use regex_automata::meta;
+use regex_automata::nfa::thompson::{self, NFA, State};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::Hir;
+
+use crate::machine::Vm;
+use crate::trap::{Result, Trap};
+
+/// What a byte of a pattern can become while it is compiled: half of a Unicode class such as `\w`.
+const WORKING_BYTES_PER_BYTE: usize = 4 << 10;
+
+/// Automata that the fast engine may build from one pattern, with the one that is kept beside it.
+const AUTOMATA: usize = 4;
+
+/// The tables that the fast engine may fill as it searches, in each direction.
+const LAZY_TABLE_BYTES: usize = 512 << 10;
+
+/// Compiled patterns are dropped once they hold one part in this many of the script's memory.
+const SHARE_DIVISOR: usize = 8;
+
+pub(super) struct Pattern {
+    pub(super) fast: meta::Regex,
+    pub(super) cache: RefCell<meta::Cache>,
+    pub(super) nfa: NFA,
+    /// The most work that one byte of text can cause.
+    pub(super) weight: usize,
+    /// Whether no match can hold a line break.
+    pub(super) stays_on_line: bool,
+    /// How much of the cache's memory has been counted.
+    counted: Cell<usize>,
+}
+
+#[derive(Default)]
+struct Compiled {
+    patterns: HashMap<Box<str>, Rc<Pattern>>,
+    pinned: usize,
+}
+
+impl Pattern {
+    /// Counts what the last search added to the cache.
+    pub(super) fn count_cache(&self, vm: &mut Vm) -> Result<()> {
+        let growth = self
+            .cache
+            .borrow()
+            .memory_usage()
+            .saturating_sub(self.counted.get());
+        if growth > 0 {
+            pin(vm, growth)?;
+            self.counted.set(self.counted.get() + growth);
+        }
+        Ok(())
+    }
+
+    /// What a simulation of the automaton needs: two sets of states, each state with its groups.
+    pub(super) fn simulation_bytes(&self) -> usize {
+        2 * self.nfa.states().len() * (self.nfa.group_info().slot_len() + 4) * size_of::<usize>()
+    }
+}
+
+fn pin(vm: &mut Vm, bytes: usize) -> Result<()> {
+    vm.pin(bytes)?;
+    vm.state::<Compiled>().pinned += bytes;
+    Ok(())
+}
+
+pub(super) fn cached(vm: &mut Vm, source: &str) -> Result<Rc<Pattern>> {
+    vm.pay(8)?;
+    if source.len() > vm.limits().max_regex_length() {
+        let most = vm.limits().max_regex_length();
+        return Err(too_large(
+            source,
+            &format!("it is longer than {most} bytes"),
+            "max_regex_length",
+        ));
+    }
+    if let Some(pattern) = vm.state::<Compiled>().patterns.get(source) {
+        return Ok(pattern.clone());
+    }
+    if vm.state::<Compiled>().pinned > vm.limits().max_memory() / SHARE_DIVISOR {
+        let dropped = std::mem::take(vm.state::<Compiled>());
+        vm.unpin(dropped.pinned);
+    }
+    let working = source.len() * WORKING_BYTES_PER_BYTE + AUTOMATA * vm.limits().max_regex_size();
+    vm.reserve(working)?;
+    let pattern = Rc::new(compile(vm, source)?);
+    vm.release(working);
+    pin(
+        vm,
+        source.len()
+            + size_of::<Pattern>()
+            + pattern.fast.memory_usage()
+            + pattern.nfa.memory_usage(),
+    )?;
+    vm.state::<Compiled>()
+        .patterns
+        .insert(source.into(), pattern.clone());
+    Ok(pattern)
+}
+
+fn too_large(source: &str, cause: &str, key: &str) -> Trap {
+    Trap::new(
+        "value",
+        format!("The pattern {} is too large: {cause}", quote(source)),
+    )
+    .hint(format!(
+        "the text comes first, then the pattern; split the pattern up, or raise `{key}`"
+    ))
+}
+
+fn compile(vm: &mut Vm, source: &str) -> Result<Pattern> {
+    let size_limit = vm.limits().max_regex_size();
+    let oversized = || {
+        let cause = format!(
+            "it compiles to more than {}",
+            format_size(size_limit as u64)
+        );
+        too_large(source, &cause, "max_regex_size")
+    };
+    let hir = parse(vm, source)?;
+    let config = thompson::Config::new().nfa_size_limit(Some(size_limit));
+    let nfa = thompson::Compiler::new()
+        .configure(config)
+        .build_from_hir(&hir);
+    vm.pay(nfa.as_ref().map_or(size_limit, NFA::memory_usage) * AUTOMATA)?;
+    let nfa = nfa.map_err(|_| oversized())?;
+    let config = meta::Config::new()
+        .nfa_size_limit(Some(AUTOMATA * size_limit / 2))
+        .onepass_size_limit(Some(size_limit))
+        .hybrid_cache_capacity(LAZY_TABLE_BYTES);
+    let fast = meta::Builder::new()
+        .configure(config)
+        .build_from_hir(&hir)
+        .map_err(|_| oversized())?;
+    Ok(Pattern {
+        cache: RefCell::new(fast.create_cache()),
+        fast,
+        weight: nfa.states().len() * (1 + nfa.group_info().slot_len() / 16),
+        stays_on_line: nfa
+            .states()
+            .iter()
+            .all(|state| next_state(state, b'\n').is_none()),
+        nfa,
+        counted: Cell::new(0),
+    })
+}
+
+/// Where `state` leads on reading `byte`.
+pub(super) fn next_state(
+    state: &State,
+    byte: u8,
+) -> Option<regex_automata::util::primitives::StateID> {
+    match state {
+        State::ByteRange { trans } => trans.matches_byte(byte).then_some(trans.next),
+        State::Sparse(transitions) => transitions.matches_byte(byte),
+        State::Dense(transitions) => transitions.matches_byte(byte),
+        _ => None,
+    }
+}
+
+fn parse(vm: &Vm, source: &str) -> Result<Hir> {
+    /// Steps for finding the other case of every character in a class, which may be all of Unicode.
+    const FOLDING_STEPS: usize = 1 << 16;
+    /// Steps for a byte of a pattern, which may name a Unicode class.
+    const STEPS_PER_BYTE: usize = 256;
+
+    let (folded, most) = (folded_classes(source), vm.limits().max_caseless_classes());
+    if folded > most {
+        let cause = format!("it ignores case in more than {most} classes");
+        return Err(too_large(source, &cause, "max_caseless_classes"));
+    }
+    vm.pay(folded * FOLDING_STEPS + source.len() * STEPS_PER_BYTE)?;
+    let nesting = vm.limits().max_nesting() as u32;
+    ParserBuilder::new()
+        .nest_limit(nesting)
+        .build()
+        .parse(source)
+        .map_err(|error| {
+            let (cause, span) = match &error {
+                regex_syntax::Error::Parse(error) => (error.kind().to_string(), Some(error.span())),
+                regex_syntax::Error::Translate(error) => {
+                    (error.kind().to_string(), Some(error.span()))
+                }
+                other => (other.to_string(), None),
+            };
+            let column = span.map_or(1, |span| span.start.column);
+            Trap::new(
+                "value",
+                format!(
+                    "Invalid pattern {} at column {column}: {cause}",
+                    quote(source)
+                ),
+            )
+            .hint(
+                "the text comes first, then the pattern; `regex.escape(s)` makes any text literal",
+            )
+        })
+}
+
+/// No fewer than the classes that the `i` flag applies to.
+fn folded_classes(source: &str) -> usize {
+    let sets_flag = |flags: &str| {
+        flags
+            .bytes()
+            .take_while(u8::is_ascii_alphabetic)
+            .any(|flag| flag == b'i')
+    };
+    if !source.split('?').skip(1).any(sets_flag) {
+        return 0;
+    }
+    ["[", "\\p", "\\P", "&&", "--", "~~"]
+        .iter()
+        .map(|opening| source.matches(opening).count())
+        .sum()
+}

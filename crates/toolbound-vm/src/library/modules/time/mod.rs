@@ -1,0 +1,250 @@
+//! `std:time`. Zone rules are built in, so no file is read and every machine agrees.
+
+mod calendar;
+mod format;
+mod parse;
+mod values;
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use self::calendar::Unit;
+use self::values::{Answer, datetime, duration, duration_ms, integer, moment, zone_or_utc};
+use crate::library::Run::{Four, One, Three, Two, Zero};
+use crate::library::{Native, StdModule};
+use crate::machine::Vm;
+use crate::trap::{Result, Trap};
+use crate::value::Value;
+
+const SECOND: i64 = 1000;
+const MINUTE: i64 = 60 * SECOND;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
+
+/// A function whose `Answer` is a datetime or an error to return.
+macro_rules! dated {
+    ($run:ident(|$vm:ident $(, $argument:ident)*| $answer:expr)) => {
+        $run(|$vm $(, $argument)*| {
+            let answer = $answer;
+            datetime($vm, answer)
+        })
+    };
+}
+
+pub(super) static MODULE: StdModule = StdModule {
+    // A native cannot take this many arguments.
+    source: "export fn at(year, month, day, hour, minute, second, ms, zone, options) {
+                 return from_fields([year, month, day, hour, minute, second, ms], zone, options)
+             }
+             fn time_at(year, month, day, hour, minute, second, ms, zone, options) {
+                 return at(year, month, day, hour, minute, second, ms, zone, options)
+             }",
+    globals: &["time_at"],
+    ..StdModule::native(
+        "time",
+        &[
+            Native::private(
+                "from_fields",
+                dated!(Three(|vm, fields, zone, options| calendar::at(
+                    vm, fields, zone, options
+                ))),
+            ),
+            primitive!("time", "now", dated!(Zero(|vm| now_in(vm, Value::Nil)))),
+            primitive!("time", "now_in", dated!(One(|vm, zone| now_in(vm, zone)))),
+            primitive!(
+                "time",
+                "from_epoch_ms",
+                dated!(Two(|vm, ms, zone| from_epoch_ms(vm, ms, zone)))
+            )
+            .optional(1),
+            primitive!(
+                "time",
+                "from_iso8601",
+                dated!(One(|vm, text| parse::iso8601(vm, text)))
+            ),
+            primitive!(
+                "time",
+                "from_http_date",
+                dated!(One(|vm, text| parse::http_date(vm, text)))
+            ),
+            primitive!(
+                "time",
+                "parse",
+                dated!(Four(|vm, text, format, zone, options| parse::with_format(
+                    vm, text, format, zone, options
+                )))
+            )
+            .optional(2),
+            primitive!(
+                "time",
+                "to_zone",
+                dated!(Two(|vm, time, zone| to_zone(vm, "to_zone", time, zone)))
+            ),
+            primitive!(
+                "time",
+                "to_utc",
+                dated!(One(|vm, time| to_zone(vm, "to_utc", time, Value::Nil)))
+            ),
+            primitive!(
+                "time",
+                "to_epoch_ms",
+                One(|vm, time| epoch_ms(vm, "to_epoch_ms", time).map(Value::Int))
+            ),
+            primitive!("time", "to_iso8601", One(format::iso8601)),
+            primitive!("time", "to_http_date", One(format::http_date)),
+            primitive!("time", "format", Two(format::with_format)),
+            primitive!("time", "ms", One(|vm, count| lasting(vm, count, 1))),
+            primitive!(
+                "time",
+                "seconds",
+                One(|vm, count| lasting(vm, count, SECOND))
+            ),
+            primitive!(
+                "time",
+                "minutes",
+                One(|vm, count| lasting(vm, count, MINUTE))
+            ),
+            primitive!("time", "hours", One(|vm, count| lasting(vm, count, HOUR))),
+            primitive!("time", "days", One(|vm, count| lasting(vm, count, DAY))),
+            primitive!(
+                "time",
+                "weeks",
+                One(|vm, count| lasting(vm, count, 7 * DAY))
+            ),
+            primitive!("time", "duration_between", Two(between)),
+            Native::member("diff", Two(between)),
+            primitive!(
+                "time",
+                "add",
+                dated!(Two(|vm, time, by| shifted(vm, "add", time, by, 1)))
+            ),
+            primitive!(
+                "time",
+                "subtract",
+                dated!(Two(|vm, time, by| shifted(vm, "subtract", time, by, -1)))
+            ),
+            primitive!(
+                "time",
+                "add_days",
+                dated!(Two(|vm, time, count| calendar::add(
+                    vm,
+                    "add_days",
+                    time,
+                    count,
+                    Unit::Day
+                )))
+            ),
+            primitive!(
+                "time",
+                "add_months",
+                dated!(Two(|vm, time, count| calendar::add(
+                    vm,
+                    "add_months",
+                    time,
+                    count,
+                    Unit::Month
+                )))
+            ),
+            primitive!(
+                "time",
+                "add_years",
+                dated!(Two(|vm, time, count| calendar::add(
+                    vm,
+                    "add_years",
+                    time,
+                    count,
+                    Unit::Year
+                )))
+            ),
+            primitive!(
+                "time",
+                "start_of_day",
+                dated!(One(|vm, time| calendar::start_of(
+                    vm,
+                    "start_of_day",
+                    time,
+                    Unit::Day
+                )))
+            ),
+            primitive!(
+                "time",
+                "start_of_week",
+                dated!(One(|vm, time| calendar::start_of(
+                    vm,
+                    "start_of_week",
+                    time,
+                    Unit::Week
+                )))
+            ),
+            primitive!(
+                "time",
+                "start_of_month",
+                dated!(One(|vm, time| calendar::start_of(
+                    vm,
+                    "start_of_month",
+                    time,
+                    Unit::Month
+                )))
+            ),
+            primitive!(
+                "time",
+                "start_of_year",
+                dated!(One(|vm, time| calendar::start_of(
+                    vm,
+                    "start_of_year",
+                    time,
+                    Unit::Year
+                )))
+            ),
+            primitive!(
+                "time",
+                "end_of_day",
+                dated!(One(|vm, time| calendar::end_of_day(vm, time)))
+            ),
+        ],
+    )
+};
+
+fn in_zone(epoch_ms: i64, zone: TimeZone) -> Answer<ZonedDateTime> {
+    Ok(Timestamp::from_millisecond(epoch_ms)?.to_zoned_datetime(zone))
+}
+
+fn epoch_ms(vm: &Vm, function: &str, time: Value) -> Result<i64> {
+    Ok(moment(vm, function, time)?.timestamp().as_millisecond())
+}
+
+fn now_in(vm: &Vm, zone: Value) -> Answer<ZonedDateTime> {
+    in_zone(Timestamp::now().as_millisecond(), zone_or_utc(vm, zone)?)
+}
+
+fn from_epoch_ms(vm: &Vm, ms: Value, zone: Value) -> Answer<ZonedDateTime> {
+    in_zone(integer(vm, "ms", ms)?, zone_or_utc(vm, zone)?)
+}
+
+fn to_zone(vm: &Vm, function: &str, time: Value, zone: Value) -> Answer<ZonedDateTime> {
+    in_zone(epoch_ms(vm, function, time)?, zone_or_utc(vm, zone)?)
+}
+
+fn lasting(vm: &mut Vm, count: Value, unit: i64) -> Result<Value> {
+    let total = integer(vm, "n", count)?
+        .checked_mul(unit)
+        .filter(|total| total.unsigned_abs() < i64::MAX as u64);
+    duration(
+        vm,
+        total.ok_or_else(|| Trap::new("value", "time: the duration is too long"))?,
+    )
+}
+
+fn between(vm: &mut Vm, start: Value, end: Value) -> Result<Value> {
+    let start = epoch_ms(vm, "duration_between", start)?;
+    duration(vm, epoch_ms(vm, "duration_between", end)? - start)
+}
+
+fn shifted(vm: &Vm, function: &str, time: Value, by: Value, sign: i64) -> Answer<ZonedDateTime> {
+    let (time, by) = (moment(vm, function, time)?, duration_ms(vm, function, by)?);
+    let epoch_ms = time
+        .timestamp()
+        .as_millisecond()
+        .saturating_add(by.saturating_mul(sign));
+    in_zone(epoch_ms, time.time_zone().clone())
+}

@@ -1,0 +1,204 @@
+//! Datetimes, durations, zones and time errors, as scripts see them.
+
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+
+use super::{DAY, HOUR, MINUTE, SECOND};
+use crate::heap::Class;
+use crate::library::modules::arguments::{for_message, single_quoted, whole};
+use crate::machine::Vm;
+use crate::trap::{Result, Trap};
+use crate::value::Value;
+
+static DATETIME: Class = Class {
+    name: "datetime",
+    show: |_, _| Ok(Value::Nil),
+    ordered_by: Some("epoch_ms"),
+};
+static DURATION: Class = Class {
+    name: "duration",
+    ordered_by: Some("total_ms"),
+    ..DATETIME
+};
+
+/// Steps for finding a zone's rules.
+const ZONE_STEPS: usize = 64;
+
+/// A result, or why there is none.
+pub(super) type Answer<T> = std::result::Result<T, Stop>;
+
+pub(super) enum Stop {
+    Trap(Trap),
+    /// A `time_error` to return. `details` are the entries of its payload that are not nil.
+    Error {
+        message: String,
+        details: Vec<(&'static str, String)>,
+    },
+}
+
+impl Stop {
+    pub(super) fn new(category: &str, message: impl Into<String>) -> Self {
+        Self::Error {
+            message: message.into(),
+            details: vec![("category", category.to_owned())],
+        }
+    }
+
+    /// Adds an entry to the payload.
+    pub(super) fn with(mut self, vm: &Vm, key: &'static str, value: &str) -> Self {
+        if let Self::Error { details, .. } = &mut self {
+            details.push((key, for_message(vm, value).to_owned()));
+        }
+        self
+    }
+
+    fn into_value(self, vm: &mut Vm) -> Result<Value> {
+        let (message, details) = match self {
+            Self::Trap(trap) => return Err(trap),
+            Self::Error { message, details } => (message, details),
+        };
+        let mut payload =
+            ["category", "input", "format", "zone", "field"].map(|key| (key, Value::Nil));
+        for (key, value) in &mut payload {
+            if let Some((_, text)) = details.iter().find(|(name, _)| name == key) {
+                *value = vm.string(text)?;
+            }
+        }
+        let payload = vm.map_of(&payload)?;
+        vm.error_value_with("time_error", &message, payload)
+    }
+}
+
+impl From<Trap> for Stop {
+    fn from(trap: Trap) -> Self {
+        Self::Trap(trap)
+    }
+}
+
+impl From<jiff::Error> for Stop {
+    fn from(_: jiff::Error) -> Self {
+        Self::new("out_of_range", "the date is out of range")
+    }
+}
+
+pub(super) fn integer(vm: &Vm, name: &str, value: Value) -> Result<i64> {
+    value.as_whole().map_or_else(
+        || whole(vm, value, &format!("time: {name} must be an integer")),
+        Ok,
+    )
+}
+
+pub(super) fn zone_named(vm: &Vm, name: &str) -> Answer<TimeZone> {
+    if name == "UTC" {
+        return Ok(TimeZone::UTC);
+    }
+    vm.pay(ZONE_STEPS)?;
+    // The database would also find a name in the wrong case.
+    let zone = TimeZone::get(for_message(vm, name))
+        .ok()
+        .filter(|zone| zone.iana_name() == Some(name));
+    zone.ok_or_else(|| {
+        Stop::new(
+            "invalid_zone",
+            format!("unknown timezone: {}", single_quoted(vm, name)),
+        )
+        .with(vm, "zone", name)
+    })
+}
+
+pub(super) fn zone_or_utc(vm: &Vm, name: Value) -> Answer<TimeZone> {
+    if name.is_nil() {
+        return Ok(TimeZone::UTC);
+    }
+    zone_named(vm, &vm.expect_text(name, "time: zone must be a string")?)
+}
+
+pub(super) fn zone_name(zone: &TimeZone) -> &str {
+    zone.iana_name().unwrap_or("UTC")
+}
+
+pub(super) fn datetime(vm: &mut Vm, answer: Answer<ZonedDateTime>) -> Result<Value> {
+    let time = match answer {
+        Ok(time) => time,
+        Err(stop) => return stop.into_value(vm),
+    };
+    let is_dst = time
+        .time_zone()
+        .to_offset_info(time.timestamp())
+        .dst()
+        .is_dst();
+    let fields = [
+        ("epoch_ms", Value::Int(time.timestamp().as_millisecond())),
+        ("zone", vm.string(zone_name(time.time_zone()))?),
+        ("year", Value::Int(time.year().into())),
+        ("month", Value::Int(time.month().into())),
+        ("day", Value::Int(time.day().into())),
+        ("hour", Value::Int(time.hour().into())),
+        ("minute", Value::Int(time.minute().into())),
+        ("second", Value::Int(time.second().into())),
+        ("ms", Value::Int(time.millisecond().into())),
+        (
+            "weekday",
+            Value::Int(time.weekday().to_monday_zero_offset().into()),
+        ),
+        ("day_of_year", Value::Int(time.day_of_year().into())),
+        ("is_dst", is_dst.into()),
+    ];
+    vm.record(Some(&DATETIME), &fields).map(Value::Record)
+}
+
+pub(super) fn duration(vm: &mut Vm, total_ms: i64) -> Result<Value> {
+    let total = |unit: i64| Value::from(total_ms as f64 / unit as f64);
+    let fields = [
+        ("total_ms", Value::Int(total_ms)),
+        ("total_seconds", total(SECOND)),
+        ("total_minutes", total(MINUTE)),
+        ("total_hours", total(HOUR)),
+        ("total_days", total(DAY)),
+    ];
+    vm.record(Some(&DURATION), &fields).map(Value::Record)
+}
+
+/// A field of an argument that must be of this `class`.
+fn field(vm: &Vm, function: &str, value: Value, class: &Class, name: &str) -> Result<Value> {
+    match (value, vm.type_name(value)) {
+        (Value::Record(record), found) if found == class.name => {
+            Ok(vm.field(record, name)?.unwrap_or_default())
+        }
+        (_, found) => Err(vm.misuse(
+            &format!("time.{function}: expected {}, got {found}", class.name),
+            value,
+            None,
+        )),
+    }
+}
+
+/// The instant and the zone of a datetime argument.
+pub(super) fn moment(vm: &Vm, function: &str, time: Value) -> Result<ZonedDateTime> {
+    let epoch_ms = integer(
+        vm,
+        "epoch_ms",
+        field(vm, function, time, &DATETIME, "epoch_ms")?,
+    )?;
+    match (
+        Timestamp::from_millisecond(epoch_ms),
+        zone_or_utc(vm, field(vm, function, time, &DATETIME, "zone")?),
+    ) {
+        (_, Err(Stop::Trap(trap))) => Err(trap),
+        (Ok(instant), Ok(zone)) => Ok(instant.to_zoned_datetime(zone)),
+        _ => Err(Trap::new(
+            "value",
+            format!(
+                "time.{function}: the datetime's `epoch_ms` or `zone` was set to an invalid value"
+            ),
+        )),
+    }
+}
+
+pub(super) fn duration_ms(vm: &Vm, function: &str, duration: Value) -> Result<i64> {
+    integer(
+        vm,
+        "total_ms",
+        field(vm, function, duration, &DURATION, "total_ms")?,
+    )
+}
