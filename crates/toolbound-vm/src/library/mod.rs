@@ -1,14 +1,36 @@
 //! The builtins and the `std:` modules: one file each, listed here.
 
 mod basics;
+mod concurrency;
+mod flow;
 mod left_out;
+mod memory;
 mod modules;
 mod native;
+mod runtime;
+mod support;
 mod tasks;
+mod tool;
 
 pub(crate) use native::{Native, Run, StdModule};
 
-static MODULES: &[&StdModule] = &[&basics::MODULE, &tasks::MODULE];
+static MODULES: &[&StdModule] = &[
+    &basics::MODULE,
+    &tasks::MODULE,
+    &concurrency::MODULE,
+    &flow::BUILTINS,
+    &flow::ENGINE,
+    &flow::FRAME,
+    &flow::GRAPH,
+    &flow::PURSUIT,
+    &flow::REPORT,
+    &memory::MODULE,
+    &memory::STORE,
+    &runtime::MODULE,
+    &tool::REGISTRY,
+    &tool::TOOL,
+    &tool::TOOLS,
+];
 
 /// What a global name that the script does not declare stands for.
 pub(crate) enum Builtin {

@@ -16,6 +16,7 @@ mod dispatch;
 mod errors;
 mod execute;
 mod records;
+mod reflect;
 mod scheduler;
 mod show;
 mod strings;

@@ -4,6 +4,7 @@ mod builtins;
 mod child;
 mod corpus;
 mod embedding;
+mod flows;
 mod imports;
 mod integers;
 mod language;

@@ -1,0 +1,81 @@
+//! `std:memory`. The store is a map on the run's heap, so it counts as the script's memory.
+
+use std::collections::HashSet;
+use std::mem::discriminant;
+
+use super::Run::One;
+use super::support::FAIL;
+use super::{Native, StdModule};
+use crate::machine::Vm;
+use crate::trap::{Result, Trap};
+use crate::value::Value;
+
+/// A container's place in the set of those seen, with room for the set to grow.
+const SEEN_BYTES: usize = 64;
+
+pub(super) static MODULE: StdModule = StdModule {
+    name: "memory",
+    natives: &[],
+    source: include_str!("memory.nd"),
+    globals: &[],
+};
+
+/// Apart from the module, whose `keys` and `get` would hide the functions that these need.
+pub(super) static STORE: StdModule = StdModule {
+    name: "_memory",
+    natives: &[FAIL, Native::private("storable", One(storable))],
+    source: include_str!("memory_store.nd"),
+    globals: &[
+        "memory_get",
+        "memory_put",
+        "memory_delete",
+        "memory_has",
+        "memory_keys",
+        "memory_share",
+        "memory_recall_from",
+        "memory_recall_all",
+    ],
+};
+
+/// A copy of `value`, which may hold only what JSON has a form for.
+fn storable(vm: &mut Vm, value: Value) -> Result<Value> {
+    let refusal = || {
+        Trap::type_error("Memory values must be JSON-safe")
+            .hint("store nil, bools, numbers, strings, lists, and maps with quoted keys such as `{\"key\": 1i}`")
+    };
+    let (mut unchecked, mut seen) = (vec![value], HashSet::new());
+    while let Some(part) = unchecked.pop() {
+        let id = match part {
+            Value::List(list) => list.id(),
+            Value::Map(map) => map.id(),
+            Value::Nil | Value::False | Value::True | Value::Str(_) => continue,
+            _ if part.is_number() => continue,
+            _ => return Err(refusal()),
+        };
+        vm.pay(8)?;
+        if seen.contains(&(discriminant(&part), id)) {
+            continue;
+        }
+        vm.reserve(SEEN_BYTES)?;
+        seen.insert((discriminant(&part), id));
+        let mut cursor = 0;
+        match part {
+            Value::List(list) => {
+                while let Some(item) = vm.item(list, cursor)? {
+                    vm.push_to(&mut unchecked, item)?;
+                    cursor += 1;
+                }
+            }
+            Value::Map(map) => {
+                while let Some(entry) = vm.entry(map, &mut cursor)? {
+                    let (Value::Str(_), item) = entry else {
+                        return Err(refusal());
+                    };
+                    vm.push_to(&mut unchecked, item)?;
+                }
+            }
+            _ => {}
+        }
+    }
+    vm.copy(value)
+}

@@ -1,0 +1,56 @@
+//! Private natives for library code that is written in Nodus. A module lists those that it needs.
+
+use super::Native;
+use super::Run::{One, Three, Two};
+use crate::machine::Vm;
+use crate::trap::{Fault, Result, Trap};
+use crate::value::Value;
+
+/// `fail(kind, message)` throws an error of that kind, where `throw` can only make a `thrown`.
+pub(super) const FAIL: Native = Native::private("fail", Two(fail));
+
+/// `rethrow(error)` passes a caught error on as it is.
+pub(super) const RETHROW: Native = Native::private("rethrow", One(|_, error| rethrow(error)));
+
+/// `error_value(kind, message, payload)` makes an error to return.
+pub(super) const ERROR_VALUE: Native = Native::private("error_value", Three(error_value));
+
+/// `entries(value)` gives a map as it is, a record's fields as a map, and nil for anything else.
+pub(super) const ENTRIES: Native = Native::private("entries", One(entries));
+
+fn fail(vm: &mut Vm, kind: Value, message: Value) -> Result<Value> {
+    let error = error_value(vm, kind, message, Value::Nil)?;
+    if let Value::Record(record) = error {
+        let origin = vm.string("vm")?;
+        vm.set_field(record, "origin", origin)?;
+    }
+    rethrow(error)
+}
+
+fn rethrow(error: Value) -> Result<Value> {
+    Err(match error {
+        Value::Record(error) => Fault::Raised(error).into(),
+        _ => Trap::type_error("rethrow(error) expects an error"),
+    })
+}
+
+fn error_value(vm: &mut Vm, kind: Value, message: Value, payload: Value) -> Result<Value> {
+    let kind = vm.expect_text(kind, "an error's kind must be a string")?;
+    let message = vm.expect_text(message, "an error's message must be a string")?;
+    vm.error_value_with(&kind, &message, payload)
+}
+
+fn entries(vm: &mut Vm, value: Value) -> Result<Value> {
+    match value {
+        Value::Map(_) => Ok(value),
+        Value::Record(record) => {
+            let map = vm.new_map()?;
+            for (name, field) in vm.fields(record)? {
+                let key = vm.string(&name)?;
+                vm.insert(map, key, field)?;
+            }
+            Ok(Value::Map(map))
+        }
+        _ => Ok(Value::Nil),
+    }
+}
