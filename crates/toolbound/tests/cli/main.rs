@@ -5,6 +5,7 @@ mod call;
 mod habits;
 mod history;
 mod init;
+mod manual;
 mod policy;
 mod run;
 mod sandbox;
