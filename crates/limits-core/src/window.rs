@@ -39,12 +39,18 @@ impl Window {
 
     /// Adds the next piece of the stream.
     pub fn push(&mut self, text: &str) {
-        self.total_chars += text.chars().count() as u64;
+        let chars = bytecount::num_chars(text.as_bytes());
+        self.total_chars += chars as u64;
         let head = first_chars(text, self.head_room);
         self.head_room -= head.chars().count();
         self.head.push_str(head);
 
-        let capacity = self.limit.saturating_mul(char::MAX_LEN_UTF8);
+        let mut capacity = self.limit.saturating_mul(char::MAX_LEN_UTF8);
+        if head.is_empty() && chars >= self.limit {
+            // This piece fills the tail alone, and its last `limit` characters fit in this much.
+            capacity = capacity.min(self.limit + (text.len() - chars));
+            self.tail.clear();
+        }
         let rest = &text.as_bytes()[head.len()..];
         let rest = &rest[rest.len().saturating_sub(capacity)..];
         self.tail
