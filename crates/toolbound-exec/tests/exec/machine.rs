@@ -92,14 +92,14 @@ impl Machine {
 
     pub(crate) fn run_case(self, name: &str) -> Result<(), String> {
         let log = tempfile::NamedTempFile::new().unwrap();
+        // Cases that kill a supervisor leave its temporary folder behind.
+        let temp = tempfile::tempdir().unwrap();
         let mut command = self.command(name);
+        command.env("TMPDIR", temp.path());
         command.stdin(Stdio::null()).stderr(log.reopen().unwrap());
         if self.user == User::Unprivileged {
-            command
-                .uid(NOBODY)
-                .gid(NOBODY)
-                .current_dir("/")
-                .env_remove("TMPDIR");
+            std::os::unix::fs::chown(temp.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+            command.uid(NOBODY).gid(NOBODY).current_dir("/");
             command
                 .env("HOME", "/nonexistent")
                 .env("PATH", "/usr/local/bin:/usr/bin:/bin");
