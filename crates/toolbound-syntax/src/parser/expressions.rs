@@ -144,36 +144,46 @@ impl Parser<'_> {
     }
 
     fn postfix(&mut self, base: Expr) -> Parsed<Expr> {
-        let mut suffixes = Vec::new();
+        // A chain goes on past parentheses, since `(r.f)(a)` is a method call too.
+        let (base, mut suffixes) = match base.kind {
+            ExprKind::Postfix { base, suffixes } => (*base, suffixes),
+            _ => (base, Vec::new()),
+        };
         while self.continues(self.peek()) {
             let span = self.peek().span;
             let kind = match self.peek().text {
-                "(" => self.arguments().map(SuffixKind::Call),
+                "(" => self
+                    .list(["(", ")"], Self::expression)
+                    .map(SuffixKind::Call),
                 "[" => self
                     .enclosed(["[", "]"], Lines::Ignored, Self::expression)
                     .map(SuffixKind::Index),
-                "." => self.member(),
+                "." => self.field_name().map(SuffixKind::Field),
                 _ => break,
             }?;
-            push_tight(&mut suffixes, Suffix { kind, span });
+            append(&mut suffixes, Suffix { kind, span });
         }
         Ok(with_suffixes(base, suffixes))
     }
 
-    fn member(&mut self) -> Parsed<SuffixKind> {
+    fn field_name(&mut self) -> Parsed<Name> {
         self.advance();
         if self.lines == Lines::End && self.peek().starts_line {
             return Err(self.incomplete());
         }
-        let name = self.name()?;
-        if self.at("(") && self.continues(self.peek()) {
-            return Ok(SuffixKind::Method(name, self.arguments()?));
-        }
-        Ok(SuffixKind::Field(name))
+        self.name()
     }
+}
 
-    fn arguments(&mut self) -> Parsed<Vec<Expr>> {
-        self.list(["(", ")"], Self::expression)
+/// Adds a suffix to a chain, in which a call of a field makes one method call.
+fn append(suffixes: &mut Vec<Suffix>, suffix: Suffix) {
+    match (suffixes.last_mut().map(|last| &mut last.kind), suffix.kind) {
+        (Some(last @ SuffixKind::Field(_)), SuffixKind::Call(arguments)) => {
+            if let SuffixKind::Field(name) = last {
+                *last = SuffixKind::Method(name.clone(), arguments);
+            }
+        }
+        (_, kind) => push_tight(suffixes, Suffix { kind, ..suffix }),
     }
 }
 

@@ -28,6 +28,12 @@ fn precedence() {
 }
 
 #[test]
+fn parentheses_do_not_break_a_method_call() {
+    same("(r.f)(a)", "r.f(a)");
+    assert!(shape("r.f(a)").contains("Method"));
+}
+
+#[test]
 fn literals() {
     assert_eq!(literal("007i"), ExprKind::Int(7));
     assert_eq!(literal("9223372036854775807i"), ExprKind::Int(i64::MAX));
