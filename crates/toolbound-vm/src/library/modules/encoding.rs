@@ -267,7 +267,13 @@ fn url_encode_form(vm: &mut Vm, form: Value) -> Result<Value> {
         values.iter().try_for_each(|&value| {
             for (separator, part) in [(if out.is_empty() { "" } else { "&" }, key), ("=", value)] {
                 shown.clear();
-                vm.write_value(&mut shown, part)?;
+                match part {
+                    // The language spells these as Python does.
+                    Value::Nil => vm.write(&mut shown, "None"),
+                    Value::True => vm.write(&mut shown, "True"),
+                    Value::False => vm.write(&mut shown, "False"),
+                    _ => vm.write_value(&mut shown, part),
+                }?;
                 vm.write(&mut out, separator)?;
                 escape(vm, &mut out, &shown, "+")?;
             }

@@ -51,7 +51,15 @@ pub(super) static MODULE: StdModule = StdModule::native(
 /// Why reading or writing stopped: a trap, or an error to return to the script.
 enum Stop {
     Trap(Trap),
-    Refusal { kind: &'static str, message: String },
+    Refusal {
+        kind: &'static str,
+        message: String,
+    },
+    /// A `parse_error` whose message, by the language's rules, gives only the place.
+    Malformed {
+        message: String,
+        hint: &'static str,
+    },
 }
 
 type Step<T> = std::result::Result<T, Stop>;
@@ -67,6 +75,13 @@ impl Stop {
         match self {
             Self::Trap(trap) => Err(trap),
             Self::Refusal { kind, message } => vm.error_value(kind, &message),
+            Self::Malformed { message, hint } => {
+                let (error, hint) = (vm.error_value("parse_error", &message)?, vm.string(hint)?);
+                if let Value::Record(record) = error {
+                    vm.set_field(record, "hint", hint)?;
+                }
+                Ok(error)
+            }
         }
     }
 }

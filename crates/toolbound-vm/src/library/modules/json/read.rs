@@ -110,16 +110,27 @@ impl<'t> Reader<'t> {
         }
     }
 
-    #[cold]
-    fn fault(&self, position: usize, cause: &str) -> Stop {
+    fn place(&self, position: usize) -> String {
         let before = &self.text.as_bytes()[..position];
         let line = memchr_iter(b'\n', before).count() + 1;
         let line_start = memrchr(b'\n', before).map_or(0, |end| end + 1);
         let column = self.text[line_start..position].chars().count() + 1;
-        let message = format!("invalid JSON at line {line} column {column}: {cause}");
+        format!("invalid JSON at line {line} column {column}")
+    }
+
+    #[cold]
+    fn fault(&self, position: usize, cause: &str) -> Stop {
         Stop::Refusal {
             kind: "parse_error",
-            message,
+            message: format!("{}: {cause}", self.place(position)),
+        }
+    }
+
+    #[cold]
+    fn malformed(&self, position: usize, hint: &'static str) -> Stop {
+        Stop::Malformed {
+            message: self.place(position),
+            hint,
         }
     }
 
@@ -196,6 +207,9 @@ impl<'t> Reader<'t> {
             [b't', b'r', b'u', b'e', ..] => (Value::True, 4),
             [b'f', b'a', b'l', b's', b'e', ..] => (Value::False, 5),
             [b'n', b'u', b'l', b'l', ..] => (Value::Nil, 4),
+            [0xEF, 0xBB, 0xBF, ..] if self.position == 0 => {
+                return Err(self.malformed(0, "the text starts with a byte-order mark; skip it with `strings.slice(text, 1i)`"));
+            }
             _ => return Err(self.fault(self.position, "expected a value")),
         };
         self.position += length;
@@ -281,7 +295,12 @@ impl<'t> Reader<'t> {
                     vm.write(&mut unescaped, run)?;
                     vm.write(&mut unescaped, self.escape()?.encode_utf8(&mut [0; 4]))?;
                 }
-                _ => return Err(self.fault(self.position, "control character in a string")),
+                _ => {
+                    return Err(self.malformed(
+                        self.position,
+                        "a control character must be escaped within a string",
+                    ));
+                }
             }
         }
     }
@@ -310,7 +329,7 @@ impl<'t> Reader<'t> {
             })
         };
         let first = code_unit(self.rest())
-            .ok_or_else(|| self.fault(self.position + 1, "expected four hex digits"))?;
+            .ok_or_else(|| self.malformed(self.position + 1, "`\\u` needs four hex digits"))?;
         let units = [first].into_iter().chain(code_unit(&self.rest()[6..]));
         let character = char::decode_utf16(units).next().and_then(Result::ok);
         let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
