@@ -67,6 +67,7 @@ pub(super) static ENGINE: StdModule = part(
     "_flow_engine",
     include_str!("flow/engine.nd"),
     &[
+        ERROR_VALUE,
         RETHROW,
         TASK_NUMBER,
         Native::private(

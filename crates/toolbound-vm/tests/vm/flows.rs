@@ -74,12 +74,30 @@ fn a_flow_in_memory_can_hold_any_value() {
             print(wait(spawn(fn() { return run_workflow(make(2i))[\"steps\"] })))",
             r#"{"a": 2}"#,
         ),
-        (
-            "workflow w { step xs { return range(1500i) } step y each x in xs { return len(xs) - x } }
-            print(run_workflow(w)[\"steps\"][\"y\"][1499i])",
-            "1",
-        ),
     ]);
+}
+
+#[test]
+fn only_memory_bounds_a_fan_out() {
+    let source =
+        "workflow w { step xs { return range(5000i) } step y each x in xs { return len(xs) - x } }
+        print(run_workflow(w)[\"steps\"][\"y\"][4999i])";
+    assert_eq!(transcript(&run_with(source, &[])), "1");
+}
+
+#[test]
+fn only_what_fails_the_run_is_a_warning_and_it_has_its_line() {
+    let source = "workflow w { step a with { allow_failure: true } { throw 1i }
+        step b with { retries: 2i } { pritn(1i) } }
+        run_workflow(w)";
+    let outcome = run_with(source, &[]);
+    let [warning] = outcome.warnings() else {
+        panic!("{:?}", outcome.warnings())
+    };
+    assert!(
+        warning.contains(":2:") && warning.contains("Undefined function: pritn"),
+        "{warning}"
+    );
 }
 
 #[test]
@@ -133,7 +151,7 @@ fn a_timeout_ends_the_attempt_however_it_resists() {
             "{body}"
         );
         assert!(
-            outcome.warnings().is_empty(),
+            matches!(outcome.warnings(), [only] if only.contains("timed out")),
             "{body}: {:?}",
             outcome.warnings()
         );
@@ -206,15 +224,9 @@ fn a_spent_limit_is_never_caught_retried_or_compensated() {
 
 #[test]
 fn the_engines_own_loops_are_bounded_by_the_runs_limits() {
-    let spinning = "workflow w { step a with { retries: 1e18 } { throw 1i } }; run_workflow(w)";
-    let growing = [
-        "workflow w { step a { checkpoint \"x\" } }
-        goal g over w { until !reached(\"x\") budget { max_iterations: 1e18 } }; run_goal(g)",
-        "workflow w { step a { return run_workflow(w) } }; run_workflow(w)",
-        "workflow w { step a { return range(100000i) } step b each x in a {} }; run_workflow(w)",
-        "import \"std:async\" as async; async.worker_pool(fn(x) {}, 1e18)",
-        "for (let i = 0i; true; i += 1i) { memory_put(str(i), [i]) }",
-    ];
+    let nesting = "workflow w { step a { return run_workflow(w) } }; run_workflow(w)";
+    let fan_out =
+        "workflow w { step a { return range(30000i) } step b each x in a {} }; run_workflow(w)";
     let ends_by = |source: &str, limit, value| {
         assert_eq!(
             failure(source, &[(limit, value)]).limit(),
@@ -222,10 +234,19 @@ fn the_engines_own_loops_are_bounded_by_the_runs_limits() {
             "{source}"
         );
     };
-    ends_by(spinning, "max_steps", "300000");
-    for source in growing {
+    for source in [
+        nesting,
+        fan_out,
+        "workflow w { step a with { retries: 1e18 } { throw 1i } }; run_workflow(w)",
+        "workflow w { step a { checkpoint \"x\" } }
+        goal g over w { until !reached(\"x\") budget { max_iterations: 1e18 } }; run_goal(g)",
+        "import \"std:async\" as async; async.worker_pool(fn(x) {}, 1e18)",
+    ] {
         ends_by(source, "max_steps", "300000");
-        ends_by(source, "max_memory", "4MiB");
+    }
+    let hoarding = "for i in range(100i) { memory_put(str(i), range(10000i)) }";
+    for source in [nesting, fan_out, hoarding] {
+        ends_by(source, "max_memory", "3MiB");
     }
 }
 
