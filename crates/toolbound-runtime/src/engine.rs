@@ -97,7 +97,9 @@ impl Engine {
             outputs: OutputStore::new(&state_folder, &limits),
             jobs: Jobs::new(&state_folder, &limits),
             pools: Pools::new(&limits),
-            crew: Crew::new(),
+            crew: Crew::new(
+                limits.sync_workers() + limits.job_workers() + limits.max_running_tools(),
+            ),
             memory: Allowance::new(limits.max_total_memory()),
             memory_shares: Mutex::default(),
             totals: Mutex::default(),

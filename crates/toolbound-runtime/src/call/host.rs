@@ -103,12 +103,12 @@ impl Host for ScriptHost<'_, '_> {
             refused: None,
         };
         let engine = Arc::clone(self.engine);
-        self.engine.crew.run(move || {
+        self.engine.crew.run(move |busy| {
             let mut run = Run::new(&call, script.lane);
             run.entry.script_id = Some(script.id);
             let result = engine.perform_in_script(&call, &mut run, &mut inside);
             let result = engine.record(&run.entry, result);
-            drop(call);
+            drop((call, busy));
             inside.memory.shrink(size);
             owed.give(match inside.refused {
                 Some(needed) if result.status == Status::OutputTooLarge => {

@@ -15,7 +15,7 @@ use limits_core::internal::{Subscription, on_cancel};
 use crate::error::{Cause, Refusal};
 use crate::sync::lock;
 
-pub(crate) use crew::Crew;
+pub(crate) use crew::{Busy, Crew};
 pub(crate) use timer::{Alarm, Timer};
 
 /// The parties that a seat counts against. Each may hold only its share of a pool.

@@ -7,14 +7,14 @@ use limits_core::internal::{parse_duration, quote};
 use limits_core::{Cancel, Lane, Limits};
 use serde_json::Value;
 
-use super::{Pending, Remote};
+use super::{Pending, Remote, Worker};
 use crate::audit::Entry;
 use crate::call::Call;
 use crate::call::request::{JOB_CANCEL, invalid};
 use crate::engine::Engine;
 use crate::error::{Cause, Refusal};
 use crate::jobs::Job;
-use crate::pool::{NoSeat, Seat};
+use crate::pool::NoSeat;
 use crate::{CallResult, Status};
 
 pub(super) const HOW_TO_FOLLOW: &str =
@@ -29,7 +29,7 @@ impl Remote {
         limits: &Limits,
         call: Call,
         pending: Pending,
-        work: impl FnOnce(&Self, Call, Seat, Pending) + Send + 'static,
+        work: impl FnOnce(&Self, Call, Worker, Pending) + Send + 'static,
     ) {
         let deadline = Some(pending.arrived + limits.sync_budget());
         self.when_seated(
@@ -81,9 +81,9 @@ impl Remote {
             self.limits(),
             call,
             pending,
-            move |remote, call, seat, pending| {
+            move |remote, call, worker, pending| {
                 let found = remote.engine().find_job(&call);
-                drop(seat);
+                drop(worker);
                 match found {
                     Ok(job) if job.result.status.is_final() || Instant::now() >= until => {
                         report(job, pending)

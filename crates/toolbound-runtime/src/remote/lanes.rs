@@ -6,7 +6,7 @@ use std::time::Instant;
 use limits_core::internal::{Subscription, on_cancel};
 use limits_core::{Cancel, Lane, Limits, Window};
 
-use super::{Pending, Remote, Work};
+use super::{Pending, Remote, Work, Worker};
 use crate::audit::Entry;
 use crate::call::{Call, Run};
 use crate::error::{Refusal, lost};
@@ -51,7 +51,13 @@ impl Remote {
     }
 
     /// With `live` output, a call that outlives its budget becomes a job if a worker is free.
-    fn run_sync(&self, call: &Call, live: Option<LiveOutput>, seat: Seat, pending: Pending) {
+    fn run_sync(
+        &self,
+        call: &Call,
+        live: Option<LiveOutput>,
+        (busy, seat): Worker,
+        pending: Pending,
+    ) {
         let (cancel, since, entry) = (
             self.0.stopping.child(),
             pending.arrived,
@@ -99,7 +105,7 @@ impl Remote {
         }) = waiting
         {
             // Free the seat first: a caller who waits for each answer must never meet itself.
-            drop(seat);
+            drop((busy, seat));
             pending.entry = entry;
             pending.finish(result);
         }
@@ -144,8 +150,11 @@ impl Remote {
                     .job
                     .request(holders, None, &live.cancel, move |seat| {
                         // Even a refusal writes to the store, which is no work for whoever cancelled.
-                        engine.crew.run(move || match seat {
-                            Ok(_seat) => job.run(&call),
+                        engine.crew.run(move |busy| match seat {
+                            Ok(seat) => {
+                                let _worker = (busy, seat);
+                                job.run(&call);
+                            }
                             Err(reason) => job.finish(entry, reason.refusal(JOB_POOL).into()),
                         });
                     });

@@ -17,7 +17,7 @@ use crate::engine::{Engine, Stats};
 use crate::error::{Cause, Refusal, lost};
 use crate::files::Stamp;
 use crate::jobs::Job;
-use crate::pool::{Pool, Seat};
+use crate::pool::{Busy, Pool, Seat};
 use crate::sync::lock;
 use crate::tokens::TokenError;
 use crate::{CallResult, Runtime, Tool, ids};
@@ -72,7 +72,7 @@ impl Remote {
     /// Starts serving. In the background it marks the jobs of dead servers and removes expired output.
     pub fn new(runtime: &Runtime) -> Self {
         let engine = Arc::clone(&runtime.0);
-        runtime.0.crew.run(move || {
+        runtime.0.crew.run(move |_busy| {
             // A store that cannot be read is reported to the first call that needs it.
             drop(engine.recover_jobs());
             engine.outputs.sweep();
@@ -192,7 +192,7 @@ impl Remote {
         deadline: Option<Instant>,
         call: Call,
         pending: Pending,
-        work: impl FnOnce(&Self, Call, Seat, Pending) + Send + 'static,
+        work: impl FnOnce(&Self, Call, Worker, Pending) + Send + 'static,
     ) {
         let (remote, cancel) = (self.clone(), call.cancel.clone());
         pool.request(
@@ -202,7 +202,7 @@ impl Remote {
             move |seat| match seat {
                 Ok(seat) => Arc::clone(remote.engine())
                     .crew
-                    .run(move || work(&remote, call, seat, pending)),
+                    .run(move |busy| work(&remote, call, (busy, seat), pending)),
                 Err(reason) => pending.refuse(reason.refusal(key)),
             },
         );
@@ -214,6 +214,9 @@ impl fmt::Debug for Remote {
         f.debug_struct("Remote").finish_non_exhaustive()
     }
 }
+
+/// A thread and its seat. They are given up in this order, so the seat's next holder gets the thread.
+type Worker = (Busy, Seat);
 
 /// Keeps [`Remote::stop`] waiting while it lives.
 struct Work(Remote);

@@ -59,6 +59,39 @@ fn a_full_lane_answers_busy_and_queueing_spends_the_budget() {
 }
 
 #[test]
+fn a_queued_call_gets_the_thread_that_its_seat_had() {
+    let site = Site::new(SHELL, "[limits]\nsync_workers = 1");
+    let (remote, (sender, threads)) = (Remote::new(&site.runtime), mpsc::channel());
+    for _ in 0..30 {
+        let (sender, arguments) = (
+            sender.clone(),
+            json!({"script": ":"}).as_object().unwrap().clone(),
+        );
+        // A slow reply leaves the seat free while its thread is not yet idle.
+        let reply = move |_| {
+            std::thread::sleep(Duration::from_millis(30));
+            sender.send(std::thread::current().id()).unwrap();
+        };
+        remote.submit(
+            Caller::local(),
+            "sh".to_owned(),
+            arguments,
+            &Cancel::new(),
+            reply,
+        );
+    }
+    // The second is the one that tidied the state folder at the start.
+    assert!(
+        threads
+            .iter()
+            .take(30)
+            .collect::<std::collections::HashSet<_>>()
+            .len()
+            <= 2
+    );
+}
+
+#[test]
 fn a_scripts_tools_do_not_wait_for_its_own_pool() {
     let site = Site::new(SHELL, "[limits]\nsync_workers = 1");
     let source = r#"print(tool_call("sh", {"script": "true"})["ok"])"#;
