@@ -131,8 +131,10 @@ impl AuditLog {
         };
         let mut open = lock(&self.open);
         let mut found = path.metadata().ok();
-        if found.as_ref().is_some_and(is_full) {
-            let _guard = files::lock_folder(&self.folder, self.patience)?;
+        // If another process is stuck in the folder, a log that is too long beats a lost record.
+        if found.as_ref().is_some_and(is_full)
+            && let Ok(_guard) = files::lock_folder(&self.folder, self.patience)
+        {
             // Another process may have rotated it meanwhile.
             if path.metadata().is_ok_and(|found| is_full(&found)) {
                 self.rotate()?;

@@ -61,7 +61,7 @@ pub mod internal {
     pub use crate::call::{Arguments, Caller, Confinement, DryRun};
     pub use crate::catalog::{Listing, hints};
     pub use crate::engine::{Stats, Total};
-    pub use crate::operator::{JobSummary, Operator, from_flags};
+    pub use crate::operator::{JobSummary, Operator, despite_faults, from_flags};
     pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};
     pub use crate::policy::{Diagnostic, Hints, Severity, check};
     pub use crate::pool::{Load, share_of};

@@ -14,13 +14,22 @@ use crate::call::{Caller, DryRun, limits_of, read_script};
 use crate::catalog::Listing;
 use crate::policy::{self, Diagnostic, Severity};
 use crate::tokens::Grant;
-use crate::{Call, CallError, CallResult, Runtime, files, ids};
+use crate::{Builder, Call, CallError, CallResult, Runtime, SetupError, files, ids};
 
 /// `call` with the limits of the command line, which `toolbound limits` reports as flags.
 pub fn from_flags(call: Call, flags: Overrides) -> Call {
     Call {
         trusted: (flags, Source::Flag),
         ..call
+    }
+}
+
+/// A runtime for the state folder alone, and the faults that [`Builder::build`] would stop at.
+/// A slip in `toolbound.toml` must not keep a token from being revoked.
+pub fn despite_faults(builder: Builder) -> Result<(Runtime, Vec<Diagnostic>), SetupError> {
+    match builder.clone().workspace("/").assemble() {
+        (Some(engine), faults) => Ok((Runtime(std::sync::Arc::new(engine)), faults)),
+        (None, _) => builder.build().map(|runtime| (runtime, Vec::new())),
     }
 }
 

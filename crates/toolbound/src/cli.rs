@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use toolbound_runtime::{Builder, Runtime};
+use toolbound_runtime::{Builder, Runtime, SetupError};
 
 use crate::{Outcome, call, doctor, history, init, policy, run, serve, token};
 
@@ -83,9 +83,12 @@ impl Cli {
             Command::Init(command) => command.run(&self.places, builder),
             Command::Doctor(command) => command.run(&builder.build()?),
             Command::Vet(command) => command.run(&builder.build()?),
+            Command::Token(command @ token::Token::Revoke { .. }) => {
+                command.run(&for_state_alone(builder)?)
+            }
             Command::Token(command) => command.run(&builder.build()?),
-            Command::Jobs(command) => command.run(&builder.build()?),
-            Command::Audit(command) => command.run(&builder.build()?),
+            Command::Jobs(command) => command.run(&for_state_alone(builder)?),
+            Command::Audit(command) => command.run(&for_state_alone(builder)?),
             Command::Completions { shell } => {
                 // The generator panics on a closed pipe, so it writes to memory.
                 let mut script = Vec::new();
@@ -119,6 +122,14 @@ impl Places {
         let builder = self.workspace.iter().fold(builder, Builder::workspace);
         Ok(self.state_dir.iter().fold(builder, Builder::state_dir))
     }
+}
+
+fn for_state_alone(builder: Builder) -> Result<Runtime, SetupError> {
+    let (runtime, faults) = toolbound_runtime::internal::despite_faults(builder)?;
+    if !faults.is_empty() {
+        crate::terminal::warning("toolbound.toml has a fault, which `toolbound check` shows");
+    }
+    Ok(runtime)
 }
 
 /// Ends the process as clap does for wrong usage, with exit code 2.

@@ -38,10 +38,10 @@ impl Token {
         match self {
             Self::Issue { tools, ttl } => {
                 let (names, runnable) = (tools.iter().map(|name| name.trim()), runtime.tools());
-                for name in names
-                    .clone()
-                    .filter(|name| runnable.iter().all(|tool| tool.name() != *name))
-                {
+                for name in names.clone().filter(|name| {
+                    !["job_status", "job_cancel"].contains(name)
+                        && runnable.iter().all(|tool| tool.name() != *name)
+                }) {
                     terminal::warning(format!(
                         "{} is not a runnable tool here; the token names it anyway",
                         quote(name)

@@ -13,20 +13,22 @@ limit_group! {
     max_hashed_program_size: Size = 2 * GIB;
     /// Output of one truncated call that is kept for `read_output`, from its start.
     max_stored_output: Size = 64 * MIB => at_least(KIB);
-    /// Size of all stored output; the oldest is removed first.
+    /// Size of all stored output. Whoever has the most loses their oldest first.
     max_output_store: Size = GIB => at_least(KIB);
-    /// Calls whose output is stored; the oldest is removed first.
+    /// Calls whose output is stored. Whoever has the most loses their oldest first.
     max_stored_outputs: Count = 1_000;
     /// How long stored output can be read.
     output_retention: Time = DAY;
     /// Memory for one compiled `read_output` pattern, which also bounds its time for each character.
     max_pattern_size: Size = MIB => at_least(KIB);
-    /// Finished jobs that are kept; the oldest is removed first.
+    /// Jobs that are kept. Whoever has the most loses their oldest finished one first.
     max_stored_jobs: Count = 2_000;
     /// How long a finished job is kept.
     job_retention: Time = 7 * DAY;
-    /// Wait for another process that has locked a file in the state folder.
-    state_lock_timeout: Time = 5 * SECOND;
+    /// Wait for another process that has locked the job store. A waiting caller's budget also bounds it.
+    job_store_timeout: Time = 5 * SECOND;
+    /// Wait for a lock in the state folder once a call has used its time. It must fit in the second that the sync lane keeps back.
+    state_lock_timeout: Time = 300 * MILLISECOND => at_most(400 * MILLISECOND);
     /// Size at which the audit log is rotated.
     max_audit_size: Size = 16 * MIB => at_least(KIB);
     /// Rotated audit logs that are kept.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::error::{Cause, Refusal};
-use crate::pool::Holders;
+use crate::pool::{Holder, Holders};
 use crate::tokens::Grant;
 
 pub(crate) const RUN_SCRIPT: &str = "run_script";
@@ -269,7 +269,7 @@ impl Caller {
 
     pub(crate) fn holders(&self) -> Holders {
         self.grant()
-            .map(|grant| grant.id().into())
+            .map(|grant| Holder::Token(grant.id().into()))
             .into_iter()
             .collect()
     }

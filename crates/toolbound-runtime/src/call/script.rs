@@ -149,6 +149,7 @@ fn result_of(outcome: &Outcome, run: &Run<'_>, limits: &Limits) -> CallResult {
     result.error = outcome.error().map(error_of);
     if let Some(error) = result.error.as_mut().filter(|_| status == Status::TimedOut) {
         let key = match run.entry.lane {
+            Lane::Sync if run.budget(limits).limit() < Some(limits.sync_budget()) => "timeout",
             Lane::Sync => "edge_window",
             Lane::Job => "job_timeout",
             _ => "direct_timeout",

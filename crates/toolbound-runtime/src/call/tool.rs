@@ -1,7 +1,6 @@
 //! Running a tool's program, and wording how it ended.
 
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::time::Duration;
 
 use limits_core::internal::{Allowance, Reservation, format_duration, format_size};
@@ -14,10 +13,10 @@ use super::{Call, Run};
 use crate::engine::Engine;
 use crate::error::{Cause, Refusal};
 use crate::output::Recorder;
+use crate::pool::{Holder, NoSeat, Seat};
 use crate::{CallResult, Status};
 
-/// Counts as one token in the pool of running tools, so that jobs leave room for waiting callers.
-const JOB_LANE: &str = "the job lane";
+const TOOL_POOL: &str = "max_running_tools";
 
 /// What a call has from the script that made it.
 pub(super) struct InScript {
@@ -43,36 +42,74 @@ impl InScript {
 }
 
 impl Engine {
+    /// A seat for one process. It comes before the checks, which a long wait would make stale.
+    fn tool_seat(
+        &self,
+        call: &Call,
+        run: &mut Run<'_>,
+        base: &Limits,
+        lane: Lane,
+    ) -> Result<Seat, Refusal> {
+        let mut holders = call.caller.holders();
+        if run.entry.lane == Lane::Job {
+            holders.push(Holder::JobLane);
+            holders.extend(
+                call.caller
+                    .grant()
+                    .map(|grant| Holder::JobsOf(grant.id().into())),
+            );
+        }
+        if let Some(seat) = self.pools.tools.try_seat(&holders) {
+            return Ok(seat);
+        }
+        let rules = self.policy.rules(&self.limits)?;
+        let budget = self
+            .plan(&rules, call, base.clone(), &mut run.entry)?
+            .limits
+            .timeout(lane);
+        let seat = self
+            .pools
+            .tools
+            .wait(holders, budget.deadline_from(run.since), &run.cancel);
+        let seat = seat.map_err(|reason| reason.refusal(TOOL_POOL))?;
+        self.authorize(call).map(|()| seat)
+    }
+
     pub(super) fn run_tool(
         &self,
         call: &Call,
         run: &mut Run<'_>,
         script: Option<&mut InScript>,
     ) -> Result<CallResult, Refusal> {
-        let rules = self.policy.rules(&self.limits)?;
         let base = script
             .as_ref()
-            .map_or(&self.limits, |script| &script.limits)
-            .clone();
+            .map_or(&self.limits, |script| &script.limits);
+        // A script's own end, which may move to the job lane, is the bound on its tools.
+        let lane = if script.is_some() {
+            Lane::Direct
+        } else {
+            run.entry.lane
+        };
+        let _seat = self.tool_seat(call, run, base, lane)?;
+        let rules = self.policy.rules(&self.limits)?;
         let Plan {
             row,
             limits,
             command,
             invocation,
-        } = self.plan(&rules, call, base, &mut run.entry)?;
-        // A script's own end, which may move to the job lane, is the bound on its tools.
-        let budget = limits.timeout(if script.is_some() {
-            Lane::Direct
-        } else {
-            run.entry.lane
-        });
-        let deadline = budget.deadline_from(run.since);
-
-        let mut holders = call.caller.holders();
-        holders.extend((run.entry.lane == Lane::Job).then(|| Arc::from(JOB_LANE)));
-        let seat = self.pools.tools.wait(holders, deadline, &run.cancel);
-        let _seat = seat.map_err(|reason| reason.refusal("max_running_tools"))?;
-        let pinned = rules.verify(&row, &limits, || super::must_stop(&run.cancel, deadline))?;
+        } = self.plan(&rules, call, base.clone(), &mut run.entry)?;
+        let budget = limits.timeout(lane);
+        let must_stop = || super::must_stop(&run.cancel, budget.deadline_from(run.since));
+        let pinned =
+            rules
+                .verify(&row, &limits, must_stop)
+                .map_err(|refusal| match must_stop() {
+                    true if run.cancel.is_cancelled() => NoSeat::Cancelled.refusal(TOOL_POOL),
+                    true => Cause::QueueTimeout.because(
+                        "the call used up its time while its program was hashed; try again",
+                    ),
+                    false => refusal,
+                })?;
 
         let command = command
             .timeout(budget)

@@ -88,10 +88,12 @@ impl Jobs {
         (status, since): (Status, Instant),
         output: LiveOutput,
         cancel: Cancel,
+        until: Instant,
     ) -> Result<Arc<LiveJob>, Refusal> {
+        let until = until.min(self.patient_until());
         let accept = || {
             let store = self.store()?;
-            self.save_unsaved(&*store)?;
+            self.save_unsaved(&*store, until)?;
             let mut job = Job {
                 id: ids::random("job")?,
                 owner: owner.to_owned(),
@@ -102,7 +104,7 @@ impl Jobs {
             };
             job.set_result(CallResult::new(status));
             job.created_ms = job.updated_ms;
-            store.insert(&job).map(|()| job)
+            store.insert(&job, until).map(|()| job)
         };
         let job = accept().map_err(unavailable)?;
         let id = job.id.clone();
@@ -121,7 +123,7 @@ impl Jobs {
         let mut job = live.snapshot();
         job.set_result(CallResult::new(Status::Running));
         self.store()
-            .and_then(|store| store.update(&job))
+            .and_then(|store| store.update(&job, self.patient_until()))
             .map_err(unavailable)?;
         *lock(&live.job) = (job, Instant::now());
         Ok(())
@@ -130,7 +132,9 @@ impl Jobs {
     pub(crate) fn finish(&self, live: &LiveJob, result: CallResult) {
         let mut job = lock(&live.job).0.clone();
         job.set_result(result);
-        let saved = self.store().and_then(|store| store.update(&job));
+        let saved = self
+            .store()
+            .and_then(|store| store.update(&job, self.patient_until()));
         if let Err(error) = &saved {
             job.result
                 .notes
@@ -184,7 +188,7 @@ impl Jobs {
     }
 
     /// Results that the disk refused stay in memory. No job is accepted until they are saved.
-    fn save_unsaved(&self, store: &dyn JobStore) -> io::Result<()> {
+    fn save_unsaved(&self, store: &dyn JobStore, until: Instant) -> io::Result<()> {
         let ended = |live: &&Arc<LiveJob>| live.ended.is_cancelled();
         let unsaved: Vec<Job> = lock(&self.live)
             .values()
@@ -193,10 +197,14 @@ impl Jobs {
             .collect();
         for mut job in unsaved {
             job.result.notes.pop();
-            store.update(&job)?;
+            store.update(&job, until)?;
             lock(&self.live).remove(&job.id);
         }
         Ok(())
+    }
+
+    fn patient_until(&self) -> Instant {
+        Instant::now() + self.limits.job_store_timeout()
     }
 
     fn store(&self) -> io::Result<Arc<dyn JobStore>> {
@@ -227,7 +235,7 @@ pub(crate) fn interrupted(status: Status) -> Refusal {
     })
 }
 
-fn unavailable(error: io::Error) -> Refusal {
+pub(crate) fn unavailable(error: io::Error) -> Refusal {
     Cause::Storage.because(format!(
         "the job store `{DATABASE_FILE}` cannot be used: {error}; ask the operator to check the state folder"
     ))

@@ -7,13 +7,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use limits_core::Limits;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::store::{Job, JobStore};
-use crate::sync::lock;
+use crate::sync::{Turnstile, lock};
 use crate::{files, ids};
 
 /// `MIGRATIONS[n]` takes the database from version `n` to the next. Never edit one; append.
@@ -30,12 +30,15 @@ const MIGRATIONS: &[&str] = &["
         result     TEXT NOT NULL
     ) STRICT;
     CREATE INDEX jobs_by_age ON jobs (finished, updated_ms);
+    CREATE INDEX jobs_by_owner ON jobs (finished, owner, updated_ms);
 "];
 
 const SELECT_JOBS: &str = "SELECT id, owner, tool, created_ms, updated_ms, result FROM jobs";
 
 pub(super) struct SqliteStore {
-    connection: Mutex<Connection>,
+    reader: Mutex<Connection>,
+    writer: Mutex<Connection>,
+    writers: Turnstile,
     servers: PathBuf,
     server: String,
     presence: Mutex<Option<File>>,
@@ -49,28 +52,33 @@ impl SqliteStore {
         let (path, servers) = (folder.join(super::DATABASE_FILE), folder.join("servers"));
         files::make_private_folder(&servers)?;
         // Switching to WAL ignores SQLite's busy timeout, so servers that start together take turns.
-        let _guard = files::lock_folder(&servers, limits.state_lock_timeout())?;
+        let _guard = files::lock_folder(&servers, limits.job_store_timeout())?;
         // SQLite gives its side files the mode of this one. An existing file is left alone,
         // since closing it would drop the locks of any other connection in this process.
         if files::is_absent(&path) {
             files::private().create_new(true).open(&path)?;
         }
         Ok(Self {
-            connection: Mutex::new(connect(&path, limits.state_lock_timeout())?),
+            reader: Mutex::new(connect(&path, limits.job_store_timeout())?),
+            writer: Mutex::new(connect(&path, limits.job_store_timeout())?),
+            writers: Turnstile::new(),
             server: ids::random("srv")?,
             servers,
             presence: Mutex::new(None),
             kept_jobs: limits.max_stored_jobs().try_into().unwrap_or(i64::MAX),
             retention: limits.job_retention(),
-            patience: limits.state_lock_timeout(),
+            patience: limits.job_store_timeout(),
         })
     }
 
     /// Shows this server as alive, and clears away the files of dead ones.
-    fn announce(&self) -> io::Result<()> {
+    fn announce(&self, until: Instant) -> io::Result<()> {
         let mut presence = lock(&self.presence);
         if presence.is_none() {
-            let _guard = files::lock_folder(&self.servers, self.patience)?;
+            let _guard = files::lock_folder(
+                &self.servers,
+                until.saturating_duration_since(Instant::now()),
+            )?;
             for entry in fs::read_dir(&self.servers)? {
                 let path = entry?.path();
                 if !files::is_locked(&path) {
@@ -86,8 +94,24 @@ impl SqliteStore {
         Ok(())
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> io::Result<T> {
-        work(&mut lock(&self.connection)).map_err(io::Error::other)
+    fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> io::Result<T> {
+        query(&lock(&self.reader)).map_err(io::Error::other)
+    }
+
+    /// Makes `change` in one transaction.
+    fn write<T>(
+        &self,
+        until: Instant,
+        change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> io::Result<T> {
+        let (_turn, mut writer) = (self.writers.enter(until)?, lock(&self.writer));
+        let write = || {
+            wait_at_most(&writer, until.saturating_duration_since(Instant::now()))?;
+            let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let outcome = change(&transaction)?;
+            transaction.commit().map(|()| outcome)
+        };
+        write().map_err(io::Error::other)
     }
 
     /// Finished jobs that were last changed before this are past their retention.
@@ -99,34 +123,38 @@ impl SqliteStore {
 }
 
 impl JobStore for SqliteStore {
-    fn insert(&self, job: &Job) -> io::Result<()> {
-        self.announce()?;
-        self.with(|connection| {
-            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    fn insert(&self, job: &Job, until: Instant) -> io::Result<()> {
+        self.announce(until)?;
+        self.write(until, |change| {
             change.execute(
                 "INSERT INTO jobs (id, server, owner, tool, created_ms, updated_ms, finished, result)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?5, 0, ?6)",
                 params![job.id, self.server, job.owner, job.tool, job.created_ms, json(job)?],
             )?;
-            // By when they ended, so that a long job is not dropped the moment it finishes.
-            change.execute(
-                "DELETE FROM jobs WHERE sequence IN (
-                     SELECT sequence FROM jobs WHERE finished = 1 ORDER BY updated_ms
-                     LIMIT max(0, (SELECT count(*) FROM jobs) - ?1))",
-                [self.kept_jobs],
-            )?;
             change.execute("DELETE FROM jobs WHERE finished = 1 AND updated_ms < ?1", [self.horizon_ms()])?;
-            change.commit()
+            let stored: i64 = change.query_row("SELECT count(*) FROM jobs", [], |row| row.get(0))?;
+            if stored > self.kept_jobs {
+                // By when they ended, so that a long job is not dropped the moment it finishes.
+                change.execute(
+                    "DELETE FROM jobs WHERE sequence IN (
+                         SELECT sequence FROM jobs WHERE finished = 1 AND owner = (
+                             SELECT owner FROM jobs WHERE finished = 1
+                             GROUP BY owner ORDER BY count(*) DESC, min(updated_ms) LIMIT 1)
+                         ORDER BY updated_ms LIMIT ?1)",
+                    [stored - self.kept_jobs],
+                )?;
+            }
+            Ok(())
         })
     }
 
-    fn update(&self, job: &Job) -> io::Result<()> {
-        self.with(|connection| save(connection, job, &self.server))
+    fn update(&self, job: &Job, until: Instant) -> io::Result<()> {
+        self.write(until, |change| save(change, job, &self.server))
     }
 
     fn get(&self, id: &str) -> io::Result<Option<Job>> {
         let query = format!("{SELECT_JOBS} WHERE id = ?1 AND (finished = 0 OR updated_ms >= ?2)");
-        self.with(|connection| {
+        self.read(|connection| {
             connection
                 .query_row(&query, params![id, self.horizon_ms()], job_in)
                 .optional()
@@ -141,7 +169,7 @@ impl JobStore for SqliteStore {
              ORDER BY sequence"
         );
         let bounds = [count.try_into().unwrap_or(i64::MAX), self.horizon_ms()];
-        self.with(|connection| {
+        self.read(|connection| {
             connection
                 .prepare(&query)?
                 .query_map(bounds, job_in)?
@@ -150,46 +178,49 @@ impl JobStore for SqliteStore {
     }
 
     fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
-        self.with(|connection| {
-            let servers: Vec<String> = connection
+        let mut dead: Vec<String> = self.read(|connection| {
+            connection
                 .prepare("SELECT DISTINCT server FROM jobs WHERE finished = 0 AND server != ?1")?
                 .query_map([&self.server], |row| row.get(0))?
-                .collect::<Result<_, _>>()?;
+                .collect()
+        })?;
+        dead.retain(|server| !files::is_locked(&self.servers.join(server)));
+        if dead.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.write(Instant::now() + self.patience, |change| {
+            let mut unfinished =
+                change.prepare(&format!("{SELECT_JOBS} WHERE finished = 0 AND server = ?1"))?;
             let mut recovered = Vec::new();
-            for server in servers
-                .iter()
-                .filter(|server| !files::is_locked(&self.servers.join(server)))
-            {
-                let change =
-                    connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                let orphans: Vec<Job> = change
-                    .prepare(&format!("{SELECT_JOBS} WHERE finished = 0 AND server = ?1"))?
+            for server in &dead {
+                for mut job in unfinished
                     .query_map([server], job_in)?
-                    .collect::<Result<_, _>>()?;
-                for mut job in orphans {
+                    .collect::<Result<Vec<_>, _>>()?
+                {
                     interrupt(&mut job);
-                    save(&change, &job, server)?;
+                    save(change, &job, server)?;
                     recovered.push(job);
                 }
-                change.commit()?;
             }
             Ok(recovered)
         })
     }
 }
 
+/// The caller holds the lock on the `servers` folder, so no other process migrates meanwhile.
 fn connect(path: &Path, patience: Duration) -> io::Result<Connection> {
-    let open = || {
+    let open = || -> rusqlite::Result<_> {
         let mut connection = Connection::open(path)?;
-        connection.busy_timeout(patience.min(Duration::from_millis(i32::MAX as u64)))?;
+        wait_at_most(&connection, patience)?;
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let found: u32 = change.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         for (version, migration) in (1_u32..).zip(MIGRATIONS).skip(found as usize) {
+            let change = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             change.execute_batch(migration)?;
             change.pragma_update(None, "user_version", version)?;
+            change.commit()?;
         }
-        change.commit().map(|()| (connection, found))
+        Ok((connection, found))
     };
     match open().map_err(io::Error::other)? {
         (connection, found) if found as usize <= MIGRATIONS.len() => Ok(connection),
@@ -197,6 +228,10 @@ fn connect(path: &Path, patience: Duration) -> io::Result<Connection> {
             "a newer Toolbound wrote it (schema version {found}); upgrade this one"
         ))),
     }
+}
+
+fn wait_at_most(connection: &Connection, time: Duration) -> rusqlite::Result<()> {
+    connection.busy_timeout(time.min(Duration::from_millis(i32::MAX as u64)))
 }
 
 fn save(connection: &Connection, job: &Job, server: &str) -> rusqlite::Result<()> {

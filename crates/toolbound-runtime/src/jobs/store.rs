@@ -1,6 +1,7 @@
 //! What the job lane needs from a database.
 
 use std::io;
+use std::time::Instant;
 
 use crate::CallResult;
 
@@ -17,12 +18,14 @@ pub(crate) struct Job {
 }
 
 /// Durable jobs, shared by several servers. Each instance is one server, and knows which others live.
+///
+/// A write waits for other writers only `until`. A read does not wait for them.
 pub(crate) trait JobStore: Send + Sync {
     /// Adds a job of this server's, and drops finished ones past their retention. Durable on return.
-    fn insert(&self, job: &Job) -> io::Result<()>;
+    fn insert(&self, job: &Job, until: Instant) -> io::Result<()>;
 
     /// Replaces the result of one of this server's jobs. Durable on return.
-    fn update(&self, job: &Job) -> io::Result<()>;
+    fn update(&self, job: &Job, until: Instant) -> io::Result<()>;
 
     fn get(&self, id: &str) -> io::Result<Option<Job>>;
 

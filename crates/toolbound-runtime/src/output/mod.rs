@@ -6,13 +6,17 @@
 mod read;
 mod recorder;
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use limits_core::Limits;
 
+use crate::sync::lock;
 use crate::{files, ids};
 
 pub(crate) use read::{Query, read};
@@ -28,6 +32,7 @@ pub(crate) struct OutputStore {
     total_files: usize,
     retention: Duration,
     patience: Duration,
+    sweeping: Mutex<()>,
 }
 
 impl OutputStore {
@@ -39,6 +44,7 @@ impl OutputStore {
             total_files: limits.max_stored_outputs(),
             retention: limits.output_retention(),
             patience: limits.state_lock_timeout(),
+            sweeping: Mutex::default(),
         }
     }
 
@@ -51,55 +57,90 @@ impl OutputStore {
 
     /// Removes what has expired or was abandoned.
     pub(crate) fn sweep(&self) {
-        if let Ok(_guard) = files::lock_folder(&self.folder, self.patience) {
-            drop(self.make_room(0, 0));
-        }
+        drop(self.make_room(0));
     }
 
-    /// A new unfinished file, for which the store has room at its largest.
+    /// A new unfinished file, with room for its first step.
     fn create(&self, owner: &str) -> io::Result<Draft> {
         files::make_private_folder(&self.folder)?;
-        let _guard = files::lock_folder(&self.folder, self.patience)?;
-        self.make_room(1, self.bytes_per_call)?;
+        let _guard = self.make_room(1)?;
         let id = ids::random(ID_PREFIX)?;
         let path = self.path(&id, owner).with_added_extension(UNFINISHED);
         let file = files::private().create_new(true).open(&path)?;
         file.try_lock()?;
-        Ok(Draft { id, path, file })
+        Ok(Draft {
+            id,
+            path,
+            file,
+            room: self.step(),
+        })
     }
 
-    fn make_room(&self, mut files: usize, mut bytes: u64) -> io::Result<()> {
-        let mut finished = Vec::new();
+    fn append(&self, draft: &mut Draft, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            if draft.room == 0 {
+                self.make_room(0)?;
+                draft.room = self.step();
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(draft.room as usize));
+            draft.file.write_all(now)?;
+            (draft.room, bytes) = (draft.room - now.len() as u64, later);
+        }
+        Ok(())
+    }
+
+    /// A file is given room a step at a time, since few grow to the cap that all could reach.
+    fn step(&self) -> u64 {
+        self.bytes_per_call.div_ceil(16)
+    }
+
+    /// Leaves room for one more step of each unfinished file and of `new_files`. The store stays
+    /// locked while the answer lives.
+    fn make_room(&self, new_files: usize) -> io::Result<impl Sized> {
+        // This process's threads take turns first, so that only a stuck process can time them out.
+        let guards = (
+            lock(&self.sweeping),
+            files::lock_folder(&self.folder, self.patience)?,
+        );
+        let (mut files, mut bytes) = (new_files, new_files as u64 * self.step());
+        let mut owners = HashMap::<_, Vec<_>>::new();
         for entry in fs::read_dir(&self.folder)? {
             let entry = entry?;
             let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else {
                 continue;
             };
-            let is_unfinished = path
-                .extension()
-                .is_some_and(|extension| extension == UNFINISHED);
-            if is_unfinished && files::is_locked(&path) {
-                (files, bytes) = (files + 1, bytes + self.bytes_per_call);
-            } else if is_unfinished || self.has_expired(metadata.modified()?) {
+            let (size, written) = (metadata.len(), metadata.modified()?);
+            let owner = path.extension().unwrap_or_default().to_owned();
+            if owner == UNFINISHED && files::is_locked(&path) {
+                (files, bytes) = (
+                    files + 1,
+                    bytes + self.bytes_per_call.min(size + self.step()),
+                );
+            } else if owner == UNFINISHED || self.has_expired(written) {
                 drop(fs::remove_file(path));
             } else {
-                finished.push((metadata.modified()?, metadata.len(), path));
+                (files, bytes) = (files + 1, bytes + size);
+                owners
+                    .entry(owner)
+                    .or_default()
+                    .push((Reverse(written), size, path));
             }
         }
-        let fits = |files, bytes| files <= self.total_files && bytes <= self.total_bytes;
-        if !fits(files, bytes) {
-            return Err(io::Error::other(
-                "calls still running have reserved all of the store",
-            ));
+        owners.values_mut().for_each(|held| held.sort_unstable());
+        while files > self.total_files || bytes > self.total_bytes {
+            let weight = |size: u64| if bytes > self.total_bytes { size } else { 1 };
+            let fullest = owners.values_mut().max_by_key(|held| {
+                (
+                    held.iter().map(|&(_, size, _)| weight(size)).sum::<u64>(),
+                    held.last().map(|oldest| oldest.0),
+                )
+            });
+            let no_room = || io::Error::other("calls that still run have filled the store");
+            let (_, size, path) = fullest.and_then(Vec::pop).ok_or_else(no_room)?;
+            fs::remove_file(path)?;
+            (files, bytes) = (files - 1, bytes - size);
         }
-        finished.sort_unstable();
-        for (_, size, path) in finished.into_iter().rev() {
-            (files, bytes) = (files + 1, bytes + size);
-            if !fits(files, bytes) {
-                fs::remove_file(path)?;
-            }
-        }
-        Ok(())
+        Ok(guards)
     }
 
     fn has_expired(&self, written: SystemTime) -> bool {
@@ -116,6 +157,8 @@ struct Draft {
     id: String,
     path: PathBuf,
     file: File,
+    /// Bytes that it may grow before it must ask the store again.
+    room: u64,
 }
 
 impl Draft {

@@ -54,6 +54,13 @@ pub(crate) fn read(
     if text.is_empty() {
         result.notes.push(match pattern {
             Some(_) if next_offset.is_some() => "no line matched in the time allowed".to_owned(),
+            Some(_)
+                if query.pattern.is_some_and(|typed| {
+                    matches!(Regex::new(typed), Err(regex::Error::Syntax(_)))
+                }) =>
+            {
+                "no line holds this text, which is not a valid regular expression".to_owned()
+            }
             Some(_) => "no line matches".to_owned(),
             None => format!("the stored output ends at offset {}", pieces.offset),
         });

@@ -1,6 +1,6 @@
 //! Copies one call's output to the store, touching the disk only if the window overflows.
 
-use std::io::{self, Write};
+use std::io;
 
 use limits_core::internal::format_size;
 
@@ -82,8 +82,10 @@ impl<'a> Recorder<'a> {
             .take()
             .unwrap_or_else(|| self.store.create(self.owner));
         self.draft = Some(draft.and_then(|mut draft| {
-            draft.file.write_all(self.pending.as_bytes())?;
-            draft.file.write_all(text.as_bytes()).map(|()| draft)
+            self.store.append(&mut draft, self.pending.as_bytes())?;
+            self.store
+                .append(&mut draft, text.as_bytes())
+                .map(|()| draft)
         }));
         self.pending.clear();
     }

@@ -32,6 +32,8 @@ pub(crate) struct Policy {
     pub(crate) config: Arc<Config>,
     descriptions: Watched<Config>,
     pub(crate) workspace: Workspace,
+    /// Without the allowlist's folder, neither the settings nor the workspace could be known.
+    started_blind: bool,
 }
 
 /// One version of the allowlist, and what has been learnt about its programs.
@@ -51,7 +53,8 @@ impl Policy {
         let config_path = allowlist.with_file_name(places::CONFIG_FILE);
         let (config, mut faults) = Config::load(&config_path);
         let limits = limits_from(&config.limits);
-        // Without its folder there is no allowlist either, and calls say so.
+        let started_blind = !allowlist.parent().is_some_and(Path::is_dir);
+        // Any folder will do in that case, since no tool will run.
         let beside_allowlist = || allowlist.ancestors().skip(1).find(|folder| folder.is_dir());
         let root = workspace
             .as_deref()
@@ -78,6 +81,7 @@ impl Policy {
                 "max_config_size",
                 Limits::default().max_config_size(),
             ),
+            started_blind,
             config_path,
             config: Arc::new(config),
         };
@@ -105,14 +109,23 @@ impl Policy {
     }
 
     pub(crate) fn rules(&self, limits: &Limits) -> Result<Arc<Rules>, Refusal> {
-        self.read_rules(limits).map_err(|error| {
+        let rules = self.read_rules(limits).map_err(|error| {
             let path = self.allowlist_path().to_string_lossy();
             Cause::NoAllowlist.because(format!(
                 "no tool can run, because the allowlist {} cannot be read: {error}; {}",
                 escape_controls(&path),
                 allowlist_remedy(&error),
             ))
-        })
+        })?;
+        // Running on with the old settings could give a tool more than the operator now means.
+        let (now, then) = (self.descriptions(), &self.config);
+        if self.started_blind || now.workspace != then.workspace || (now.sandbox && !then.sandbox) {
+            return Err(Cause::NoAllowlist.because(
+                "no tool can run, because the policy's folder, `workspace` or `sandbox` has changed since the start; \
+                 the operator must restart the server",
+            ));
+        }
+        Ok(rules)
     }
 
     /// `toolbound.toml` as it stands now, or as it was at the start if it has become faulty.

@@ -18,8 +18,18 @@ use crate::sync::lock;
 pub(crate) use crew::{Busy, Crew};
 pub(crate) use timer::{Alarm, Timer};
 
-/// The parties that a seat counts against. Each may hold only its share of a pool.
-pub(crate) type Holders = Vec<Arc<str>>;
+/// A party that may hold only its share of a pool.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Holder {
+    Token(Arc<str>),
+    /// All jobs together, so that they leave room for callers who wait.
+    JobLane,
+    /// One token's jobs, which have a share of the job lane's share.
+    JobsOf(Arc<str>),
+}
+
+/// The parties that a seat counts against.
+pub(crate) type Holders = Vec<Holder>;
 
 /// Why a request got no seat.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -245,16 +255,16 @@ pub fn share_of(whole: usize, percent: usize) -> usize {
 /// A count with a bound on its total and on each holder's part.
 struct Tally {
     capacity: usize,
-    share: usize,
+    share_percent: usize,
     total: usize,
-    held: HashMap<Arc<str>, usize>,
+    held: HashMap<Holder, usize>,
 }
 
 impl Tally {
     fn new(capacity: usize, share_percent: usize) -> Self {
         Self {
             capacity,
-            share: share_of(capacity, share_percent),
+            share_percent,
             total: 0,
             held: HashMap::new(),
         }
@@ -264,10 +274,17 @@ impl Tally {
         if self.total == self.capacity {
             return Err(NoSeat::QueueFull);
         }
-        if holders
-            .iter()
-            .any(|holder| self.held.get(holder) == Some(&self.share))
-        {
+        let share = share_of(self.capacity, self.share_percent);
+        let is_full = |holder: &Holder| {
+            let is_nested = matches!(holder, Holder::JobsOf(_));
+            self.held.get(holder)
+                == Some(&if is_nested {
+                    share_of(share, self.share_percent)
+                } else {
+                    share
+                })
+        };
+        if holders.iter().any(is_full) {
             return Err(NoSeat::ShareFull);
         }
         Ok(())
@@ -277,7 +294,7 @@ impl Tally {
         self.has_room(holders)?;
         self.total += 1;
         for holder in holders {
-            *self.held.entry(Arc::clone(holder)).or_default() += 1;
+            *self.held.entry(holder.clone()).or_default() += 1;
         }
         Ok(())
     }
@@ -303,9 +320,12 @@ mod tests {
 
     fn ask(pool: &Arc<Pool>, holder: &str, cancel: &Cancel) -> Receiver<Result<Seat, NoSeat>> {
         let (sender, receiver) = crossbeam_channel::bounded(1);
-        pool.request(vec![holder.into()], None, cancel, move |seat| {
-            drop(sender.send(seat))
-        });
+        pool.request(
+            vec![Holder::Token(holder.into())],
+            None,
+            cancel,
+            move |seat| drop(sender.send(seat)),
+        );
         receiver
     }
 

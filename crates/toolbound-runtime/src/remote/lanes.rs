@@ -10,7 +10,7 @@ use super::{Pending, Remote, Work, Worker};
 use crate::audit::Entry;
 use crate::call::{Call, Run};
 use crate::error::{Refusal, lost};
-use crate::jobs::{LiveJob, LiveOutput, interrupted};
+use crate::jobs::{Job, LiveJob, LiveOutput, interrupted, unavailable};
 use crate::pool::Seat;
 use crate::{CallResult, Status};
 
@@ -84,7 +84,9 @@ impl Remote {
                 let Some(seat) = self.engine().pools.job.try_seat(&call.caller.holders()) else {
                     return false;
                 };
-                let Ok(job) = self.accept(entry, (Status::Running, since), output, cancel) else {
+                let until = Instant::now() + self.limits().state_lock_timeout();
+                let Ok(job) = self.accept(entry, (Status::Running, since), output, cancel, until)
+                else {
                     return false;
                 };
                 // The caller's hold on the call ends before the caller hears of the job.
@@ -113,54 +115,53 @@ impl Remote {
 
     pub(super) fn queue_job(&self, call: Call, limits: Limits, mut pending: Pending) {
         pending.entry.lane = Lane::Job;
+        let until = pending.arrived + limits.sync_budget();
+        let output = live_output(&limits);
         self.at_desk(
-            &limits.clone(),
+            &limits,
             call,
             pending,
-            move |remote, call, _seat, mut pending| {
-                let (engine, holders) = (remote.engine(), call.caller.holders());
-                let rehearsed = engine.rehearse(&call, &mut pending.entry);
-                let entry = pending.entry.clone();
-                let accepted = rehearsed
-                    .and_then(|()| {
-                        engine
-                            .pools
-                            .job
-                            .has_room(&holders)
-                            .map_err(|full| full.refusal(JOB_POOL))
-                    })
-                    .and_then(|()| {
-                        let state = (Status::Queued, Instant::now());
-                        remote.accept(
-                            &entry,
-                            state,
-                            live_output(&limits),
-                            remote.0.stopping.child(),
-                        )
-                    });
-                let mut job = match accepted {
-                    Ok(job) => job,
-                    Err(refusal) => return pending.refuse(refusal),
-                };
-                let (live, engine) = (Arc::clone(&job.live), Arc::clone(engine));
-                let accepted = job.record_acceptance();
-                remote
-                    .engine()
-                    .pools
-                    .job
-                    .request(holders, None, &live.cancel, move |seat| {
-                        // Even a refusal writes to the store, which is no work for whoever cancelled.
-                        engine.crew.run(move |busy| match seat {
-                            Ok(seat) => {
-                                let _worker = (busy, seat);
-                                job.run(&call);
-                            }
-                            Err(reason) => job.finish(entry, reason.refusal(JOB_POOL).into()),
-                        });
-                    });
-                pending.answer(accepted.into());
+            move |remote, call, _worker, mut pending| match remote.admit(
+                call,
+                &mut pending.entry,
+                output,
+                until,
+            ) {
+                Ok(job) => pending.answer(job.into()),
+                Err(refusal) => pending.refuse(refusal),
             },
         );
+    }
+
+    /// Stores a job and gives it a place in the queue, or does neither.
+    fn admit(
+        &self,
+        call: Call,
+        entry: &mut Entry,
+        output: LiveOutput,
+        until: Instant,
+    ) -> Result<Job, Refusal> {
+        let (engine, holders) = (Arc::clone(self.engine()), call.caller.holders());
+        engine.rehearse(&call, entry)?;
+        // One at a time, or two could be promised the same place.
+        let _turn = self.0.admissions.enter(until).map_err(unavailable)?;
+        let pool = &self.engine().pools.job;
+        pool.has_room(&holders)
+            .map_err(|full| full.refusal(JOB_POOL))?;
+        let state = (Status::Queued, Instant::now());
+        let mut job = self.accept(entry, state, output, self.0.stopping.child(), until)?;
+        let (accepted, cancel) = (job.record_acceptance(), job.live.cancel.clone());
+        pool.request(holders, None, &cancel, move |seat| {
+            // Even a refusal writes to the store, which is no work for whoever cancelled.
+            engine.crew.run(move |busy| match seat {
+                Ok(seat) => {
+                    let _worker: Worker = (busy, seat);
+                    job.run(&call);
+                }
+                Err(reason) => job.finish(job.entry.clone(), reason.refusal(JOB_POOL).into()),
+            });
+        });
+        Ok(accepted)
     }
 
     fn accept(
@@ -169,11 +170,12 @@ impl Remote {
         state: (Status, Instant),
         output: LiveOutput,
         cancel: Cancel,
+        until: Instant,
     ) -> Result<Accepted, Refusal> {
-        let live = self
-            .engine()
-            .jobs
-            .accept((&entry.who, &entry.tool), state, output, cancel)?;
+        let live =
+            self.engine()
+                .jobs
+                .accept((&entry.who, &entry.tool), state, output, cancel, until)?;
         Ok(Accepted {
             live,
             entry: entry.clone(),
@@ -195,7 +197,7 @@ struct Accepted {
 
 impl Accepted {
     /// Logs the job now as well as at its end, so that a crash cannot hide it.
-    fn record_acceptance(&self) -> crate::jobs::Job {
+    fn record_acceptance(&self) -> Job {
         let mut job = self.live.snapshot();
         job.result = self.work.0.engine().record(&self.entry, job.result);
         job.result.notes.push(super::desk::HOW_TO_FOLLOW.to_owned());

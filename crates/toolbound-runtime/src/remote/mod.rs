@@ -18,7 +18,7 @@ use crate::error::{Cause, Refusal, lost};
 use crate::files::Stamp;
 use crate::jobs::Job;
 use crate::pool::{Busy, Pool, Seat};
-use crate::sync::lock;
+use crate::sync::{Turnstile, lock};
 use crate::tokens::TokenError;
 use crate::{CallResult, Runtime, Tool, ids};
 
@@ -29,6 +29,7 @@ pub struct Remote(Arc<Shared>);
 struct Shared {
     engine: Arc<Engine>,
     stopping: Cancel,
+    admissions: Turnstile,
     /// Calls and jobs that have not ended.
     unfinished: Mutex<usize>,
     all_finished: Condvar,
@@ -81,6 +82,7 @@ impl Remote {
         Self(Arc::new(Shared {
             engine: Arc::clone(&runtime.0),
             stopping,
+            admissions: Turnstile::new(),
             unfinished,
             all_finished,
         }))

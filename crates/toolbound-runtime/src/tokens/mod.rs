@@ -25,6 +25,7 @@ use revoked::RevokedList;
 const FORMAT: &str = "tbk1.";
 const ID_PREFIX: &str = "tok";
 const KEY_BYTES: usize = 32;
+const TAG_CHARS: usize = 43;
 
 /// What a valid token allows.
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub struct Grant {
     id: String,
     tools: BTreeSet<String>,
     expires_ms: i64,
+    /// Tells which key signed it, so that deleting the key voids it even while it is in use.
+    #[serde(skip)]
+    key_mark: Vec<u8>,
 }
 
 impl Grant {
@@ -117,6 +121,7 @@ impl Tokens {
             .map_or(i64::MAX, ids::unix_millis);
         let grant = Grant {
             id: ids::random(ID_PREFIX)?,
+            key_mark: Vec::new(),
             tools,
             expires_ms,
         };
@@ -150,21 +155,33 @@ impl Tokens {
             .filter(|_| token.len() <= self.size_limit);
         let (signed, tag) = parts.ok_or(TokenError::Invalid)?;
         let tag = BASE64.decode(tag).map_err(|_| TokenError::Invalid)?;
-        let mac = self.mac().map_err(|cause| match cause.kind() {
+        let mac = self.verifier()?;
+        mac.clone()
+            .chain_update(signed)
+            .verify_slice(&tag)
+            .map_err(|_| TokenError::Invalid)?;
+        let grant = Grant::claimed_by(token).ok_or(TokenError::Invalid)?;
+        Ok(Grant {
+            key_mark: mac.finalize().into_bytes().to_vec(),
+            ..grant
+        })
+    }
+
+    fn verifier(&self) -> Result<Hmac<Sha256>, TokenError> {
+        self.mac().map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => TokenError::Invalid,
             _ => TokenError::Unverifiable {
                 file: Self::KEY_FILE,
                 cause,
             },
-        })?;
-        mac.chain_update(signed)
-            .verify_slice(&tag)
-            .map_err(|_| TokenError::Invalid)?;
-        Grant::claimed_by(token).ok_or(TokenError::Invalid)
+        })
     }
 
     /// Whether a token that was valid still is.
     pub(crate) fn confirm(&self, grant: &Grant) -> Result<(), TokenError> {
+        self.verifier()?
+            .verify_slice(&grant.key_mark)
+            .map_err(|_| TokenError::Invalid)?;
         let unverifiable = |cause| TokenError::Unverifiable {
             file: RevokedList::FILE,
             cause,
@@ -184,9 +201,10 @@ impl Tokens {
             io::Error::other("that is neither a token (`tbk1.…`) nor the id of one (`tok_…`)")
         })?;
         // A revocation in the wrong folder would look like success and stop nothing.
-        if files::is_absent(self.key.path()) {
-            let cause =
-                "no token was issued from this state folder; name the server's with `--state-dir`";
+        if files::is_absent(self.key.path())
+            || (id != token_or_id.trim() && self.signed(token_or_id.trim()).is_err())
+        {
+            let cause = "that token was not issued from this state folder; name the server's with `--state-dir`";
             return Err(io::Error::other(cause));
         }
         self.revoked.add(&id).map(|()| id)
@@ -231,10 +249,28 @@ pub(crate) fn scrub(text: &str) -> Cow<'_, str> {
         return Cow::Borrowed(text);
     }
     let is_token_char = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    let mut pieces = text.split(FORMAT);
-    let mut scrubbed = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        scrubbed.extend(["[token]", piece.trim_start_matches(is_token_char)]);
+    let (mut scrubbed, mut rest) = (String::new(), text);
+    while let Some(start) = rest.find(FORMAT) {
+        let (before, found) = rest.split_at(start);
+        // A token holds its prefix once, which keeps a text of nothing but prefixes linear.
+        let end = found[1..].find(FORMAT).map_or(found.len(), |next| next + 1);
+        let word = found[..end]
+            .split(|c| !is_token_char(c))
+            .next()
+            .unwrap_or_default();
+        // Only what has a token's claims, or a caller could hide any word from the log.
+        let (shown, length) = match Grant::claimed_by(word) {
+            Some(_) => (
+                "[token]",
+                word.match_indices('.')
+                    .nth(1)
+                    .map_or(0, |(dot, _)| dot + 1 + TAG_CHARS)
+                    .min(word.len()),
+            ),
+            None => (FORMAT, FORMAT.len()),
+        };
+        scrubbed.extend([before, shown]);
+        rest = &found[length..];
     }
-    Cow::Owned(scrubbed)
+    Cow::Owned(scrubbed + rest)
 }

@@ -47,7 +47,7 @@ fn holds_no_secret_token_or_input() {
         .unwrap();
     let said = site.runtime.call(
         Call::tool("say")
-            .arg("text", format!("{secret} and {token}"))
+            .arg("text", format!("{secret} and {token}.x tbk1.shown.too"))
             .arg("stdin", "typed"),
     );
     assert!(said.output().starts_with("[REDACTED] and"));
@@ -55,7 +55,7 @@ fn holds_no_secret_token_or_input() {
     let records = site.audit();
     assert_eq!(
         [&records[0]["argv"][1], &records[1]["tool"]],
-        ["[REDACTED] and [token]", "[token]"]
+        ["[REDACTED] and [token].x tbk1.shown.too", "[token]"]
     );
     assert!(!json!(records).to_string().contains("typed"));
 }

@@ -117,3 +117,27 @@ fn the_workspace_key_counts_from_the_file_and_the_builder_wins() {
     assert!(folder_of(builder(&site.folder)).ends_with("/other\n"));
     assert!(folder_of(builder(&site.folder).workspace(site.path("work"))).ends_with("/work\n"));
 }
+
+#[test]
+fn no_tool_runs_under_settings_that_have_been_tightened_or_were_never_read() {
+    let site = Site::new("pwd | /bin/pwd | GREEN", "");
+    let early = builder(&site.folder)
+        .allowlist(site.path("later/tools.conf"))
+        .build()
+        .unwrap();
+    fs::create_dir(site.path("later")).unwrap();
+    fs::copy(
+        site.path("work/tool_allowlist.conf"),
+        site.path("later/tools.conf"),
+    )
+    .unwrap();
+    fs::write(site.path("work/toolbound.toml"), "sandbox = \"on\"").unwrap();
+    for runtime in [&early, &site.runtime] {
+        assert!(
+            runtime
+                .call(Call::tool("pwd"))
+                .to_string()
+                .contains("must restart the server")
+        );
+    }
+}

@@ -96,7 +96,7 @@ fn a_search_shows_numbers_context_and_where_to_page() {
     );
     assert_snapshot!(read(&site, &id, json!({"pattern": "absent ("})), @"
     [completed]
-    [no line matches]
+    [no line holds this text, which is not a valid regular expression]
     ");
     assert_snapshot!(read(&site, &id, json!({"offset": 1_000_000})), @"
     [completed]
@@ -214,6 +214,21 @@ fn a_call_and_the_store_have_caps() {
         readable.collect::<Vec<_>>(),
         [false, false, true, true, true]
     );
+}
+
+#[test]
+fn calls_that_could_grow_large_do_not_evict_what_there_is_room_for() {
+    let site = Site::new(
+        SHELL,
+        "[limits]\nmax_output = 200\nmax_stored_output = '1MiB'\nmax_output_store = '2MiB'",
+    );
+    let id = store(&site, &"x".repeat(201));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert!(site.sh("seq 999; sleep 0.5").output_id().is_some()));
+        }
+    });
+    assert!(read(&site, &id, json!({})).is_ok());
 }
 
 #[test]

@@ -5,20 +5,32 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolbound_runtime::Cancel;
-use toolbound_runtime::internal::{Caller, Remote};
+use toolbound_runtime::internal::{Caller, Operator, Remote};
 
-use crate::{SHELL, Site};
+use crate::{SHELL, Site, until};
 
 fn submit(remote: &Remote, tool: &str, arguments: Value, cancel: &Cancel) -> Receiver<Value> {
+    submit_as(Caller::local(), remote, tool, arguments, cancel)
+}
+
+fn holder_of(site: &Site, remote: &Remote) -> Caller {
+    let issued = Operator::of(&site.runtime)
+        .issue_token(["sh", "run_script"].into_iter(), Duration::from_secs(600));
+    remote.authenticate(Some(&issued.unwrap().0)).unwrap()
+}
+
+fn submit_as(
+    caller: Caller,
+    remote: &Remote,
+    tool: &str,
+    arguments: Value,
+    cancel: &Cancel,
+) -> Receiver<Value> {
     let (sender, answer) = mpsc::channel();
     let arguments = arguments.as_object().unwrap().clone();
-    remote.submit(
-        Caller::local(),
-        tool.to_owned(),
-        arguments,
-        cancel,
-        move |answer| drop(sender.send(json!(answer.result))),
-    );
+    remote.submit(caller, tool.to_owned(), arguments, cancel, move |answer| {
+        drop(sender.send(json!(answer.result)))
+    });
     answer
 }
 
@@ -105,10 +117,74 @@ fn a_scripts_tools_do_not_wait_for_its_own_pool() {
     );
 }
 
+#[test]
+fn a_call_that_waited_for_a_process_is_checked_again() {
+    type Change = fn(&Site);
+    let changes: [(Change, &str); 2] = [
+        (|site| site.allow("sh | /bin/sh | RED"), "blocked"),
+        (
+            |site| std::fs::remove_file(site.path("state/cap.key")).unwrap(),
+            "unauthorized",
+        ),
+    ];
+    for (change, kind) in changes {
+        let site = Site::new(SHELL, "[limits]\nmax_running_tools = 1");
+        let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+        let _hung = submit(
+            &remote,
+            "sh",
+            json!({"script": "touch begun; sleep 100"}),
+            &cancel,
+        );
+        until(|| site.path("work/begun").exists());
+        let waiting = submit_as(
+            holder_of(&site, &remote),
+            &remote,
+            "sh",
+            json!({"script": ":"}),
+            &Cancel::new(),
+        );
+        until(|| {
+            remote
+                .stats()
+                .pools
+                .iter()
+                .any(|(_, load)| load.queued == 1)
+        });
+        change(&site);
+        cancel.cancel();
+        assert_eq!(wait(&waiting)["error"]["kind"], kind);
+    }
+}
+
+#[test]
+fn whoever_stores_the_most_output_loses_theirs_first() {
+    let site = Site::new(SHELL, "[limits]\nmax_output = 200\nmax_stored_outputs = 4");
+    let remote = Remote::new(&site.runtime);
+    let (flood, greedy) = (json!({"script": "seq 999"}), holder_of(&site, &remote));
+    let mine = ask(&remote, "sh", flood.clone());
+    for _ in 0..8 {
+        wait(&submit_as(
+            greedy.clone(),
+            &remote,
+            "sh",
+            flood.clone(),
+            &Cancel::new(),
+        ));
+    }
+    assert_eq!(
+        ask(
+            &remote,
+            "read_output",
+            json!({"output_id": mine["output_id"]})
+        )["ok"],
+        true
+    );
+}
+
 #[cfg(feature = "sqlite")]
 mod jobs {
     use super::*;
-    use crate::until;
 
     fn end_of(remote: &Remote, job: &Value) -> Value {
         let mut result = Value::Null;
@@ -186,6 +262,95 @@ mod jobs {
             "{queued}"
         );
         assert!(!site.path("work/ran").exists());
+    }
+
+    #[test]
+    fn one_tokens_jobs_leave_processes_for_anothers() {
+        let site = Site::new(SHELL, "[limits]\nmax_running_tools = 8");
+        let remote = Remote::new(&site.runtime);
+        let source = r#"tool_call_all([["sh", {"script": "sleep 100"}]] * 8i)"#;
+        wait(&submit_as(
+            holder_of(&site, &remote),
+            &remote,
+            "run_script",
+            json!({"source": source, "_async": true}),
+            &Cancel::new(),
+        ));
+        until(|| {
+            remote
+                .stats()
+                .pools
+                .iter()
+                .any(|(_, load)| load.running + load.queued == 8)
+        });
+        wait(&submit_as(
+            holder_of(&site, &remote),
+            &remote,
+            "sh",
+            json!({"script": "touch ran", "_async": true}),
+            &Cancel::new(),
+        ));
+        until(|| site.path("work/ran").exists());
+        remote.stop();
+    }
+
+    #[test]
+    fn no_more_jobs_are_accepted_than_have_a_place() {
+        let site = Site::new(SHELL, "[limits]\njob_workers = 1\njob_queue = 1");
+        let remote = Remote::new(&site.runtime);
+        let answers = [(); 8].map(|()| {
+            submit(
+                &remote,
+                "sh",
+                json!({"script": "sleep 100", "_async": true}),
+                &Cancel::new(),
+            )
+        });
+        assert_eq!(
+            answers
+                .iter()
+                .map(wait)
+                .filter(|answer| answer["job_id"].is_string())
+                .count(),
+            2
+        );
+        remote.stop();
+    }
+
+    #[test]
+    fn a_locked_store_keeps_no_caller_waiting() {
+        let rows = "sh | /bin/sh | GREEN | -c {script:text} | lane=auto";
+        let site = Site::new(
+            rows,
+            "[limits]\nedge_window = '3s'\njob_store_timeout = '50s'",
+        );
+        let remote = Remote::new(&site.runtime);
+        let finished = end_of(
+            &remote,
+            &ask(&remote, "sh", json!({"script": ":", "_async": true})),
+        );
+        let database = rusqlite::Connection::open(site.path("state/jobs.sqlite")).unwrap();
+        database.execute_batch("BEGIN IMMEDIATE").unwrap();
+
+        let started = std::time::Instant::now();
+        let calls = [false, true, true, true].map(|job| {
+            submit(
+                &remote,
+                "sh",
+                json!({"script": "sleep 100", "_async": job}),
+                &Cancel::new(),
+            )
+        });
+        assert_eq!(end_of(&remote, &finished)["ok"], true);
+        assert_eq!(
+            calls.map(|call| wait(&call)["status"].clone()),
+            ["timed_out", "not_started", "not_started", "not_started"]
+        );
+        assert!(
+            started.elapsed() < Duration::from_secs(5),
+            "took {:?}",
+            started.elapsed()
+        );
     }
 
     #[test]

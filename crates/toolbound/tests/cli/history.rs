@@ -45,6 +45,15 @@ fn a_token_is_printed_alone_and_revoked_by_its_id() {
             && issued.stderr.contains("`ecoh` is not a runnable tool")
     );
 
+    project.run(&[
+        "token",
+        "issue",
+        "--tools",
+        "echo",
+        "--state-dir",
+        "elsewhere",
+    ]);
+    project.configure("a slip");
     let revoked = project.run(&["token", "revoke", token]).stdout;
     let list = fs::read_to_string(project.state().join("cap_revoked.list")).unwrap();
     assert_eq!(revoked, format!("revoked {list}"));
