@@ -6,7 +6,7 @@
 //!
 //! Serving blocks the calling thread, and runs its own reactor there. Do not call it from async code.
 //!
-//! ```
+//! ```standalone_crate
 //! use std::io::{Read, Write};
 //! use std::net::TcpStream;
 //!

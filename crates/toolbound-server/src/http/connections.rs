@@ -44,7 +44,7 @@ impl Connections {
         lock(&self.0).open.len()
     }
 
-    fn enter(&self, local: SocketAddr, most: usize) -> Option<Place<'_>> {
+    fn enter(self: &Arc<Self>, local: SocketAddr, most: usize) -> Option<Place> {
         let Table { open, next_id } = &mut *lock(&self.0);
         if open.len() >= most {
             let idle = open
@@ -62,20 +62,20 @@ impl Connections {
         *next_id += 1;
         open.insert(*next_id, Arc::clone(&connection));
         Some(Place {
-            table: self,
+            table: Arc::clone(self),
             id: *next_id,
             connection,
         })
     }
 }
 
-struct Place<'a> {
-    table: &'a Connections,
+struct Place {
+    table: Arc<Connections>,
     id: u64,
     connection: Arc<Connection>,
 }
 
-impl Drop for Place<'_> {
+impl Drop for Place {
     fn drop(&mut self) {
         lock(&self.table.0).open.remove(&self.id);
     }
@@ -98,23 +98,31 @@ impl Drop for Busy {
     }
 }
 
-pub(super) async fn serve(endpoint: Arc<Endpoint>, stream: TcpStream) {
-    let Ok(local) = stream.local_addr() else {
-        return;
-    };
-    let Some(place) = endpoint
-        .connections
-        .enter(local, endpoint.hub.limits().max_connections())
-    else {
+/// The task that serves `stream`, if there is room for it.
+pub(super) fn admit(
+    endpoint: &Arc<Endpoint>,
+    stream: TcpStream,
+) -> Option<impl Future<Output = ()> + use<>> {
+    let (local, most) = (
+        stream.local_addr().ok()?,
+        endpoint.hub.limits().max_connections(),
+    );
+    let Some(place) = endpoint.connections.enter(local, most) else {
         endpoint.count(StatusCode::SERVICE_UNAVAILABLE);
-        return turn_away(stream);
+        turn_away(stream);
+        return None;
     };
     drop(stream.set_nodelay(true));
-    place
-        .connection
-        .evicted
-        .run_until_cancelled(converse(&endpoint, &place.connection, stream))
-        .await;
+    let endpoint = Arc::clone(endpoint);
+    Some(async move {
+        let conversation = converse(&endpoint, &place.connection, stream);
+        place
+            .connection
+            .evicted
+            .run_until_cancelled(conversation)
+            .await;
+        drop(place);
+    })
 }
 
 async fn converse(endpoint: &Endpoint, connection: &Arc<Connection>, mut stream: TcpStream) {

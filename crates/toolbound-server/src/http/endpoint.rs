@@ -42,7 +42,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(super) struct Endpoint {
     pub(super) hub: Arc<Hub>,
-    pub(super) connections: Connections,
+    pub(super) connections: Arc<Connections>,
     names: Names,
     needs_token: bool,
     replies: Mutex<BTreeMap<u16, u64>>,
@@ -52,7 +52,7 @@ impl Endpoint {
     pub(super) fn new(hub: Arc<Hub>, names: Names, needs_token: bool) -> Self {
         Self {
             hub,
-            connections: Connections::default(),
+            connections: Arc::default(),
             names,
             needs_token,
             replies: Mutex::default(),

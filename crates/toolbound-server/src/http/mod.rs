@@ -139,9 +139,9 @@ impl HttpServer {
                     Some(_) = open.join_next() => {}
                     accepted = listener.accept() => match accepted {
                         Ok((stream, _)) => {
-                            open.spawn(connections::serve(Arc::clone(&endpoint), stream));
-                            // It takes its place, or is turned away, before the next is accepted.
-                            tokio::task::yield_now().await;
+                            if let Some(conversation) = connections::admit(&endpoint, stream) {
+                                open.spawn(conversation);
+                            }
                         }
                         Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
                     },

@@ -274,18 +274,21 @@ impl ServerHandler for Handler {
     async fn on_custom_request(
         &self,
         request: CustomRequest,
-        _: Context,
+        context: Context,
     ) -> Result<CustomResult, ErrorData> {
         let method = quote(&request.method);
         let needs = match request.method.as_str() {
-            "initialize" => "`protocolVersion`, `capabilities` and `clientInfo`",
+            "initialize" if !is_stateless(&context) => {
+                "`protocolVersion`, `capabilities` and `clientInfo`"
+            }
             "subscriptions/listen" => "`notifications`",
             "tasks/get" | "tasks/cancel" => "`taskId` as text",
             "tasks/update" => "`taskId` and `inputResponses`",
-            "ping" | "server/discover" | "tools/list" => "only what the specification lists",
+            "server/discover" | "tools/list" => "only what the specification lists",
             _ => {
-                let message =
-                    format!("{method} is not a method of this server; start with tools/list");
+                let message = format!(
+                    "{method} is not a method of this server in this revision; start with tools/list"
+                );
                 return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None));
             }
         };

@@ -111,9 +111,9 @@ impl Pipe {
         &mut self,
         JsonRpcRequest { id, request, .. }: &JsonRpcRequest<ClientRequest>,
     ) -> Result<(), ErrorData> {
-        self.shook_hands |= request.method() == "initialize";
+        self.shook_hands |= matches!(request, ClientRequest::InitializeRequest(_));
         if !self.shook_hands
-            && request.method() != "ping"
+            && !matches!(request.method(), "initialize" | "ping")
             && request.get_meta().protocol_version().is_none()
         {
             let message = "the request has no protocol version; send `initialize` first, or put \

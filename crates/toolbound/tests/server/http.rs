@@ -55,6 +55,7 @@ fn bad_requests_get_their_status_and_code() {
             200,
             -32602,
         ),
+        (client.ask("initialize", json!({})), 404, -32601),
         (client.get("/elsewhere"), 404, -32600),
         (client.get("/mcp"), 405, -32600),
         (new.get("/mcp"), 405, -32600),

@@ -155,15 +155,11 @@ fn a_tool_never_reads_the_servers_stdin() {
         &client.call("sh", shell("cat")),
         json!({"ok": true, "output": ""}),
     );
-    let own = |descriptor| {
-        fs::read_link(format!("/proc/{}/fd/{descriptor}", client.process.0.id())).unwrap()
-    };
-    let pipes = [own(0), own(1)];
+    let ours = client.stdin.as_ref().unwrap().as_raw_fd();
+    let pipe = fs::read_link(format!("/proc/self/fd/{ours}")).unwrap();
     let inherited = client.call("sh", shell("ls -l /proc/$$/fd"))["output"].to_string();
     assert!(
-        pipes
-            .iter()
-            .all(|pipe| !inherited.contains(pipe.to_str().unwrap())),
+        inherited.contains("pipe:") && !inherited.contains(pipe.to_str().unwrap()),
         "{inherited}"
     );
 }
