@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 
 use crate::shell::{Run, cargo};
-use crate::{deny, fuzz, python, tidy};
+use crate::{clients, deny, fuzz, load, python, tidy};
 
 type Step = (&'static str, fn() -> Result<()>);
 
@@ -18,6 +18,10 @@ const STEPS: &[Step] = &[
     ("clippy", clippy),
     ("test", test),
     ("doc", doc),
+    ("python-client", clients::python),
+    ("typescript-client", clients::typescript),
+    ("conformance", clients::conformance),
+    ("load", load::short),
 ];
 
 pub(crate) fn step_names() -> String {

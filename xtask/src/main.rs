@@ -2,9 +2,12 @@
 #![forbid(unsafe_code)]
 
 mod ci;
+mod clients;
 mod deny;
 mod fuzz;
+mod load;
 mod python;
+mod server;
 mod shell;
 mod tidy;
 mod tools;
@@ -33,6 +36,12 @@ const TASKS: &[Task] = &[
         arguments: "",
         about: "look up the dependencies' security advisories (needs the internet)",
         run: deny::advisories,
+    },
+    Task {
+        name: "load",
+        arguments: "[OPTION]...",
+        about: "load the HTTP server (--clients 256 --seconds 60 --profile release)",
+        run: load::run,
     },
     Task {
         name: "fuzz",

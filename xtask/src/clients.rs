@@ -1,0 +1,129 @@
+//! The official MCP clients and the official conformance suite, against the real binary.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Result;
+
+use crate::server::{self, Setup, copy_files};
+use crate::shell::{Run, command, is_installed, root};
+use crate::tools;
+
+const CONDA_NODE: &str = "nodejs=22.22.3";
+
+/// The first release of Node that runs TypeScript as it is.
+const OLDEST_NODE: (u32, u32) = (22, 18);
+
+fn fixtures() -> PathBuf {
+    root().join("fixtures/clients")
+}
+
+pub(crate) fn python() -> Result<()> {
+    let mut client = command(tools::venv("clients")?.join("python"));
+    drive(
+        client
+            .arg(fixtures().join("python_client.py"))
+            .env_remove("PYTHONOPTIMIZE"),
+    )
+}
+
+pub(crate) fn typescript() -> Result<()> {
+    let node = Node::install()?;
+    node.command("tsc").run()?;
+    node.command("eslint").arg("typescript_client.ts").run()?;
+    drive(node.command("node").arg("typescript_client.ts"))
+}
+
+/// Gives `client` a server's URL, a token for it, and the command that serves on stdio.
+fn drive(client: &mut Command) -> Result<()> {
+    let setup = Setup::new("clients", &server::build("dev")?, &fixtures())?.in_workspace(root());
+    let (server, stdio) = (setup.serve(&[])?, setup.command("serve"));
+    client.env(
+        "TOKEN",
+        setup.token("search,count,pause,true,run_script,absent")?,
+    );
+    client
+        .arg(&server.url)
+        .arg(stdio.get_program())
+        .args(stdio.get_args())
+        .run()
+}
+
+pub(crate) fn conformance() -> Result<()> {
+    let (node, policy) = (Node::install()?, fixtures().join("conformance"));
+    let setup = Setup::new("conformance", &server::build("dev")?, &policy)?;
+    // The suite cannot send a token.
+    let server = setup.serve(&["--no-auth"])?;
+    // Naming a revision leaves out the extensions, so the last run names none.
+    for revision in [
+        &["--spec-version", "2025-11-25"][..],
+        &["--spec-version", "2026-07-28"],
+        &[],
+    ] {
+        node.command("conformance")
+            .args(["server", "--url", &server.url, "--suite", "all"])
+            .args(revision)
+            .arg("--expected-failures")
+            .arg(policy.join("expected-failures.yml"))
+            .run()?;
+    }
+    Ok(())
+}
+
+/// Node, and a folder with the packages and files of `fixtures/clients`.
+struct Node {
+    folder: PathBuf,
+    path: OsString,
+}
+
+impl Node {
+    fn install() -> Result<Self> {
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let search: Vec<_> = node_folder()?
+            .into_iter()
+            .chain(env::split_paths(&inherited))
+            .collect();
+        let within = |folder: &Path| -> Result<Self> {
+            copy_files(&fixtures(), folder)?;
+            let path = env::join_paths([folder.join("node_modules/.bin")].iter().chain(&search))?;
+            Ok(Self {
+                folder: folder.to_owned(),
+                path,
+            })
+        };
+        let pin = fs::read_to_string(fixtures().join("package-lock.json"))?;
+        within(&tools::installed("npm-clients", &pin, |folder| {
+            fs::create_dir(folder)?;
+            within(folder)?.command("npm").arg("ci").run()
+        })?)
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = command(program);
+        command.current_dir(&self.folder).env("PATH", &self.path);
+        command
+    }
+}
+
+/// Where `node` and `npm` are, unless this machine's own will do.
+fn node_folder() -> Result<Option<PathBuf>> {
+    let version = command("node").arg("--version").read().unwrap_or_default();
+    let mut numbers = version
+        .trim_start_matches('v')
+        .split('.')
+        .map(|part| part.parse().unwrap_or(0));
+    if numbers.next().zip(numbers.next()) >= Some(OLDEST_NODE) && is_installed("npm") {
+        return Ok(None);
+    }
+    let from_conda = || {
+        tools::installed("node", CONDA_NODE, |folder| {
+            tools::conda_install(CONDA_NODE, folder)
+        })
+    };
+    match is_installed("micromamba").then(from_conda) {
+        Some(Ok(folder)) => Ok(Some(folder.join("bin"))),
+        _ => tools::venv("node").map(Some),
+    }
+}
