@@ -54,7 +54,7 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
     measure(&plan)
 }
 
-/// With the binary that the tests have built already.
+/// For CI, which has no release build.
 pub(crate) fn short() -> Result<()> {
     measure(&Plan {
         clients: 256,
