@@ -78,6 +78,8 @@ pub(crate) enum Op {
     LoopIf { a: Reg, b: Reg, test: Test, cost: u32, target: u32 },
     /// Adds `step` to `a`, then acts as `LoopIf`.
     LoopStep { a: Reg, b: Reg, test: Test, step: i32, cost: u32, target: u32 },
+    /// The same where the step is written as a float.
+    LoopFloatStep { a: Reg, b: Reg, test: Test, step: i32, cost: u32, target: u32 },
     /// Starts a `for in`, whose three registers from `state` hold what it walks, the position and
     /// the stride. A record's `__iter__` is called here.
     IterOpen { state: Reg },
@@ -188,6 +190,7 @@ impl Op {
             | Loop { .. }
             | LoopIf { .. }
             | LoopStep { .. }
+            | LoopFloatStep { .. }
             | IterStart { .. }
             | IterRange { .. }
             | ExtendList { .. }
@@ -212,6 +215,7 @@ impl Op {
             | Self::Loop { target, .. }
             | Self::LoopIf { target, .. }
             | Self::LoopStep { target, .. }
+            | Self::LoopFloatStep { target, .. }
             | Self::IterNext { target, .. } => Some(target),
             _ => None,
         }

@@ -23,13 +23,15 @@ pub fn library_functions() -> Vec<LibraryFunction> {
     let mut functions = Vec::new();
     for module in library::modules() {
         let mut add = |name: &str, is_global: bool, arity, left_out| {
-            let module = (!is_global).then_some(module.name);
-            functions.push(LibraryFunction {
-                module,
-                name: name.to_owned(),
-                arity,
-                left_out,
-            });
+            if is_global || !module.is_internal() {
+                let module = (!is_global).then_some(module.name);
+                functions.push(LibraryFunction {
+                    module,
+                    name: name.to_owned(),
+                    arity,
+                    left_out,
+                });
+            }
         };
         for native in module.natives {
             let left_out = if let library::Run::LeftOut(feature) = native.run() {

@@ -69,7 +69,9 @@ impl Compiler<'_> {
             compiler.error_in(importer.module, &failure, path.span)
         };
         if let Some(name) = path.text.strip_prefix("std:") {
+            let is_library = self.program.modules[importer.module as usize].is_library;
             let definition = library::module(name)
+                .filter(|module| is_library || !module.is_internal())
                 .ok_or_else(|| refuse(self, "Import not found", unknown_module_hint(name)))?;
             return Ok((self.library_module(definition)?, None));
         }

@@ -11,6 +11,7 @@ use super::usage::Effects;
 use super::variables::Place;
 use super::{Compiler, Result};
 use crate::bytecode::{Op, Reg, Test};
+use crate::value::Value;
 
 /// A loop's condition, when it is a single comparison.
 struct Comparison {
@@ -74,18 +75,26 @@ impl Compiler<'_> {
             .zip(step.as_ref())
             .and_then(|(comparison, step)| {
                 let (a, b) = (self.register_of(&comparison.left)?, comparison.limit?);
-                let step = self.increment(step, a)?;
-                Some((
-                    Op::LoopStep {
+                let (test, target) = (comparison.test, start.0);
+                let op = match self.increment(step, a)? {
+                    (step, Literal::Int(_)) => Op::LoopStep {
                         a,
                         b,
-                        test: comparison.test,
+                        test,
                         step,
                         cost,
-                        target: start.0,
+                        target,
                     },
-                    comparison.span,
-                ))
+                    (step, Literal::Float(_)) => Op::LoopFloatStep {
+                        a,
+                        b,
+                        test,
+                        step,
+                        cost,
+                        target,
+                    },
+                };
+                Some((op, comparison.span))
             });
         if let Some((op, span)) = fused {
             self.emit(op, span);
@@ -153,8 +162,9 @@ impl Compiler<'_> {
         }))
     }
 
-    /// The small int that `step` adds to the variable in `counter`, if that is all it does.
-    fn increment(&mut self, step: &Expr, counter: Reg) -> Option<i32> {
+    /// The small whole number that `step` adds to the variable in `counter`, if that is all it does,
+    /// and how it is written.
+    fn increment(&mut self, step: &Expr, counter: Reg) -> Option<(i32, Literal)> {
         let ExprKind::Assign(assign) = &step.kind else {
             return None;
         };
@@ -173,9 +183,14 @@ impl Compiler<'_> {
             }
             _ => return None,
         };
-        match (op, literal(amount)?) {
-            (BinaryOp::Add, Literal::Int(int @ 1..)) => int.try_into().ok(),
-            (BinaryOp::Subtract, Literal::Int(int @ 1..)) => (-int).try_into().ok(),
+        let written = literal(amount)?;
+        let size = match written {
+            Literal::Int(int) => int,
+            Literal::Float(float) => Value::from(float).as_whole()?,
+        };
+        match (op, i32::try_from(size).ok()?) {
+            (BinaryOp::Add, size @ 1..) => Some((size, written)),
+            (BinaryOp::Subtract, size @ 1..) => Some((-size, written)),
             _ => None,
         }
     }

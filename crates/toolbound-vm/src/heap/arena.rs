@@ -170,7 +170,10 @@ impl<T: Object> Arena<T> {
                 footprints += object.footprint();
             } else if *stamp != 0 {
                 *stamp = 0;
-                *object = T::default();
+                // Emptying every slot is only for tests, where it shows up a dangling handle.
+                if object.footprint() > 0 || cfg!(debug_assertions) {
+                    *object = T::default();
+                }
             }
         }
         if shrink {

@@ -75,6 +75,7 @@ impl Heap {
             }
         }
         self.mark_buffers();
+        self.last_found.set(None);
         let census = self.sweep(shrink);
         self.memory.recount(&census, outside);
     }

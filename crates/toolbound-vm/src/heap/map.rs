@@ -4,7 +4,8 @@ use hashbrown::HashTable;
 use num_bigint::BigInt;
 use num_traits::FromPrimitive;
 
-use super::{Extent, Growable, Heap, Object, Ref, block};
+use super::{Extent, Growable, Heap, Object, Ref, Str, block};
+use crate::meter::BYTES_PER_STEP;
 use crate::value::Value;
 
 /// Up to this many entries, comparing each hash is quicker and smaller than a table.
@@ -26,6 +27,15 @@ struct Entry {
     key: Value,
     value: Value,
     hash: u32,
+}
+
+/// The last string that was found in a map. Reading an absent key throws, so scripts test for a
+/// key, read it and write it back; this makes those three one search.
+#[derive(Clone, Copy)]
+pub(super) struct Found {
+    map: Ref<Map>,
+    key: Ref<Str>,
+    position: usize,
 }
 
 /// The table uses both ends of a 64-bit hash.
@@ -89,7 +99,7 @@ impl Map {
             .insert_unique(hash_at(&(position as u32)), position as u32, hash_at);
     }
 
-    pub(crate) fn delete(&mut self, position: usize) -> Value {
+    fn delete(&mut self, position: usize) -> Value {
         let entry = &mut self.entries[position];
         entry.key = Value::Unset;
         let value = std::mem::take(&mut entry.value);
@@ -159,23 +169,63 @@ enum RareKey {
 }
 
 impl Heap {
-    /// The hash of `key` and its position in `map`, or `None` if it cannot be a key.
+    /// The position of a key that is in `map` and is too short to cost a step.
     #[inline(always)]
+    pub(crate) fn find_at_hand(&self, map: Ref<Map>, key: Value) -> Option<usize> {
+        match (self.last_found.get(), key) {
+            (Some(last), Value::Str(key)) if last.map == map && last.key == key => {
+                Some(last.position)
+            }
+            _ => self.find_short(map, key),
+        }
+    }
+
+    #[inline(never)]
+    fn find_short(&self, map: Ref<Map>, key: Value) -> Option<usize> {
+        match key {
+            Value::Str(string) => {
+                let text = Some(self.str(string)).filter(|text| text.len() < BYTES_PER_STEP)?;
+                let position = self.locate_text(map, string, text).1?;
+                self.last_found.set(Some(Found {
+                    map,
+                    key: string,
+                    position,
+                }));
+                Some(position)
+            }
+            _ => self.locate_whole(map, key.as_whole()?).1,
+        }
+    }
+
+    pub(crate) fn delete(&mut self, map: Ref<Map>, position: usize) -> Value {
+        self.last_found.set(None);
+        self.maps[map].delete(position)
+    }
+
+    /// The hash of `key` and its position in `map`, or `None` if it cannot be a key.
     pub(crate) fn locate(&self, map: Ref<Map>, key: Value) -> Option<(u32, Option<usize>)> {
-        let map = &self.maps[map];
-        if let Value::Str(string) = key {
-            let hash = self.hash_str(string);
-            let is_key = |other| matches!(other, Value::Str(other) if other == string || self.str(other) == self.str(string));
-            return Some((hash, map.find(hash, is_key)));
+        match (key, key.as_whole()) {
+            (Value::Str(string), _) => Some(self.locate_text(map, string, self.str(string))),
+            (_, Some(whole)) => Some(self.locate_whole(map, whole)),
+            _ => self.locate_rare(&self.maps[map], key),
         }
-        if let Some(whole) = key.as_whole() {
-            let hash = self.hasher.hash_one(whole) as u32;
-            return Some((
-                hash,
-                map.find(hash, |other| other.as_whole() == Some(whole)),
-            ));
-        }
-        self.locate_rare(map, key)
+    }
+
+    #[inline(always)]
+    fn locate_text(&self, map: Ref<Map>, key: Ref<Str>, text: &str) -> (u32, Option<usize>) {
+        let hash = self.hash_str(key, text);
+        let is_key =
+            |other| matches!(other, Value::Str(other) if other == key || self.str(other) == text);
+        (hash, self.maps[map].find(hash, is_key))
+    }
+
+    #[inline(always)]
+    fn locate_whole(&self, map: Ref<Map>, key: i64) -> (u32, Option<usize>) {
+        let hash = self.hasher.hash_one(key) as u32;
+        (
+            hash,
+            self.maps[map].find(hash, |other| other.as_whole() == Some(key)),
+        )
     }
 
     #[cold]

@@ -11,6 +11,7 @@ mod objects;
 mod shape;
 mod string;
 
+use std::cell::Cell;
 use std::hash::BuildHasher;
 
 use arena::{Arena, Census, Epoch, Stamps};
@@ -39,6 +40,7 @@ macro_rules! heap {
             epoch: Epoch,
             pub(crate) memory: Memory,
             hasher: ahash::RandomState,
+            last_found: Cell<Option<map::Found>>,
         }
 
         #[derive(Default)]
@@ -54,6 +56,7 @@ macro_rules! heap {
                     epoch: Epoch::FIRST,
                     memory,
                     hasher: secret_hasher(),
+                    last_found: Cell::new(None),
                 }
             }
 

@@ -11,6 +11,11 @@ use super::{Growable, Heap, Object, Ref, block};
 
 const INLINE: usize = 24;
 
+const _: () = assert!(
+    INLINE < crate::meter::BYTES_PER_STEP,
+    "`join_at_hand` charges no steps"
+);
+
 /// Characters from one of a buffer's `marks` to the next.
 const MARK_SPACING: usize = 32;
 
@@ -200,11 +205,30 @@ impl Heap {
         })
     }
 
+    /// Joins two strings if the result fits in a slot, and there is a slot at hand.
+    #[inline(never)]
+    pub(crate) fn join_at_hand(&mut self, left: Ref<Str>, right: Ref<Str>) -> Option<Ref<Str>> {
+        let (&Content::Inline(head), &Content::Inline(tail)) =
+            (&self.strings[left].content, &self.strings[right].content)
+        else {
+            return None;
+        };
+        if head.len() + tail.len() > INLINE || !self.make_room_at_hand::<Str>(0) {
+            return None;
+        }
+        // Appending in place spares a copy that would have to wait for these few bytes to land.
+        let joined = self.insert(Str::with(Content::Inline(head)));
+        if let Content::Inline(text) = &mut self.strings[joined].content {
+            text.push_str(&tail);
+        }
+        Some(joined)
+    }
+
     #[inline(always)]
-    pub(super) fn hash_str(&self, string: Ref<Str>) -> u32 {
+    pub(super) fn hash_str(&self, string: Ref<Str>, text: &str) -> u32 {
         let cached = &self.strings[string].hash;
         if cached.get() == UNKNOWN {
-            cached.set(self.hasher.hash_one(self.str(string)) as u32);
+            cached.set(self.hasher.hash_one(text) as u32);
         }
         cached.get()
     }

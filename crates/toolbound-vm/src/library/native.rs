@@ -174,6 +174,11 @@ impl StdModule {
         }
     }
 
+    /// Only the library can import it.
+    pub(crate) fn is_internal(&self) -> bool {
+        self.name.starts_with('_')
+    }
+
     /// Whether a script can import it and use it.
     pub(crate) fn is_offered(&self) -> bool {
         let is_left_out = self.source.is_empty()
@@ -181,6 +186,6 @@ impl StdModule {
                 .natives
                 .iter()
                 .all(|native| matches!(native.run, Run::LeftOut(_)));
-        !self.name.starts_with('_') && !is_left_out
+        !self.is_internal() && !is_left_out
     }
 }

@@ -18,10 +18,19 @@ macro_rules! on_small_numbers {
             if let Some($result) = on_ints($op, a, b).map(Value::Int) {
                 $then
             }
-        } else if let Some((a, b)) = as_small_float(a).zip(as_small_float(b))
-            && let Some($result) = on_floats($op, a, b).map(Value::from)
-        {
-            $then
+            std::hint::cold_path();
+        } else if let (Value::Float(a), Value::Float(b)) = (a, b) {
+            if let Some($result) = on_floats($op, a.get(), b.get()).map(Value::from) {
+                $then
+            }
+            std::hint::cold_path();
+        } else {
+            std::hint::cold_path();
+            if let Some((a, b)) = as_small_float(a).zip(as_small_float(b))
+                && let Some($result) = on_floats($op, a, b).map(Value::from)
+            {
+                $then
+            }
         }
     }};
 }
@@ -35,7 +44,9 @@ macro_rules! order_of_small_numbers {
         if let (Value::Int(a), Value::Int(b)) = (a, b) {
             let $order = Some(a.cmp(&b));
             $then
-        } else if let Some((a, b)) = as_exact_float(a).zip(as_exact_float(b)) {
+        }
+        std::hint::cold_path();
+        if let Some((a, b)) = as_exact_float(a).zip(as_exact_float(b)) {
             let $order = a.partial_cmp(&b);
             $then
         }
@@ -64,13 +75,15 @@ pub(super) fn as_exact_float(value: Value) -> Option<f64> {
 #[inline(always)]
 pub(super) fn on_ints(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
     let rounds_up = |remainder: i64| remainder != 0 && (remainder < 0) != (b < 0);
+    // The usual case needs no rounding, and processors divide 32 bits faster.
+    let narrow = ((a | b) >> 32 == 0).then_some((a as u32, b as u32));
     match op {
         BinaryOp::Add => a.checked_add(b),
         BinaryOp::Subtract => a.checked_sub(b),
         BinaryOp::Multiply => a.checked_mul(b),
-        BinaryOp::Divide if a >= 0 && b > 0 => Some(a / b),
+        BinaryOp::Divide if let Some((a, b @ 1..)) = narrow => Some((a / b).into()),
         BinaryOp::Divide => Some(a.checked_div(b)? - i64::from(rounds_up(a % b))),
-        _ if a >= 0 && b > 0 => Some(a % b),
+        _ if let Some((a, b @ 1..)) = narrow => Some((a % b).into()),
         _ => a.checked_rem(b).map(|remainder| {
             if rounds_up(remainder) {
                 remainder + b

@@ -171,13 +171,22 @@ impl Vm<'_> {
             Value::BigInt(big) => self.heap.bigs[big].footprint(),
             _ => 0,
         };
-        self.pay(1 + size / crate::meter::BYTES_PER_STEP)?;
+        self.pay_for_bytes(size)?;
         self.heap
             .locate(map, key)
             .ok_or_else(|| self.misuse("Map keys must be strings or numbers", key, None))
     }
 
+    #[inline]
     pub(crate) fn get(&self, map: Ref<Map>, key: Value) -> Result<Option<Value>> {
+        self.pay(1)?;
+        match self.heap.find_at_hand(map, key) {
+            Some(position) => Ok(Some(self.heap.maps[map].value(position))),
+            None => self.look_up(map, key),
+        }
+    }
+
+    fn look_up(&self, map: Ref<Map>, key: Value) -> Result<Option<Value>> {
         Ok(self
             .locate(map, key)?
             .1
@@ -185,6 +194,10 @@ impl Vm<'_> {
     }
 
     pub(crate) fn insert(&mut self, map: Ref<Map>, key: Value, value: Value) -> Result<()> {
+        self.pay(1).and_then(|()| self.assign(map, key, value))
+    }
+
+    fn assign(&mut self, map: Ref<Map>, key: Value, value: Value) -> Result<()> {
         match self.locate(map, key)? {
             (_, Some(position)) => self.heap.maps[map].set_value(position, value),
             (hash, None) => {
@@ -204,7 +217,7 @@ impl Vm<'_> {
         Ok(self
             .locate(map, key)?
             .1
-            .map(|position| self.heap.maps[map].delete(position)))
+            .map(|position| self.heap.delete(map, position)))
     }
 
     /// The builtin `len`.
@@ -229,7 +242,7 @@ impl Vm<'_> {
     pub(crate) fn index(&mut self, container: Value, index: Value) -> Result<Value> {
         match container {
             Value::Map(map) => self
-                .get(map, index)?
+                .look_up(map, index)?
                 .map_or_else(|| Err(self.missing_key(map, index)?), Ok),
             Value::Str(string) => self.char_at(string, index),
             Value::List(list) => self
@@ -250,7 +263,7 @@ impl Vm<'_> {
     #[inline(never)]
     pub(crate) fn set_index(&mut self, container: Value, index: Value, value: Value) -> Result<()> {
         match container {
-            Value::Map(map) => self.insert(map, index, value),
+            Value::Map(map) => self.assign(map, index, value),
             Value::List(list) => self
                 .position_in("List", self.list_len(list), index)
                 .map(|position| self.heap.lists[list][position] = value),

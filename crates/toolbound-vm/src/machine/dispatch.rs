@@ -1,10 +1,12 @@
 //! The inner loop. It does the common case of each instruction, and leaves the rest to
 //! [`execute`](super::execute), which must charge the same steps for the same work.
 
+use std::hint::cold_path;
+
 use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
-use super::arithmetic::{on_small_numbers, order_of_small_numbers};
+use super::arithmetic::{as_exact_float, on_small_numbers, order_of_small_numbers};
 use super::records::SEARCHED_FOR_FREE;
 use crate::bytecode::{Capture, Op, WINDOW};
 use crate::heap::{Closure, Fields, Frame, Record, Str, Variable};
@@ -20,6 +22,24 @@ fn window(stack: &mut [Value], base: usize) -> &mut [Value; WINDOW] {
         .expect("the stack reaches a window past every base")
 }
 
+/// A list position, or a number past the end of any list if `index` is not one.
+#[inline(always)]
+fn position(index: Value) -> usize {
+    /// Adding this leaves a float's whole part in its low bits. A cast would take longer.
+    const SHIFT: f64 = (1u64 << 52) as f64;
+    if let Value::Int(int) = index {
+        return int as usize;
+    }
+    cold_path();
+    match index {
+        Value::Float(float) if float.get() + SHIFT - SHIFT == float.get() => (float.get() + SHIFT)
+            .to_bits()
+            .wrapping_sub(SHIFT.to_bits())
+            as usize,
+        _ => usize::MAX,
+    }
+}
+
 impl Vm<'_> {
     /// Runs the current coroutine until something stops it.
     pub(super) fn dispatch(&mut self) -> Trap {
@@ -31,9 +51,20 @@ impl Vm<'_> {
     fn run_instructions(&mut self) -> Result<std::convert::Infallible> {
         let program = self.program;
         let code = &program.code[..];
-        let mut pc = self.pc;
+        // An iterator is one pointer to advance, where an index would also need scaling.
+        let mut next = code[self.pc..].iter();
         let mut regs = window(&mut self.stack, self.base);
 
+        macro_rules! pc {
+            () => {
+                code.len() - next.len()
+            };
+        }
+        macro_rules! go_to {
+            ($target:expr) => {
+                next = code[$target as usize..].iter()
+            };
+        }
         macro_rules! reg {
             ($reg:expr) => {
                 regs[usize::from($reg)]
@@ -49,7 +80,7 @@ impl Vm<'_> {
         macro_rules! jump_if {
             ($condition:expr, $target:expr) => {{
                 if $condition {
-                    pc = $target as usize;
+                    go_to!($target);
                 }
                 continue;
             }};
@@ -57,9 +88,9 @@ impl Vm<'_> {
         /// Runs code that needs the whole machine, and may move the stack or the position.
         macro_rules! with_machine {
             ($work:expr) => {{
-                self.pc = pc;
+                self.pc = pc!();
                 $work;
-                pc = self.pc;
+                go_to!(self.pc);
                 regs = window(&mut self.stack, self.base);
                 continue;
             }};
@@ -67,11 +98,14 @@ impl Vm<'_> {
         macro_rules! pay_and_jump_if {
             ($cost:expr, $condition:expr, $target:expr) => {{
                 if $condition {
-                    pc = $target as usize;
+                    go_to!($target);
+                } else {
+                    cold_path();
                 }
                 if self.meter.burn($cost) {
                     continue;
                 }
+                cold_path();
                 with_machine!(self.refuel()?)
             }};
         }
@@ -95,7 +129,7 @@ impl Vm<'_> {
                         .and_then(|slice| slice.first_chunk_mut())
                 {
                     self.frames.push(Frame {
-                        pc: pc as u32,
+                        pc: pc!() as u32,
                         base: self.base as u32,
                         dst: $dst,
                     });
@@ -146,15 +180,12 @@ impl Vm<'_> {
         }
         macro_rules! element {
             ($list:expr, $index:expr) => {
-                $index
-                    .as_whole()
-                    .and_then(|index| self.heap.lists[$list].get_mut(index as usize))
+                self.heap.lists[$list].get_mut(position($index))
             };
         }
 
         loop {
-            let op = &code[pc];
-            pc += 1;
+            let op = next.next().expect("every function ends in a return");
             match *op {
                 Op::Move { dst, src } => give!(dst, reg!(src)),
                 Op::LoadNil { dst } => give!(dst, Value::Nil),
@@ -203,6 +234,9 @@ impl Vm<'_> {
                 Op::Add { dst, a, b } => {
                     arithmetic!(Add, dst, a, reg!(b));
                     if let (Value::Str(left), Value::Str(right)) = (reg!(a), reg!(b)) {
+                        if let Some(joined) = self.heap.join_at_hand(left, right) {
+                            give!(dst, Value::Str(joined))
+                        }
                         with_machine!({
                             self.heap.begin_instruction();
                             let joined = self.concatenate(left, right)?;
@@ -293,10 +327,26 @@ impl Vm<'_> {
                         pay_and_jump_if!(cost, test.holds(Some(counter.cmp(&limit))), target)
                     }
                 }
+                Op::LoopFloatStep {
+                    a,
+                    b,
+                    test,
+                    step,
+                    cost,
+                    target,
+                } => {
+                    if let Value::Float(counter) = reg!(a)
+                        && let Some(limit) = as_exact_float(reg!(b))
+                    {
+                        let counter = counter.get() + f64::from(step);
+                        reg!(a) = counter.into();
+                        pay_and_jump_if!(cost, test.holds(counter.partial_cmp(&limit)), target)
+                    }
+                }
                 Op::IterOpen { state } => {
                     if let Value::List(_) = reg!(state) {
                         // What the `IterStart` that follows would do.
-                        pc += 1;
+                        next.next();
                         give!(state.wrapping_add(1), Value::Int(0))
                     }
                 }
@@ -377,12 +427,11 @@ impl Vm<'_> {
                     {
                         give!(dst, item)
                     }
-                    let (container, index) = (reg!(container), reg!(index));
-                    with_machine!({
-                        self.heap.begin_instruction();
-                        let item = self.index(container, index)?;
-                        self.set_reg(dst, item);
-                    })
+                    if let Value::Map(map) = reg!(container)
+                        && let Some(entry) = self.heap.find_at_hand(map, reg!(index))
+                    {
+                        give!(dst, self.heap.maps[map].value(entry))
+                    }
                 }
                 Op::GetIndexInt {
                     dst,
@@ -406,11 +455,12 @@ impl Vm<'_> {
                         *item = reg!(src);
                         continue;
                     }
-                    let (container, index, value) = (reg!(container), reg!(index), reg!(src));
-                    with_machine!({
-                        self.heap.begin_instruction();
-                        self.set_index(container, index, value)?;
-                    })
+                    if let Value::Map(map) = reg!(container)
+                        && let Some(entry) = self.heap.find_at_hand(map, reg!(index))
+                    {
+                        self.heap.maps[map].set_value(entry, reg!(src));
+                        continue;
+                    }
                 }
                 Op::GetField {
                     dst,
@@ -493,7 +543,8 @@ impl Vm<'_> {
                 Op::Return { src } => {
                     if let Some(caller) = self.frames.pop() {
                         let result = reg!(src);
-                        (pc, self.base) = (caller.pc as usize, caller.base as usize);
+                        go_to!(caller.pc);
+                        self.base = caller.base as usize;
                         regs = window(&mut self.stack, self.base);
                         give!(caller.dst, result)
                     }
@@ -513,6 +564,7 @@ impl Vm<'_> {
                 | Op::Rethrow { .. }
                 | Op::Fail { .. } => {}
             }
+            cold_path();
             with_machine!(self.execute(op)?)
         }
     }

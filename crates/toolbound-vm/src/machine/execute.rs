@@ -100,6 +100,11 @@ impl Vm<'_> {
                 .map(Value::Record),
             ),
             Op::NewClosure { dst, function } => (dst, self.new_closure(function)),
+            Op::GetIndex {
+                dst,
+                container,
+                index,
+            } => (dst, self.index(self.reg(container), self.reg(index))),
             Op::GetIndexInt {
                 dst,
                 container,
@@ -176,14 +181,25 @@ impl Vm<'_> {
                 step,
                 cost,
                 target,
+            }
+            | Op::LoopFloatStep {
+                a,
+                b,
+                test,
+                step,
+                cost,
+                target,
             } => {
+                let size = match op {
+                    Op::LoopStep { .. } => Value::Int(step.abs().into()),
+                    _ => f64::from(step.abs()).into(),
+                };
                 let op = if step < 0 {
                     BinaryOp::Subtract
                 } else {
                     BinaryOp::Add
                 };
-                let counter =
-                    self.arithmetic(op, self.reg(a), Value::Int(i64::from(step).abs()))?;
+                let counter = self.arithmetic(op, self.reg(a), size)?;
                 self.set_reg(a, counter);
                 self.execute_control(&Op::LoopIf {
                     a,
@@ -198,6 +214,11 @@ impl Vm<'_> {
             Op::IterRange { state, count } => self.start_range(state, count),
             Op::ExtendList { list, first, count } => (first..first + count)
                 .try_for_each(|item| self.push_checked(self.reg(list), self.reg(item)).map(drop)),
+            Op::SetIndex {
+                container,
+                index,
+                src,
+            } => self.set_index(self.reg(container), self.reg(index), self.reg(src)),
             Op::SetField {
                 record,
                 src,

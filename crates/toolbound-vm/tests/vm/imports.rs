@@ -63,6 +63,10 @@ fn each_module_runs_once_and_its_variables_are_live() {
             "import: Import failed: counter.nd does not export secret",
         ),
         ("import \"./ping\"", "import: Circular import: ./ping"),
+        (
+            "import \"std:_tasks\"",
+            "import: Import not found: std:_tasks",
+        ),
         ("import \"./none\"", "import: Import not found: ./none"),
         ("import \"./locked\"", "import: Import failed: ./locked"),
     ] {

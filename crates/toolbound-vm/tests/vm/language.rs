@@ -206,6 +206,14 @@ fn loops_of_every_shape() {
             "0|2",
         ),
         (
+            "for (let i = 0i; i < 2i; i += 1) { print(i) }; for (let i = 1.5; i >= 0; i = i - 1) { print(i) }",
+            "0|1.0|1.5|0.5",
+        ),
+        (
+            "let xs = [7i, 8i]; for i in [1, -0.0, 0.5, -1, 4503599627370496, 1e-300] { try { print(xs[i]) } catch e { print(e.kind) } }",
+            "8|7|index|index|index|index",
+        ),
+        (
             "let s = \"\"; while (s != \"aa\") { s += \"a\" }; print(s)",
             "aa",
         ),
