@@ -1,11 +1,11 @@
 //! Drives every function in the library's registry with awkward arguments.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use limits_core::Limits;
-use toolbound_vm::Script;
 use toolbound_vm::internal::{LibraryFunction, library_functions, with_eager_collection};
+use toolbound_vm::{Budget, CallId, Data, Host, Limits, Script, ToolReply};
 
 use crate::{child, limits, transcript};
 
@@ -31,6 +31,12 @@ const AWKWARD: &[&str] = &[
     "let v = 1e18",
 ];
 
+const HUGE: &[&str] = &[
+    r#"let v = "aé, \"b\" 1\n" * 1200000i"#,
+    r#"let v = "a" * 12000000i"#,
+    r#"let v = [2i, 1i] * 400000i"#,
+];
+
 /// What stands in the other places while one argument is awkward.
 const COMPANIONS: &[&str] = &["v", r#""a""#, "2i", "[1i, 2i]", "fn(x) { return x }"];
 
@@ -43,7 +49,10 @@ const ORDINARY: &[&str] = &[
     "fn(x) { return [x] }",
 ];
 
-const MAX_MEMORY: u64 = 8 << 20;
+const TICK: Duration = Duration::from_millis(5);
+
+/// After this many, a call has shown that it can be stopped, and is.
+const TICKS_PER_CALL: u32 = 3;
 
 /// One function for each piece of code: a member that is also a builtin goes by the builtin.
 fn functions_of(group: &str) -> Vec<LibraryFunction> {
@@ -96,6 +105,46 @@ fn argument_lists<'a>(
         .collect()
 }
 
+/// A host that is asked for more time at every tick, and so sees how often the clock is read.
+#[derive(Default)]
+struct Stopwatch {
+    /// `None` until the first call starts.
+    ticks_left: Cell<Option<u32>>,
+    unanswered: RefCell<Vec<CallId>>,
+    last_read: Cell<Option<Duration>>,
+    longest_gap: Cell<Duration>,
+}
+
+impl Host for Stopwatch {
+    fn start_tool(&self, call: CallId, _: &str, _: Data) {
+        self.unanswered.borrow_mut().push(call);
+    }
+
+    fn wait(&self, _: Option<Instant>) -> Option<(CallId, ToolReply)> {
+        Some((
+            self.unanswered.borrow_mut().pop()?,
+            ToolReply::new(false, "refused"),
+        ))
+    }
+
+    fn extend_deadline(&self) -> Option<Budget<Instant>> {
+        self.read_clock();
+        if let Some(left) = self.ticks_left.get() {
+            self.ticks_left.set(Some(left.checked_sub(1)?));
+        }
+        Some(Budget::Limited(Instant::now() + TICK))
+    }
+}
+
+impl Stopwatch {
+    fn read_clock(&self) {
+        let now = child::processor_time();
+        let gap = self.last_read.replace(Some(now)).map(|last| now - last);
+        self.longest_gap
+            .set(self.longest_gap.get().max(gap.unwrap_or_default()));
+    }
+}
+
 /// Runs the calls in as few scripts as their limits let them, since making `v` is most of the work.
 fn drive(import: &str, setup: &str, mut calls: &[String], limits: &Limits) {
     while !calls.is_empty() {
@@ -103,45 +152,50 @@ fn drive(import: &str, setup: &str, mut calls: &[String], limits: &Limits) {
             .iter()
             .map(|call| format!("\nstarted(); try {{ {call} }} catch e {{ }}"))
             .collect();
-        let (source, started) = (
+        let (source, started, host) = (
             format!("{import}{setup}{attempts}"),
-            std::cell::Cell::new(0),
+            Cell::new(0),
+            Stopwatch::default(),
         );
-        let before = child::processor_time();
-        let count = |_| Ok(i64::from(started.replace(started.get() + 1) > 0).into());
+        let start_call = |_| {
+            started.set(started.get() + 1);
+            host.ticks_left.set(Some(TICKS_PER_CALL));
+            Ok(Data::Nil)
+        };
+        host.read_clock();
         let outcome = Script::new(&source)
             .limits(limits)
-            .function("started", count)
+            .timeout(Budget::Limited(TICK))
+            .host(&host)
+            .function("started", start_call)
             .run();
-        let (spent, last) = (
-            child::processor_time() - before,
-            &calls[started.get().max(1) - 1],
+        host.read_clock();
+        assert!(started.get() > 0, "{setup}: {:?}", outcome.error());
+        let (place, (gap, memory)) = (
+            format!("{setup}; up to {}", calls[started.get() - 1]),
+            (host.longest_gap.get(), child::peak_memory()),
         );
         assert!(
             outcome
                 .error()
                 .is_none_or(|error| error.kind() == "sandbox"),
-            "{setup}; {last}: {:?}",
+            "{place}: {:?}",
             outcome.error()
         );
-        // Steps alone must bound the time, or the work is not paid for.
         assert!(
-            spent < Duration::from_secs(1),
-            "{setup}; up to {last}: {spent:?} for {} steps",
-            outcome.steps()
+            gap < Duration::from_millis(250),
+            "{place}: no look at the clock for {gap:?}"
         );
         assert!(
-            child::peak_memory() < 2 * MAX_MEMORY + (24 << 20),
-            "{setup}; up to {last}: {} bytes",
-            child::peak_memory()
+            memory < 2 * limits.max_memory() as u64 + (24 << 20),
+            "{place}: {memory} bytes"
         );
-        assert!(started.get() > 0, "{setup} used up the limits");
         calls = &calls[started.get()..];
     }
 }
 
-#[test]
-fn huge_deep_shared_and_cyclic_arguments_stay_within_the_limits() {
+/// Gives each value to every function, with a process for each module.
+fn drive_all(values: &[&str], companions: &[&str], max_memory: &str) {
     let groups: BTreeSet<String> = library_functions()
         .iter()
         .map(|function| function.module.unwrap_or("builtins").to_owned())
@@ -151,25 +205,35 @@ fn huge_deep_shared_and_cyclic_arguments_stay_within_the_limits() {
         .filter(|group| !functions_of(group).is_empty())
         .collect();
     child::for_each(&groups, Duration::from_secs(600), |group| {
-        let limits = limits(&[
-            ("max_memory", &MAX_MEMORY.to_string()),
-            ("max_steps", "400000"),
-            ("direct_timeout", "3s"),
-        ]);
         let (mut import, mut calls) = (String::new(), Vec::new());
         for function in functions_of(group) {
-            for arguments in argument_lists(function.arity, "v", COMPANIONS) {
+            for arguments in argument_lists(function.arity, "v", companions) {
                 let call;
                 (import, call) = call_of(&function, &arguments);
                 calls.push(call);
             }
         }
-        for setup in AWKWARD {
-            calls
-                .chunks(40)
-                .for_each(|calls| drive(&import, setup, calls, &limits));
+        for setup in values {
+            calls.chunks(40).for_each(|calls| {
+                drive(
+                    &import,
+                    setup,
+                    calls,
+                    &limits(&[("max_memory", max_memory)]),
+                )
+            });
         }
     });
+}
+
+#[test]
+fn deep_shared_cyclic_and_extreme_arguments_stay_within_the_limits() {
+    drive_all(AWKWARD, COMPANIONS, "8MiB");
+}
+
+#[test]
+fn huge_arguments_do_not_keep_a_builtin_from_the_clock() {
+    drive_all(HUGE, &COMPANIONS[..2], "64MiB");
 }
 
 #[test]
