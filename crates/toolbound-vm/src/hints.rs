@@ -176,7 +176,6 @@ pub(crate) fn operands(op: BinaryOp, left: &str, right: &str) -> Option<String> 
 
 pub(crate) fn iteration(type_name: &str) -> Option<String> {
     let advice = match type_name {
-        "map" => "write `for key in keys(m)`",
         "string" => {
             "write `for i in range(len(s))` for characters, or `for line in str_split(s, \"\\n\")`"
         }

@@ -27,8 +27,6 @@
 //! loop one for each in the loop's. A builtin also pays for the size of what it reads and makes.
 //! The count follows the source alone, not the instructions that it compiles to.
 #![forbid(unsafe_code)]
-// Until the std modules that use the rest of the builtin interface are in place.
-#![allow(dead_code, unused_imports)]
 
 mod bytecode;
 mod compiler;

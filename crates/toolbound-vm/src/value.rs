@@ -7,7 +7,11 @@ use crate::library::Native;
 ///
 /// Every payload is one integer or pointer of 8 bytes. That lets rustc keep a value in two machine
 /// registers, so a `bool` or an `f64` here would slow every instruction down.
+///
+/// The narrow tag keeps a copy as two moves. One 16-byte move would stall after the two stores that
+/// usually come just before it.
 #[derive(Debug, Clone, Copy, Default)]
+#[repr(u8)]
 pub(crate) enum Value {
     #[default]
     Nil,

@@ -164,12 +164,35 @@ impl Compiler<'_> {
                     for (name, _) in self.program.modules[module as usize].exports.clone() {
                         self.reserve(size_of::<(Box<str>, Binding)>() + name.len())?;
                         self.pay(1)?;
+                        if self.program.modules[module as usize].is_library
+                            && self.is_spoken_for(&name, path)
+                        {
+                            continue;
+                        }
                         self.adopt(&name, self.namespaces[module as usize].exports[&name]);
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether the script has its own meaning for a name that a whole `std:` module would bring.
+    /// Our modules export more than the reference's, and that must not change a working script.
+    fn is_spoken_for(&self, name: &str, path: &Name) -> bool {
+        let Some(binding) = self.binding(name) else {
+            return self.host_function(name).is_some();
+        };
+        let is_from_library = match binding.constant {
+            Some(Constant::Native(_)) => true,
+            Some(Constant::Function(function)) => {
+                self.program.modules[self.program.functions[function as usize].module as usize]
+                    .is_library
+            }
+            _ => false,
+        };
+        // These two are also in `std:utils` and `std:memory`.
+        !is_from_library || (&*path.text == "std:collections" && matches!(name, "get" | "delete"))
     }
 
     /// Binds an imported name. Variables are shared with their module, but what that module takes

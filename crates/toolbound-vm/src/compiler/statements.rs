@@ -1,7 +1,8 @@
 //! Statements, other than loops.
 
 use toolbound_syntax::internal::{
-    BinaryOp, Block, Expr, ExprKind, FnDecl, Name, Pattern, Span, Stmt, StmtKind, Try,
+    BinaryOp, Block, Expr, ExprKind, FnDecl, Function, Name, Pattern, Span, Stmt, StmtKind, Suffix,
+    SuffixKind, Try,
 };
 
 use super::body::{Context, Exits, Finally, Label};
@@ -17,6 +18,31 @@ enum Reason {
     Finished,
     Error,
     Return,
+}
+
+/// Makes a function's body `return __exactly_once([place, arguments...], fn() { body })`.
+fn remember_results(name: &Name, function: &mut Function) {
+    let span = name.span;
+    let node = |kind| Expr { kind, span };
+    let place = ExprKind::Str(format!("{}:{}:{}", name.text, span.line, span.column).into());
+    let arguments = function
+        .params
+        .iter()
+        .map(|param| ExprKind::Name(param.text.clone()));
+    let call = ExprKind::List([place].into_iter().chain(arguments).map(node).collect());
+    let body = ExprKind::Fn(Box::new(Function {
+        params: Vec::new(),
+        body: std::mem::take(&mut function.body),
+    }));
+    let suffixes = vec![Suffix {
+        kind: SuffixKind::Call(vec![node(call), node(body)]),
+        span,
+    }];
+    let base = Box::new(node(ExprKind::Name("__exactly_once".into())));
+    function.body.push(Stmt {
+        kind: StmtKind::Return(Some(node(ExprKind::Postfix { base, suffixes }))),
+        span,
+    });
 }
 
 impl Compiler<'_> {
@@ -203,17 +229,24 @@ impl Compiler<'_> {
     fn function_declaration(&mut self, declaration: FnDecl) -> Result<()> {
         let FnDecl {
             name,
-            function,
+            mut function,
             annotations,
             ..
         } = declaration;
-        if let Some(annotation) = annotations.first() {
-            let message = format!("Unknown annotation: @{}", annotation.name.text);
+        if let Some(other) = annotations
+            .iter()
+            .map(|annotation| &annotation.name)
+            .find(|name| &*name.text != "exactly_once")
+        {
+            let hint = "only `@exactly_once` is known; `@retry` is left out, so retry with a loop and `try`";
             return Err(self.syntax_error(
-                message,
-                "annotations are left out; retry with a loop and `try`, and keep results in a map",
-                annotation.name.span,
+                format!("Unknown annotation: @{}", other.text),
+                hint,
+                other.span,
             ));
+        }
+        if !annotations.is_empty() {
+            remember_results(&name, &mut function);
         }
         match self
             .namespace()

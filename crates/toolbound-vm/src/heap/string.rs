@@ -1,6 +1,7 @@
 //! Strings: short ones inside their slot, and long ones in buffers that can grow.
 
 use std::cell::Cell;
+use std::cmp::Ordering;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -8,13 +9,11 @@ use arrayvec::ArrayString;
 
 use super::objects::SHARED_HEADER;
 use super::{Growable, Heap, Object, Ref, block};
+use crate::meter::BYTES_PER_STEP;
 
 const INLINE: usize = 24;
 
-const _: () = assert!(
-    INLINE < crate::meter::BYTES_PER_STEP,
-    "`join_at_hand` charges no steps"
-);
+const _: () = assert!(INLINE < BYTES_PER_STEP, "`join_at_hand` charges no steps");
 
 /// Characters from one of a buffer's `marks` to the next.
 const MARK_SPACING: usize = 32;
@@ -203,6 +202,25 @@ impl Heap {
                 Held::Prefix(self.buffers[*buffer].text.clone(), *len)
             }
         })
+    }
+
+    /// The order of two strings, if one is too short to cost a step.
+    #[inline(never)]
+    pub(crate) fn order_at_hand(&self, a: Ref<Str>, b: Ref<Str>) -> Option<Ordering> {
+        let (a, b) = (self.str(a), self.str(b));
+        // Most differ at once, and a loop finds that sooner than a call of `memcmp`.
+        (a.len().min(b.len()) < BYTES_PER_STEP).then(|| a.bytes().cmp(b.bytes()))
+    }
+
+    /// One character of a string that is known to be ASCII, if there is a slot at hand.
+    #[inline(never)]
+    pub(crate) fn char_at_hand(&mut self, string: Ref<Str>, position: usize) -> Option<Ref<Str>> {
+        let text = Some(self.str(string))
+            .filter(|text| self.strings[string].known_chars() == Some(text.len()))?;
+        let mut character = ArrayString::new();
+        character.push(char::from(*text.as_bytes().get(position)?));
+        self.make_room_at_hand::<Str>(0)
+            .then(|| self.insert(Str::with(Content::Inline(character))))
     }
 
     /// Joins two strings if the result fits in a slot, and there is a slot at hand.

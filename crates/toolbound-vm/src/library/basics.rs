@@ -1,17 +1,21 @@
 //! The core builtins.
 
+use std::time::UNIX_EPOCH;
+
 use memchr::memmem;
 
-use super::Run::{One, Three, Two};
+use super::Run::{One, Three, Two, Zero};
 use super::{Native, StdModule};
 use crate::heap::{List, Ref, Text};
 use crate::machine::Vm;
 use crate::trap::{Result, Trap};
 use crate::value::Value;
 
-pub(super) static MODULE: StdModule = StdModule::native(
-    "_basics",
-    &[
+pub(super) static MODULE: StdModule = StdModule {
+    name: "_basics",
+    source: EXACTLY_ONCE,
+    globals: &["__exactly_once"],
+    natives: &[
         Native::global(
             "print",
             One(|vm, value| vm.print(value).map(|()| Value::Nil)),
@@ -51,10 +55,25 @@ pub(super) static MODULE: StdModule = StdModule::native(
         Native::global("collection_validate_reduce_fn", One(validate_reducer)),
         Native::global(
             "clock",
-            super::Run::Zero(|vm| Ok((vm.elapsed_ms() / 1e3).into())),
+            Zero(|_| {
+                Ok(UNIX_EPOCH
+                    .elapsed()
+                    .unwrap_or_default()
+                    .as_secs_f64()
+                    .into())
+            }),
         ),
     ],
-);
+};
+
+/// What the body of a function marked `@exactly_once` is run through.
+const EXACTLY_ONCE: &str = "
+let results = {}
+fn __exactly_once(call, body) {
+    let key = str(call)
+    if (!has_key(results, key)) { results[key] = body() }
+    return results[key]
+}";
 
 fn type_eq(vm: &mut Vm, a: Value, b: Value) -> Result<Value> {
     Ok((vm.type_name(a) == vm.type_name(b) && vm.equal(a, b)?).into())

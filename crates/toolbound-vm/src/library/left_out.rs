@@ -31,6 +31,11 @@ left_out! {
     "identity", "host identities": trace_id session_id execution_unit_id;;
     "retry", "the retry package": available call until;;
     "circuit_breaker", "the circuit breaker package": available create create_config call state reset;;
+    "test", "the test framework":
+        assert assert_eq assert_neq assert_err assert_ok assert_kind assert_throws assert_close
+        assert_contains assert_has_key assert_in_range suite case case_async skip before_all
+        before_each after_all after_each fixture cleanup parameterize advance_clock flush_async;;
+    "loop", "timer loops": now deadline at run_after every until;;
     "_input", "reading from a terminal": ; input;
     "_durable", "durable resume": ;
         resume_workflow resume_goal resume_graph workflow_wait workflow_resume_payload;

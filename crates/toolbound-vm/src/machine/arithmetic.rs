@@ -65,8 +65,9 @@ pub(super) fn as_small_float(value: Value) -> Option<f64> {
 
 #[inline(always)]
 pub(super) fn as_exact_float(value: Value) -> Option<f64> {
+    const SPARE_BITS: u32 = i64::BITS - f64::MANTISSA_DIGITS;
     match value {
-        Value::Int(int) if int.unsigned_abs() >> f64::MANTISSA_DIGITS != 0 => None,
+        Value::Int(int) if int << SPARE_BITS >> SPARE_BITS != int => None,
         _ => as_small_float(value),
     }
 }

@@ -11,7 +11,7 @@ use super::records::SEARCHED_FOR_FREE;
 use crate::bytecode::{Capture, Op, WINDOW};
 use crate::heap::{Closure, Fields, Frame, Record, Str, Variable};
 use crate::library::Run;
-use crate::meter::BYTES_PER_STEP;
+
 use crate::trap::{Result, Trap};
 use crate::value::Value;
 
@@ -51,19 +51,25 @@ impl Vm<'_> {
     fn run_instructions(&mut self) -> Result<std::convert::Infallible> {
         let program = self.program;
         let code = &program.code[..];
-        // An iterator is one pointer to advance, where an index would also need scaling.
-        let mut next = code[self.pc..].iter();
+        // The code from the current instruction on. Unlike an index, it needs no scaling.
+        let mut ahead = code[self.pc..].iter();
         let mut regs = window(&mut self.stack, self.base);
 
         macro_rules! pc {
             () => {
-                code.len() - next.len()
+                code.len() - ahead.len() + 1
             };
         }
         macro_rules! go_to {
             ($target:expr) => {
-                next = code[$target as usize..].iter()
+                ahead = code[$target as usize..].iter()
             };
+        }
+        macro_rules! proceed {
+            () => {{
+                ahead.next();
+                continue;
+            }};
         }
         macro_rules! reg {
             ($reg:expr) => {
@@ -74,15 +80,16 @@ impl Vm<'_> {
         macro_rules! give {
             ($dst:expr, $value:expr) => {{
                 reg!($dst) = $value;
-                continue;
+                proceed!()
             }};
         }
         macro_rules! jump_if {
             ($condition:expr, $target:expr) => {{
                 if $condition {
                     go_to!($target);
+                    continue;
                 }
-                continue;
+                proceed!()
             }};
         }
         /// Runs code that needs the whole machine, and may move the stack or the position.
@@ -101,12 +108,17 @@ impl Vm<'_> {
                     go_to!($target);
                 } else {
                     cold_path();
+                    ahead.next();
                 }
                 if self.meter.burn($cost) {
                     continue;
                 }
                 cold_path();
-                with_machine!(self.refuel()?)
+                // The position is already that of the instruction to come.
+                with_machine!({
+                    self.pc -= 1;
+                    self.refuel()?
+                })
             }};
         }
         macro_rules! arithmetic {
@@ -185,7 +197,10 @@ impl Vm<'_> {
         }
 
         loop {
-            let op = next.next().expect("every function ends in a return");
+            let op = ahead
+                .as_slice()
+                .first()
+                .expect("every function ends in a return");
             match *op {
                 Op::Move { dst, src } => give!(dst, reg!(src)),
                 Op::LoadNil { dst } => give!(dst, Value::Nil),
@@ -200,7 +215,7 @@ impl Vm<'_> {
                 },
                 Op::SetGlobal { src, global } => {
                     self.globals[global as usize] = reg!(src);
-                    continue;
+                    proceed!()
                 }
                 Op::NewVariable { reg } => {
                     if self.heap.make_room_at_hand::<Variable>(0) {
@@ -215,7 +230,7 @@ impl Vm<'_> {
                 Op::SetVariable { src, variable } => {
                     if let Value::Variable(variable) = reg!(variable) {
                         self.heap.variables[variable].0 = reg!(src);
-                        continue;
+                        proceed!()
                     }
                 }
                 Op::GetCapture { dst, capture } => give!(dst, capture!(capture)),
@@ -227,7 +242,7 @@ impl Vm<'_> {
                 Op::SetCapturedVariable { src, capture } => {
                     if let Value::Variable(variable) = capture!(capture) {
                         self.heap.variables[variable].0 = reg!(src);
-                        continue;
+                        proceed!()
                     }
                 }
 
@@ -278,12 +293,18 @@ impl Vm<'_> {
                     let Value::Str(text) = reg!(a) else {
                         jump_if!(!when, target)
                     };
-                    let literal = self.heap.str(Str::constant(string));
-                    if literal.len() < BYTES_PER_STEP {
-                        jump_if!((self.heap.str(text) == literal) == when, target)
+                    if let Some(order) = self.heap.order_at_hand(text, Str::constant(string)) {
+                        jump_if!(order.is_eq() == when, target)
                     }
                 }
-                Op::JumpIf { a, b, test, target } => compare!(a, reg!(b), test, target),
+                Op::JumpIf { a, b, test, target } => {
+                    compare!(a, reg!(b), test, target);
+                    if let (Value::Str(a), Value::Str(b)) = (reg!(a), reg!(b))
+                        && let Some(order) = self.heap.order_at_hand(a, b)
+                    {
+                        jump_if!(test.holds(Some(order)), target)
+                    }
+                }
                 Op::JumpIfInt {
                     a,
                     test,
@@ -345,8 +366,11 @@ impl Vm<'_> {
                 }
                 Op::IterOpen { state } => {
                     if let Value::List(_) = reg!(state) {
-                        // What the `IterStart` that follows would do.
-                        next.next();
+                        proceed!()
+                    }
+                }
+                Op::IterStart { state } => {
+                    if let Value::List(_) = reg!(state) {
                         give!(state.wrapping_add(1), Value::Int(0))
                     }
                 }
@@ -432,6 +456,12 @@ impl Vm<'_> {
                     {
                         give!(dst, self.heap.maps[map].value(entry))
                     }
+                    if let Value::Str(string) = reg!(container)
+                        && let Some(character) =
+                            self.heap.char_at_hand(string, position(reg!(index)))
+                    {
+                        give!(dst, Value::Str(character))
+                    }
                 }
                 Op::GetIndexInt {
                     dst,
@@ -453,13 +483,13 @@ impl Vm<'_> {
                         && let Some(item) = element!(list, reg!(index))
                     {
                         *item = reg!(src);
-                        continue;
+                        proceed!()
                     }
                     if let Value::Map(map) = reg!(container)
                         && let Some(entry) = self.heap.find_at_hand(map, reg!(index))
                     {
                         self.heap.maps[map].set_value(entry, reg!(src));
-                        continue;
+                        proceed!()
                     }
                 }
                 Op::GetField {
@@ -478,7 +508,7 @@ impl Vm<'_> {
                 } => {
                     if let Some(field) = cached_field!(reg!(record), site) {
                         *field = reg!(src);
-                        continue;
+                        proceed!()
                     }
                 }
                 Op::GetMethod {
@@ -546,14 +576,14 @@ impl Vm<'_> {
                         go_to!(caller.pc);
                         self.base = caller.base as usize;
                         regs = window(&mut self.stack, self.base);
-                        give!(caller.dst, result)
+                        reg!(caller.dst) = result;
+                        continue;
                     }
                 }
 
                 Op::LoadBigInt { .. }
                 | Op::Negate { .. }
                 | Op::Interpolate { .. }
-                | Op::IterStart { .. }
                 | Op::IterRange { .. }
                 | Op::NewList { .. }
                 | Op::ExtendList { .. }
@@ -565,7 +595,7 @@ impl Vm<'_> {
                 | Op::Fail { .. } => {}
             }
             cold_path();
-            with_machine!(self.execute(op)?)
+            with_machine!(self.execute()?)
         }
     }
 }

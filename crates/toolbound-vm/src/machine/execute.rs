@@ -11,7 +11,8 @@ use crate::value::Value;
 
 impl Vm<'_> {
     #[inline(never)]
-    pub(super) fn execute(&mut self, op: &Op) -> Result<()> {
+    pub(super) fn execute(&mut self) -> Result<()> {
+        let op = &self.program.code[self.pc - 1];
         self.heap.begin_instruction();
         let (dst, result) = match *op {
             Op::Add { dst, a, b } => (
@@ -338,6 +339,11 @@ impl Vm<'_> {
     }
 
     fn not_iterable(&self, value: Value) -> Trap {
+        if let Value::Map(_) = value {
+            return Trap::type_error(
+                "maps are not directly iterable; use 'for k in keys(m)' to iterate keys or 'for v in values(m)' for values",
+            );
+        }
         self.misuse(
             "Value is not iterable",
             value,

@@ -22,6 +22,7 @@ const FILES: &[(&str, &str)] = &[
     ),
     ("ping.nd", "import \"./pong\""),
     ("pong.nd", "import \"./ping\""),
+    ("mine.nd", "fn sum(xs) { return \"mine\" }"),
     ("bad.nd", "\nlet = 1"),
 ];
 
@@ -66,6 +67,10 @@ fn each_module_runs_once_and_its_variables_are_live() {
         (
             "import \"std:_tasks\"",
             "import: Import not found: std:_tasks",
+        ),
+        (
+            "import \"./mine\"; import \"std:memory\"; import \"std:collections\"; put(\"k\", 1i); print([sum([]), get(\"k\")])",
+            "[\"mine\", 1]",
         ),
         ("import \"./none\"", "import: Import not found: ./none"),
         ("import \"./locked\"", "import: Import failed: ./locked"),

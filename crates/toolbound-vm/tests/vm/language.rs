@@ -187,6 +187,14 @@ fn functions_and_modules_show_no_internals() {
 }
 
 #[test]
+fn exactly_once_reuses_a_result() {
+    check(&[(
+        "@exactly_once fn f(a) { print(\"run\"); return a }; print([f(1i), f(1i), f(2i)])",
+        "run|run|[1, 1, 2]",
+    )]);
+}
+
+#[test]
 fn loops_of_every_shape() {
     check(&[
         (

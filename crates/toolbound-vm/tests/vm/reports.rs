@@ -61,7 +61,7 @@ fn habits_from_other_languages_get_a_hint() {
         "pirnt(1i)",
         "let f = len",
         "[1i][-1i]",
-        "for k in {\"a\": 1i} { }",
+        "for i in 3i { }",
         "let m = {\"stdout\": 1i}; m[\"stdot\"]",
         "let r = {f: fn() { }}; r.f()",
         "json_parse(\"{\")[\"a\"]",
