@@ -16,8 +16,8 @@ pub(crate) type Reg = u8;
 /// Registers that a call can name. A slice of this length needs no bounds checks.
 pub(crate) const WINDOW: usize = 1 << Reg::BITS;
 
-/// The most arguments that a builtin takes: what fits in one instruction.
-pub(crate) const NATIVE_ARGUMENTS: usize = 5;
+/// The most arguments that a builtin takes. Five would still fit in an instruction.
+pub(crate) const NATIVE_ARGUMENTS: usize = 4;
 
 /// One instruction, of 16 bytes, so that constants and caches sit inside it.
 ///

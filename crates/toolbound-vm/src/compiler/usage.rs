@@ -183,7 +183,9 @@ impl Effects {
         let Target::Name(name) = &assign.target else {
             return false;
         };
-        self.assigned.push(name.clone());
+        // `x += 1` reads `x` first, so it cannot declare it.
+        self.assigned
+            .extend(assign.op.is_none().then(|| name.clone()));
         true
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::UNIX_EPOCH;
 
-use memchr::memmem;
-
 use super::Run::{One, Three, Two, Zero};
+use super::search::{self, Occurrences};
 use super::{Native, StdModule};
 use crate::heap::{List, Ref, Text};
 use crate::machine::Vm;
@@ -155,8 +154,8 @@ fn count(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
     match Haystack::of(vm, "count", haystack, wanted)? {
         Haystack::Text { text, needle } if needle.is_empty() => count = text.chars().count() + 1,
         Haystack::Text { text, needle } => {
-            for _ in memmem::find_iter(text.as_bytes(), &*needle) {
-                vm.pay(1)?;
+            let mut occurrences = Occurrences::new(&text, &needle);
+            while occurrences.next(vm)?.is_some() {
                 count += 1;
             }
         }
@@ -172,8 +171,9 @@ fn count(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
 
 fn index_of(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
     let found = match Haystack::of(vm, "index_of", haystack, wanted)? {
-        Haystack::Text { text, needle } => memmem::find(text.as_bytes(), needle.as_bytes())
-            .map(|offset| text[..offset].chars().count()),
+        Haystack::Text { text, needle } => {
+            search::first(vm, &text, &needle)?.map(|offset| text[..offset].chars().count())
+        }
         Haystack::List(list) => find_item(vm, list, wanted, &mut (0..vm.list_len(list)))?,
     };
     Ok(found.map_or(Value::Nil, Value::from))
@@ -181,8 +181,9 @@ fn index_of(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
 
 fn last_index_of(vm: &mut Vm, haystack: Value, wanted: Value) -> Result<Value> {
     let found = match Haystack::of(vm, "last_index_of", haystack, wanted)? {
-        Haystack::Text { text, needle } => memmem::rfind(text.as_bytes(), needle.as_bytes())
-            .map(|offset| text[..offset].chars().count()),
+        Haystack::Text { text, needle } => {
+            search::last(vm, &text, &needle)?.map(|offset| text[..offset].chars().count())
+        }
         Haystack::List(list) => find_item(vm, list, wanted, &mut (0..vm.list_len(list)).rev())?,
     };
     Ok(found.map_or(Value::Nil, Value::from))

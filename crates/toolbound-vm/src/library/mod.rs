@@ -8,6 +8,7 @@ mod memory;
 mod modules;
 mod native;
 mod runtime;
+mod search;
 mod support;
 mod tasks;
 mod tool;

@@ -25,7 +25,7 @@ pub(crate) enum Run {
     Two(fn(&mut Vm, Value, Value) -> Result<Value>),
     Three(fn(&mut Vm, Value, Value, Value) -> Result<Value>),
     Four(fn(&mut Vm, Value, Value, Value, Value) -> Result<Value>),
-    Five(fn(&mut Vm, [Value; NATIVE_ARGUMENTS]) -> Result<Value>),
+
     /// Takes any arguments, and throws an error saying that this feature is left out.
     LeftOut(&'static str),
 }
@@ -112,7 +112,6 @@ impl Native {
             Run::Two(_) => 2,
             Run::Three(_) => 3,
             Run::Four(_) => 4,
-            Run::Five(_) => 5,
         }
     }
 
@@ -135,14 +134,14 @@ impl Native {
     }
 
     pub(crate) fn call(&self, vm: &mut Vm, arguments: [Value; NATIVE_ARGUMENTS]) -> Result<Value> {
-        let [a, b, c, d, _] = arguments;
+        let [a, b, c, d] = arguments;
         match self.run {
             Run::Zero(run) => run(vm),
             Run::One(run) => run(vm, a),
             Run::Two(run) => run(vm, a, b),
             Run::Three(run) => run(vm, a, b, c),
             Run::Four(run) => run(vm, a, b, c, d),
-            Run::Five(run) => run(vm, arguments),
+
             Run::LeftOut(_) => self
                 .refusal()
                 .map_or(Ok(Value::Nil), |refusal| Err(refusal.into())),

@@ -10,7 +10,7 @@ use crate::value::Value;
 
 /// A collection that leaves less than one part in this many free is not worth repeating: the
 /// script would spend nearly all its time collecting.
-const HEADROOM_DIVISOR: usize = 64;
+const HEADROOM_DIVISOR: usize = 32;
 
 /// The fewest slots that an arena grows by.
 const FIRST_SLOTS: usize = 16;
@@ -93,19 +93,15 @@ impl Vm<'_> {
             item_size,
         } = extent;
         let needed = len.saturating_add(additional);
-        let mut refusal = Halt::Memory;
-        for wanted in [
+        let choices = [
             needed.max(capacity * 2).max(4),
             needed.saturating_add(capacity / 8),
             needed.saturating_add(capacity / 64),
-        ] {
-            let bytes = block(wanted.saturating_mul(item_size)) - block(capacity * item_size);
-            match self.try_charge(bytes)? {
-                Ok(()) => return Ok((wanted - len, bytes)),
-                Err(halt) => refusal = halt,
-            }
-        }
-        Err(refusal.into())
+        ];
+        let sizes = choices
+            .map(|wanted| block(wanted.saturating_mul(item_size)) - block(capacity * item_size));
+        self.charge_one_of(&sizes)
+            .map(|choice| (choices[choice] - len, sizes[choice]))
     }
 
     #[inline]
@@ -113,25 +109,35 @@ impl Vm<'_> {
         if self.heap.memory.take_at_hand(bytes) {
             Ok(())
         } else {
-            Ok(self.try_charge(bytes)??)
+            self.charge_one_of(&[bytes]).map(drop)
         }
     }
 
-    /// The inner error is a refusal; the outer one is time running out during a collection.
+    /// Counts the first of `sizes` that fits, and says which. It settles for a later one only after
+    /// a collection.
     #[cold]
-    fn try_charge(&mut self, bytes: usize) -> Result<std::result::Result<(), Halt>> {
-        if self.heap.memory.can_never_hold(bytes) {
-            return Ok(Err(Halt::Memory));
+    fn charge_one_of(&mut self, sizes: &[usize]) -> Result<usize> {
+        if sizes
+            .iter()
+            .all(|&bytes| self.heap.memory.can_never_hold(bytes))
+        {
+            return Err(Halt::Memory.into());
         }
-        if self.heap.memory.is_collection_due(bytes) {
+        if self.heap.memory.is_collection_due(sizes[0]) {
             self.collect(false)?;
         }
-        if self.heap.memory.take(bytes, 0).is_ok() {
-            return Ok(Ok(()));
-        }
+        let Err(mut refusal) = self.heap.memory.take(sizes[0], 0) else {
+            return Ok(0);
+        };
         self.collect(true)?;
         let spare = self.heap.memory.used() / HEADROOM_DIVISOR;
-        Ok(self.heap.memory.take(bytes, spare))
+        for (choice, &bytes) in sizes.iter().enumerate() {
+            match self.heap.memory.take(bytes, spare) {
+                Ok(()) => return Ok(choice),
+                Err(halt) => refusal = halt,
+            }
+        }
+        Err(refusal.into())
     }
 
     /// Puts an object on the heap. One of a size that a script chooses must be reserved before it

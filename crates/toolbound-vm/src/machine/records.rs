@@ -153,6 +153,16 @@ impl<'a> Vm<'a> {
                     self.heap.records[record].shape = shape;
                 }
             },
+            Value::Module(module) => {
+                let global = self.export(module, self.shapes.name(site.name))?;
+                // Calls of a module's functions are bound when they are compiled.
+                if self.program.globals[global].initial.is_some() {
+                    return Err(Trap::type_error(
+                        "Only a module's variables can be assigned",
+                    ));
+                }
+                self.globals[global] = value;
+            }
             _ => {
                 let hint =
                     hints::member(self.type_name(holder), self.shapes.name(site.name), false);

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use toolbound_vm::internal::{LibraryFunction, library_functions, with_eager_collection};
@@ -56,7 +57,8 @@ const TICKS_PER_CALL: u32 = 3;
 
 /// One function for each piece of code: a member that is also a builtin goes by the builtin.
 fn functions_of(group: &str) -> Vec<LibraryFunction> {
-    let all = library_functions();
+    static ALL: LazyLock<Vec<LibraryFunction>> = LazyLock::new(library_functions);
+    let all = &*ALL;
     let is_alias = |function: &LibraryFunction| {
         let builtin = function
             .module
@@ -195,7 +197,7 @@ fn drive(import: &str, setup: &str, mut calls: &[String], limits: &Limits) {
 }
 
 /// Gives each value to every function, with a process for each module.
-fn drive_all(values: &[&str], companions: &[&str], max_memory: &str) {
+fn drive_all(values: &[&str], companions: &[&str], settings: &[(&str, &str)]) {
     let groups: BTreeSet<String> = library_functions()
         .iter()
         .map(|function| function.module.unwrap_or("builtins").to_owned())
@@ -214,26 +216,25 @@ fn drive_all(values: &[&str], companions: &[&str], max_memory: &str) {
             }
         }
         for setup in values {
-            calls.chunks(40).for_each(|calls| {
-                drive(
-                    &import,
-                    setup,
-                    calls,
-                    &limits(&[("max_memory", max_memory)]),
-                )
-            });
+            calls
+                .chunks(40)
+                .for_each(|calls| drive(&import, setup, calls, &limits(settings)));
         }
     });
 }
 
 #[test]
 fn deep_shared_cyclic_and_extreme_arguments_stay_within_the_limits() {
-    drive_all(AWKWARD, COMPANIONS, "8MiB");
+    drive_all(
+        AWKWARD,
+        COMPANIONS,
+        &[("max_memory", "8MiB"), ("max_steps", "400000")],
+    );
 }
 
 #[test]
 fn huge_arguments_do_not_keep_a_builtin_from_the_clock() {
-    drive_all(HUGE, &COMPANIONS[..2], "64MiB");
+    drive_all(HUGE, &COMPANIONS[..2], &[("max_memory", "64MiB")]);
 }
 
 #[test]

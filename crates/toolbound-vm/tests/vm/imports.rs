@@ -72,6 +72,10 @@ fn each_module_runs_once_and_its_variables_are_live() {
             "import \"./mine\"; import \"std:memory\"; import \"std:collections\"; put(\"k\", 1i); print([sum([]), get(\"k\")])",
             "[\"mine\", 1]",
         ),
+        (
+            "import \"./counter\" as c; c.n = 5i; c.bump(); print(c.n)",
+            "loading\n6",
+        ),
         ("import \"./none\"", "import: Import not found: ./none"),
         ("import \"./locked\"", "import: Import failed: ./locked"),
     ] {

@@ -36,6 +36,7 @@ fn every_block_is_a_scope() {
             "if (true) { y = 1i }; print(y)",
             "syntax: Undefined variable: y",
         ),
+        ("x += 1", "name: Undefined variable: x"),
         ("fn f() { y = 2i }; y = 1i; f(); print(y)", "2"),
         (
             "fn f() { return x }; print(f()); let x = 1i",
@@ -253,6 +254,15 @@ fn a_string_that_was_appended_to_is_unchanged() {
     check(&[(
         "let a = \"é\" * 200i; let b = a + \"x\"; let c = a + \"y\"; let d = b + b; print([len(a), b[200], c[200], d[401], d[201], a == \"é\" * 200i, \"\\(b)!\"[201]])",
         "[200, \"x\", \"y\", \"x\", \"é\", true, \"!\"]",
+    )]);
+}
+
+#[test]
+fn a_long_needle_is_matched_in_full() {
+    check(&[(
+        r#"let a = "a" * 70000i; let n = a + "b"; let t = "aa" + n + a + "c" + n + a
+ print([index_of(t, n), last_index_of(t, n), count(t, n), len(str_split(t, n)), str_contains(t, a + "d")])"#,
+        "[2, 140004, 2, 3, false]",
     )]);
 }
 

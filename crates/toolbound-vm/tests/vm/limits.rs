@@ -143,6 +143,18 @@ fn garbage_is_collected_before_a_refusal() {
 }
 
 #[test]
+fn a_heap_that_creeps_up_to_the_limit_is_not_collected_without_end() {
+    let source =
+        "let m = {}; for (let i = 0i; true; i += 1i) { m[str(i)] = [i]; let junk = [{n: str(i)}] }";
+    let before = crate::child::processor_time();
+    assert_eq!(
+        failure(source, &[("max_memory", "4MiB")]).limit(),
+        Some("max_memory")
+    );
+    assert!(crate::child::processor_time() - before < Duration::from_secs(3));
+}
+
+#[test]
 fn scripts_share_the_total_and_give_it_back() {
     let (total, limits) = (Allowance::new(20 << 20), limits(SMALL));
     let run = |source| {

@@ -1,11 +1,12 @@
 //! `std:strings`
 
-use memchr::{memchr_iter, memmem};
+use memchr::memchr_iter;
 use toolbound_syntax::internal::BinaryOp;
 
 use super::arguments::{PIECE, optional_whole, whole};
 use super::collections::slice;
 use crate::library::Run::{One, Three, Two};
+use crate::library::search::{self, Occurrences};
 use crate::library::{Native, StdModule};
 use crate::machine::{Vm, pieces};
 use crate::trap::{Result, Trap};
@@ -105,9 +106,7 @@ fn contains(vm: &mut Vm, text: Value, needle: Value) -> Result<Value> {
         vm.expect_text(text, REFUSAL)?,
         vm.expect_text(needle, REFUSAL)?,
     );
-    Ok(memmem::find(text.as_bytes(), needle.as_bytes())
-        .is_some()
-        .into())
+    Ok(search::first(vm, &text, &needle)?.is_some().into())
 }
 
 fn starts_with(vm: &mut Vm, text: Value, prefix: Value) -> Result<Value> {
@@ -130,7 +129,8 @@ fn replace(vm: &mut Vm, value: Value, old: Value, new: Value) -> Result<Value> {
     let argument = |value| vm.expect_text(value, "str_replace(s, old, new) expects a string");
     let (text, old, new) = (argument(value)?, argument(old)?, argument(new)?);
     let (mut out, mut copied) = (String::new(), 0);
-    for start in memmem::find_iter(text.as_bytes(), &*old) {
+    let mut occurrences = Occurrences::new(&text, &old);
+    while let Some(start) = occurrences.next(vm)? {
         // Only an empty `old` is also found inside a character.
         if text.is_char_boundary(start) {
             vm.write(&mut out, &text[copied..start])?;
@@ -179,15 +179,20 @@ fn split(vm: &mut Vm, text: Value, delimiter: Value, limit: Value) -> Result<Val
         [byte] => {
             // Counting is vectorised, and much cheaper than growing the list.
             vm.grow(&mut parts, memchr_iter(byte, bytes).count().min(cuts) + 1)?;
-            cut(vm, &mut parts, text, memchr_iter(byte, bytes).take(cuts), 1)?;
+            let mut found = memchr_iter(byte, bytes);
+            cut(vm, &mut parts, text, |_| Ok(found.next()), cuts, 1)?;
         }
-        ref long => cut(
-            vm,
-            &mut parts,
-            text,
-            memmem::find_iter(bytes, long).take(cuts),
-            long.len(),
-        )?,
+        _ => {
+            let mut found = Occurrences::new(text, &delimiter);
+            cut(
+                vm,
+                &mut parts,
+                text,
+                |vm| found.next(vm),
+                cuts,
+                delimiter.len(),
+            )?;
+        }
     }
     vm.list_from(parts)
 }
@@ -198,16 +203,22 @@ fn cut(
     vm: &mut Vm,
     parts: &mut Vec<Value>,
     text: &str,
-    delimiters: impl Iterator<Item = usize>,
+    mut next_delimiter: impl FnMut(&Vm) -> Result<Option<usize>>,
+    cuts: usize,
     width: usize,
 ) -> Result<()> {
     let mut start = 0;
-    for end in delimiters.chain([text.len()]) {
-        let part = vm.string(&text[start..end])?;
+    loop {
+        let end = if parts.len() < cuts {
+            next_delimiter(vm)?
+        } else {
+            None
+        };
+        let part = vm.string(&text[start..end.unwrap_or(text.len())])?;
         vm.push_to(parts, part)?;
+        let Some(end) = end else { return Ok(()) };
         start = end + width;
     }
-    Ok(())
 }
 
 fn lines(vm: &mut Vm, text: Value) -> Result<Value> {
