@@ -1,4 +1,4 @@
-//! Kinds of argument that several modules take.
+//! What several modules take as arguments, and give as results.
 
 use std::ops::Deref;
 
@@ -55,6 +55,14 @@ pub(super) fn optional_whole(vm: &Vm, value: Value, refusal: &str) -> Result<Opt
     (!value.is_nil())
         .then(|| whole(vm, value, refusal))
         .transpose()
+}
+
+/// A new list with a copy of `items`.
+pub(super) fn list_of(vm: &mut Vm, items: &[Value]) -> Result<Value> {
+    let mut list = Vec::new();
+    vm.grow(&mut list, items.len())?;
+    list.extend_from_slice(items);
+    vm.list_from(list)
 }
 
 /// At most `count` characters from the start of `text`.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use toolbound_syntax::internal::BinaryOp;
 
-use super::arguments::optional_whole;
+use super::arguments::{list_of, optional_whole};
 use crate::library::Run::{One, Three, Two};
 use crate::library::basics::{has_key, list_pop};
 use crate::library::{Native, StdModule};
@@ -81,8 +81,7 @@ fn entries(vm: &mut Vm, map: Value) -> Result<Value> {
     let (mut pairs, mut cursor) = (Vec::new(), 0);
     vm.grow(&mut pairs, vm.map_len(map))?;
     while let Some((key, value)) = vm.entry(map, &mut cursor)? {
-        vm.reserve(size_of::<[Value; 2]>())?;
-        pairs.push(vm.list_from(vec![key, value])?);
+        pairs.push(list_of(vm, &[key, value])?);
     }
     vm.list_from(pairs)
 }

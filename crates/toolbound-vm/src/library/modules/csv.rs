@@ -2,7 +2,7 @@
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
-use super::arguments::PIECE;
+use super::arguments::{PIECE, list_of};
 use crate::library::Run::Two;
 use crate::library::{Native, StdModule};
 use crate::machine::{Vm, pieces};
@@ -92,10 +92,7 @@ fn read(
 
 fn parse(vm: &mut Vm, text: Value, delimiter: Value) -> Result<Value> {
     read(vm, text, delimiter, |vm, fields| {
-        let mut row = Vec::new();
-        vm.grow(&mut row, fields.len())?;
-        row.extend_from_slice(fields);
-        Ok(Ok(Some(vm.list_from(row)?)))
+        Ok(Ok(Some(list_of(vm, fields)?)))
     })
 }
 

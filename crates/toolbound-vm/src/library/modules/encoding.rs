@@ -5,7 +5,7 @@ use base64::alphabet;
 use base64::engine::{GeneralPurpose, general_purpose};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::arguments::{Binary, PIECE, first_chars, single_quoted};
+use super::arguments::{Binary, PIECE, first_chars, list_of, single_quoted};
 use crate::heap::Text;
 use crate::library::Run::One;
 use crate::library::{Native, StdModule};
@@ -294,10 +294,7 @@ fn url_decode_form(vm: &mut Vm, text: Value) -> Result<Value> {
         let value = match vm.get(form, key)? {
             None => value,
             Some(list @ Value::List(_)) => vm.push_checked(list, value)?,
-            Some(first) => {
-                vm.reserve(size_of::<[Value; 2]>())?;
-                vm.list_from(vec![first, value])?
-            }
+            Some(first) => list_of(vm, &[first, value])?,
         };
         vm.insert(form, key, value)?;
     }

@@ -6,7 +6,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::{Step, Stop};
 use crate::heap::{Map, Ref};
-use crate::library::modules::arguments::PIECE;
+use crate::library::modules::arguments::{PIECE, list_of};
 use crate::library::modules::math::read_int;
 use crate::machine::Vm;
 use crate::value::Value;
@@ -179,10 +179,9 @@ impl<'t> Reader<'t> {
             Some(Open::List(first)) => {
                 vm.push_to(&mut self.items, value)?;
                 if self.eat(vm, b']')? {
-                    let mut list = Vec::new();
-                    vm.grow(&mut list, self.items.len() - first)?;
-                    list.extend(self.items.drain(first..));
-                    return Ok(Some(vm.list_from(list)?));
+                    let list = list_of(vm, &self.items[first..])?;
+                    self.items.truncate(first);
+                    return Ok(Some(list));
                 }
                 self.expect(vm, b',', "expected `,` separator")?;
                 Open::List(first)
