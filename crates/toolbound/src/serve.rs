@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use toolbound_runtime::Runtime;
+use toolbound_runtime::internal::Operator;
 use toolbound_server::{HttpBuilder, HttpServer, ServeError, serve_stdio};
 
 use crate::{Outcome, cli, foreground, terminal};
@@ -36,8 +37,14 @@ impl Serve {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
         // SIGHUP is left alone, so that `nohup` works.
         let stop = foreground::cancel_on(&[SIGINT, SIGTERM])?;
-        match self.http {
-            Some(address) => self.listen(address)?.serve(runtime, &stop),
+        // The URL comes first on stderr, for whoever waits to read it.
+        let server = self.http.map(|address| self.listen(address)).transpose()?;
+        Operator::of(runtime)
+            .allowlist_trouble()
+            .into_iter()
+            .for_each(terminal::warning);
+        match server {
+            Some(server) => server.serve(runtime, &stop),
             None => {
                 if io::stdin().is_terminal() {
                     terminal::note(

@@ -12,18 +12,23 @@ use hyper::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use toolbound_runtime::Limits;
 
 use super::endpoint::Endpoint;
-use super::reply::{self, Reply};
 use super::socket::Impatient;
-use crate::quota::lock;
+use crate::quota::{Claim, Quota, lock};
 
 /// The open connections. Idle ones give way to new ones, so that holding sockets shuts nobody out.
-#[derive(Default)]
-pub(super) struct Connections(Mutex<Table>);
+pub(super) struct Connections {
+    pub(super) capacity: usize,
+    /// For those that do not give way, so that one token cannot hold them all.
+    pub(super) busy: Arc<Quota>,
+    table: Mutex<Table>,
+}
 
 #[derive(Default)]
 struct Table {
@@ -39,20 +44,63 @@ pub(super) struct Connection {
     evicted: CancellationToken,
 }
 
+impl Table {
+    fn evict_longest_idle(&mut self) -> Option<()> {
+        let idle = self
+            .open
+            .iter()
+            .filter_map(|(&id, other)| lock(&other.idle_since).map(|since| (since, id)));
+        let (_, longest_idle) = idle.min()?;
+        self.open
+            .remove(&longest_idle)
+            .map(|connection| connection.evicted.cancel())
+    }
+}
+
+/// `max_connections`, or fewer if that many would leave the tools short of file descriptors.
+fn capacity(limits: &Limits) -> usize {
+    // Measured: a running tool's pipes, poller, supervisor and stored output; and the server's own.
+    const FOR_EACH_TOOL: usize = 9;
+    const FOR_THE_SERVER: usize = 64;
+    let allowed = getrlimit(Resource::Nofile)
+        .current
+        .and_then(|count| usize::try_from(count).ok());
+    let (allowed, reserved) = (
+        allowed.unwrap_or(usize::MAX),
+        FOR_THE_SERVER + FOR_EACH_TOOL * limits.max_running_tools(),
+    );
+    // When there are too few for both, a server that nobody can reach would be the worse choice.
+    limits
+        .max_connections()
+        .min(allowed.saturating_sub(reserved).max(allowed / 4))
+}
+
 impl Connections {
-    pub(super) fn count(&self) -> usize {
-        lock(&self.0).open.len()
+    pub(super) fn new(limits: &Limits) -> Arc<Self> {
+        let capacity = capacity(limits);
+        let busy = Quota::new("max_connections", capacity, limits.token_share(), 1);
+        Arc::new(Self {
+            capacity,
+            busy,
+            table: Mutex::default(),
+        })
     }
 
-    fn enter(self: &Arc<Self>, local: SocketAddr, most: usize) -> Option<Place> {
-        let Table { open, next_id } = &mut *lock(&self.0);
-        if open.len() >= most {
-            let idle = open
-                .iter()
-                .filter_map(|(&id, other)| lock(&other.idle_since).map(|since| (since, id)));
-            let (_, longest_idle) = idle.min()?;
-            open.remove(&longest_idle)?.evicted.cancel();
+    pub(super) fn count(&self) -> usize {
+        lock(&self.table).open.len()
+    }
+
+    /// Frees a file descriptor, if any connection is idle.
+    pub(super) fn make_room(&self) {
+        lock(&self.table).evict_longest_idle();
+    }
+
+    fn enter(self: &Arc<Self>, local: SocketAddr) -> Option<Place> {
+        let mut table = lock(&self.table);
+        if table.open.len() >= self.capacity {
+            table.evict_longest_idle()?;
         }
+        let Table { open, next_id } = &mut *table;
         let idle_since = Mutex::new(Some(Instant::now()));
         let connection = Arc::new(Connection {
             local,
@@ -62,7 +110,7 @@ impl Connections {
         *next_id += 1;
         open.insert(*next_id, Arc::clone(&connection));
         Some(Place {
-            table: Arc::clone(self),
+            among: Arc::clone(self),
             id: *next_id,
             connection,
         })
@@ -70,31 +118,36 @@ impl Connections {
 }
 
 struct Place {
-    table: Arc<Connections>,
+    among: Arc<Connections>,
     id: u64,
     connection: Arc<Connection>,
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        lock(&self.table.0).open.remove(&self.id);
+        lock(&self.among.table).open.remove(&self.id);
     }
 }
 
 impl Connection {
-    /// Keeps this connection from being evicted until the last of `reply` has been handed over.
-    pub(super) async fn busy_with(self: &Arc<Self>, reply: impl Future<Output = Reply>) -> Reply {
+    /// Keeps this connection from being evicted while the guard lives.
+    pub(super) fn keep(self: &Arc<Self>, claim: Claim) -> Busy {
         *lock(&self.idle_since) = None;
-        let busy = Busy(Arc::clone(self));
-        reply::holding(reply.await, busy)
+        Busy {
+            connection: Arc::clone(self),
+            _claim: claim,
+        }
     }
 }
 
-struct Busy(Arc<Connection>);
+pub(super) struct Busy {
+    connection: Arc<Connection>,
+    _claim: Claim,
+}
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        *lock(&self.0.idle_since) = Some(Instant::now());
+        *lock(&self.connection.idle_since) = Some(Instant::now());
     }
 }
 
@@ -103,11 +156,7 @@ pub(super) fn admit(
     endpoint: &Arc<Endpoint>,
     stream: TcpStream,
 ) -> Option<impl Future<Output = ()> + use<>> {
-    let (local, most) = (
-        stream.local_addr().ok()?,
-        endpoint.hub.limits().max_connections(),
-    );
-    let Some(place) = endpoint.connections.enter(local, most) else {
+    let Some(place) = endpoint.connections.enter(stream.local_addr().ok()?) else {
         endpoint.count(StatusCode::SERVICE_UNAVAILABLE);
         turn_away(stream);
         return None;

@@ -51,8 +51,8 @@ pub(super) struct Endpoint {
 impl Endpoint {
     pub(super) fn new(hub: Arc<Hub>, names: Names, needs_token: bool) -> Self {
         Self {
+            connections: Connections::new(hub.limits()),
             hub,
-            connections: Arc::default(),
             names,
             needs_token,
             replies: Mutex::default(),
@@ -89,14 +89,15 @@ impl Endpoint {
         match request.uri().path().trim_end_matches('/') {
             MCP_PATH => {
                 let client = self.identify(request.headers_mut())?;
-                let reply = async { mcp(client, request).await.unwrap_or_else(Reply::from) };
-                Ok(connection.busy_with(reply).await)
+                // Past its share a token is still served, on a connection that gives way.
+                let claim = client.claim(&self.connections.busy, 1).ok();
+                let busy = claim.map(|claim| connection.keep(claim));
+                Ok(reply::holding(mcp(client, request).await?, busy))
             }
             "/metrics" => {
                 self.identify(request.headers_mut())?;
                 only_get(&request)?;
-                let figures =
-                    metrics::render(&self.hub, self.connections.count(), &lock(&self.replies));
+                let figures = metrics::render(&self.hub, &self.connections, &lock(&self.replies));
                 Ok(reply::whole(metrics::CONTENT_TYPE, figures))
             }
             _ => Err(Rejection::new(

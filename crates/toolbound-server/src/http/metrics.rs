@@ -5,11 +5,12 @@ use std::fmt::{Display, Write};
 
 use toolbound_runtime::internal::{Load, Total};
 
+use super::connections::Connections;
 use crate::hub::Hub;
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) fn render(hub: &Hub, connections: usize, replies: &BTreeMap<u16, u64>) -> String {
+pub(super) fn render(hub: &Hub, connections: &Connections, replies: &BTreeMap<u16, u64>) -> String {
     let (stats, mut page) = (hub.remote.stats(), Page::default());
 
     let calls = |figure: fn(&Total) -> f64| {
@@ -66,7 +67,12 @@ pub(super) fn render(hub: &Hub, connections: usize, replies: &BTreeMap<u16, u64>
             "Clients listening for changes to the tool list.",
             hub.subscriptions.used(),
         ),
-        ("http_connections", "Open connections.", connections),
+        ("http_connections", "Open connections.", connections.count()),
+        (
+            "http_connection_capacity",
+            "Connections that may be open.",
+            connections.capacity,
+        ),
         (
             "request_memory_bytes",
             "Memory counted for requests.",

@@ -143,7 +143,10 @@ impl HttpServer {
                                 open.spawn(conversation);
                             }
                         }
-                        Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
+                        Err(_) => {
+                            endpoint.connections.make_room();
+                            sleep(PAUSE_AFTER_FAILURE).await;
+                        }
                     },
                 }
             }

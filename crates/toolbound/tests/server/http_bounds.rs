@@ -140,3 +140,35 @@ fn unfinished_bodies_count_against_the_memory_for_requests() {
     client.await_metric("request_memory_bytes", 0);
     assert_eq!(client.post(&large).status, 200);
 }
+
+#[test]
+fn one_token_cannot_hold_every_connection() {
+    let project = project("max_connections = 8\nbody_timeout = \"10m\"");
+    let [greedy, other] = [(); 2].map(|()| issue(&project, "echo", "1h"));
+    let server = HttpServer::start(&project, &[]);
+    let (greedy, other) = (server.holding(&greedy), server.holding(&other));
+    let _stalled = [(); 8].map(|()| {
+        let head = greedy.with("expect", "100-continue").head("POST /mcp", 100);
+        let mut stream = greedy.raw(&head.replace("HTTP/1.0", "HTTP/1.1")).unwrap();
+        // The go-ahead shows that the token has been checked.
+        stream.read_exact(&mut [0]).unwrap();
+        stream
+    });
+    assert_eq!(server.anonymous().get("/healthz").status, 200);
+    assert_eq!(other.call("echo", json!({}))["ok"], true);
+}
+
+#[test]
+fn idle_connections_leave_file_descriptors_for_the_tools() {
+    let project = project("header_timeout = \"10m\"\nmax_running_tools = 4");
+    let limited = r#"ulimit -n 128; exec "$0" serve --http 0 --no-auth"#;
+    let server = HttpServer::spawn(project.program("sh").args([
+        "-c",
+        limited,
+        env!("CARGO_BIN_EXE_toolbound"),
+    ]));
+    let client = server.anonymous();
+    let _idle: Vec<_> = (0..150).map(|_| client.raw("").unwrap()).collect();
+    assert_eq!(client.call("echo", json!({}))["ok"], true);
+    assert_eq!(client.metric("http_connection_capacity"), Some(32.0));
+}

@@ -355,3 +355,16 @@ fn an_error_in_the_middle_of_20_megabytes_is_found_with_one_call() {
     assert_says(&found["output"], "ERROR: disk 7 is full");
     assert_says(&found["output"], "230001");
 }
+
+#[test]
+fn a_missing_allowlist_is_reported_on_stderr() {
+    let served = crate::support::Project::empty().run(&["serve"]);
+    assert!(
+        served.stderr.starts_with("warning: ") && served.stderr.contains("allowlist"),
+        "{served:?}"
+    );
+    assert_eq!(
+        (served.code, project("").run(&["serve"]).stderr),
+        (Some(0), String::new())
+    );
+}

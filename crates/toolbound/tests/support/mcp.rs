@@ -3,7 +3,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, ChildStdin, ExitStatus};
+use std::process::{Child, ChildStdin, Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver};
 use std::{fs, thread};
 
@@ -165,11 +165,15 @@ pub(crate) struct HttpServer {
 
 impl HttpServer {
     pub(crate) fn start(project: &Project, flags: &[&str]) -> Self {
-        let mut child = project
-            .command(&["serve", "--http", "127.0.0.1:0"])
-            .args(flags)
-            .spawn()
-            .unwrap();
+        Self::spawn(
+            project
+                .command(&["serve", "--http", "127.0.0.1:0"])
+                .args(flags),
+        )
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
         let (stderr, process) = (lines_of(child.stderr.take().unwrap()), Process(child));
         let line = stderr.recv_timeout(PATIENCE).unwrap();
         let address = line
