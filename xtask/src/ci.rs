@@ -1,11 +1,12 @@
 //! `cargo xtask ci`: every check that a change must pass.
 
+use std::env;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::shell::{Run, cargo};
-use crate::{clients, deny, fuzz, load, python, tidy};
+use crate::shell::{Run, cargo, is_installed};
+use crate::{clients, deny, fuzz, load, package, python, tidy, tools};
 
 type Step = (&'static str, fn() -> Result<()>);
 
@@ -19,9 +20,11 @@ const STEPS: &[Step] = &[
     ("test", test),
     ("doc", doc),
     ("python-client", clients::python),
+    ("first-run", clients::first_run),
     ("typescript-client", clients::typescript),
     ("conformance", clients::conformance),
     ("load", load::short),
+    ("package", package::run),
 ];
 
 pub(crate) fn step_names() -> String {
@@ -89,9 +92,25 @@ fn clippy() -> Result<()> {
         .run()
 }
 
-/// Unit, integration and doc tests.
+/// Unit, integration and doc tests, with the programs that the manual's recipes call.
 fn test() -> Result<()> {
-    cargo("test --locked --workspace --no-fail-fast")
+    let mut test = cargo("test --locked --workspace --no-fail-fast --");
+    let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    folders.insert(0, tools::venv("recipes")?);
+    for (program, package) in [("jq", "jq"), ("sqlite3", "sqlite"), ("make", "make")] {
+        if is_installed(program) {
+            continue;
+        }
+        if is_installed("micromamba") {
+            let folder =
+                tools::installed(package, "", |folder| tools::conda_install(package, folder))?;
+            folders.push(folder.join("bin"));
+        } else {
+            eprintln!("{program} is not installed, so its recipe goes untested");
+            test.args(["--skip", &format!("the_{package}_recipe")]);
+        }
+    }
+    test.env("PATH", env::join_paths(folders)?)
         .env("INSTA_UPDATE", "no")
         .run()
 }

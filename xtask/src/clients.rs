@@ -29,6 +29,14 @@ pub(crate) fn python() -> Result<()> {
     )
 }
 
+pub(crate) fn first_run() -> Result<()> {
+    command(tools::venv("clients")?.join("python"))
+        .arg(fixtures().join("first_run.py"))
+        .arg(server::build("dev")?)
+        .env_remove("PYTHONOPTIMIZE")
+        .run()
+}
+
 pub(crate) fn typescript() -> Result<()> {
     let node = Node::install()?;
     node.command("tsc").run()?;

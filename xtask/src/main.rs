@@ -1,11 +1,13 @@
 //! The repository's own tasks. `cargo xtask` lists them.
 #![forbid(unsafe_code)]
 
+mod bench;
 mod ci;
 mod clients;
 mod deny;
 mod fuzz;
 mod load;
+mod package;
 mod python;
 mod server;
 mod shell;
@@ -36,6 +38,12 @@ const TASKS: &[Task] = &[
         arguments: "",
         about: "look up the dependencies' security advisories (needs the internet)",
         run: deny::advisories,
+    },
+    Task {
+        name: "bench",
+        arguments: "[PART]... [--chart]",
+        about: "measure a release build beside its peers",
+        run: bench::run,
     },
     Task {
         name: "load",

@@ -13,26 +13,37 @@ use crate::shell::{Run, cargo, command, root};
 
 /// Builds `toolbound` with the cargo profile `profile`, and returns its path.
 pub(crate) fn build(profile: &str) -> Result<PathBuf> {
-    let build =
-        "build --locked --package toolbound --message-format json-render-diagnostics --profile";
-    let messages = cargo(build).arg(profile).read()?;
-    let executable = |line| {
+    // Choosing what the tests choose gives the same features, and so reuses their build.
+    let targets = if profile == "dev" {
+        "--workspace --tests"
+    } else {
+        "--package toolbound"
+    };
+    let build = format!(
+        "build --locked {targets} --message-format json-render-diagnostics --profile {profile}"
+    );
+    let binary = |line| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        let is_command =
+            message["target"]["name"] == "toolbound" && message["profile"]["test"] == false;
         Some(
-            serde_json::from_str::<Value>(line).ok()?["executable"]
-                .as_str()?
+            message["executable"]
+                .as_str()
+                .filter(|_| is_command)?
                 .into(),
         )
     };
-    messages
+    cargo(&build)
+        .read()?
         .lines()
-        .rev()
-        .find_map(executable)
+        .find_map(binary)
         .context("cargo built no binary")
 }
 
 /// A command line for `toolbound` that keeps it inside `target/scratch/NAME`.
 pub(crate) struct Setup {
     binary: PathBuf,
+    pub(crate) folder: PathBuf,
     places: Vec<OsString>,
 }
 
@@ -54,6 +65,7 @@ impl Setup {
         ];
         Ok(Self {
             binary: binary.to_owned(),
+            folder,
             places,
         })
     }

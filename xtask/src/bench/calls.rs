@@ -1,0 +1,156 @@
+//! The server on stdio: what a call adds to a spawn, and what the server costs to have.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::Bench;
+use super::measure::{medians, seconds, spawn};
+use crate::shell::command;
+use crate::tools;
+
+const TRUE: &str = "/usr/bin/true";
+
+pub(super) fn beside_a_spawn(bench: &mut Bench) -> Result<()> {
+    let rows = |count: usize, options: &str| {
+        let others =
+            (1..count).map(|number| format!("tool{number}\t{TRUE}\tGREEN\t{{value:text}}\n"));
+        others.collect::<String>() + &format!("true\t{TRUE}\tGREEN\t\targs=none {options}\n")
+    };
+    let mut clients = Vec::new();
+    for (name, rows) in [
+        ("plain", rows(10, "")),
+        ("sandbox", rows(10, "sandbox=on")),
+        ("rows", rows(10_000, "")),
+    ] {
+        clients.push(Client::connect(
+            &mut bench.site(name, &rows)?.command("serve"),
+        )?);
+    }
+    // `Command` is a bare `posix_spawn` when nothing is set, and a tool gets few variables too.
+    let mut bare = Command::new(TRUE);
+    bare.env_clear();
+    let [bare, plain, sandboxed, many_rows] = medians(21, |contender| {
+        let mut call = || match contender.checked_sub(1) {
+            None => bare.status().map(drop).map_err(Into::into),
+            Some(client) => clients[client].call("true", json!({})).map(drop),
+        };
+        medians(101, |_| seconds(&mut call)).map(|[median]| median)
+    })?;
+    let [spawn, call, confined, long] = [bare, plain, sandboxed, many_rows].map(|time| time * 1e6);
+    println!(
+        "spawn {spawn:.0} µs, call {call:.0} µs, sandboxed {confined:.0} µs, with 10,000 rows {long:.0} µs"
+    );
+    bench.report("An MCP call / a bare spawn", plain / bare, 1.6);
+    bench.report("The same with sandbox=on", sandboxed / bare, 2.0);
+    bench.report("A call with 10,000 rows / with 10", many_rows / plain, 1.1);
+    Ok(())
+}
+
+pub(super) fn beside_a_python_server(bench: &mut Bench) -> Result<()> {
+    let site = bench.site("server", &format!("true\t{TRUE}\tGREEN\n"))?;
+    let mut contenders = [
+        command(tools::venv("bench")?.join("mcp-shell-server")),
+        site.command("serve"),
+    ];
+    contenders[0]
+        .env("ALLOW_COMMANDS", "true")
+        .stderr(Stdio::null());
+    let mut memory = [0.0; 2];
+    let [theirs, ours] = medians(9, |contender| {
+        let mut client = None;
+        let time = seconds(|| {
+            client
+                .insert(Client::connect(&mut contenders[contender])?)
+                .ask("tools/list", json!({}))
+                .map(drop)
+        })?;
+        memory[contender] = client.context("no client")?.kib("VmRSS")?;
+        Ok(time)
+    })?;
+    println!(
+        "mcp-shell-server {:.1} ms, {:.0} KiB; Toolbound {:.1} ms, {:.0} KiB",
+        theirs * 1e3,
+        memory[0],
+        ours * 1e3,
+        memory[1]
+    );
+    bench.report(
+        "Start to tool list / mcp-shell-server",
+        ours / theirs,
+        1.0 / 50.0,
+    );
+    bench.report(
+        "Idle memory / mcp-shell-server",
+        memory[1] / memory[0],
+        1.0 / 3.0,
+    );
+    Ok(())
+}
+
+/// The least of an MCP client, so that the time measured is the server's.
+pub(super) struct Client {
+    server: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Client {
+    pub(super) fn connect(command: &mut Command) -> Result<Self> {
+        let mut server = spawn(command.stdin(Stdio::piped()))?;
+        let mut client = Self {
+            answers: BufReader::new(server.stdout.take().context("no stdout")?),
+            server,
+        };
+        let about = json!({"name": "bench", "version": "1"});
+        client.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about}),
+        )?;
+        client.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+        Ok(client)
+    }
+
+    /// The result of a call that did not fail.
+    pub(super) fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        let mut result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}))?;
+        ensure!(result["isError"] != true, "{tool} failed: {result}");
+        Ok(result["structuredContent"].take())
+    }
+
+    /// A figure from the server's `/proc/PID/status`.
+    pub(super) fn kib(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
+        let figure = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+        Ok(figure.context("no such figure")?.parse()?)
+    }
+
+    fn ask(&mut self, method: &str, params: Value) -> Result<Value> {
+        self.send(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))?;
+        let mut line = String::new();
+        self.answers.read_line(&mut line)?;
+        let mut answer: Value = serde_json::from_str(&line)?;
+        ensure!(answer["result"].is_object(), "{method} got {answer}");
+        Ok(answer["result"].take())
+    }
+
+    fn send(&mut self, message: &Value) -> Result<()> {
+        Ok(self
+            .server
+            .stdin
+            .as_mut()
+            .context("no stdin")?
+            .write_all(format!("{message}\n").as_bytes())?)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        // Waiting closes its input, which is how a host says goodbye.
+        drop(self.server.wait());
+    }
+}

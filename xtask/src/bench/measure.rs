@@ -1,0 +1,74 @@
+//! What a process costs.
+
+use std::fs;
+use std::io::Read;
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use wait4::Wait4;
+
+pub(super) struct Cost {
+    /// Seconds of CPU time in the main thread, and so none of any child's.
+    pub(super) cpu: f64,
+    pub(super) peak_bytes: f64,
+    pub(super) succeeded: bool,
+    pub(super) stdout: String,
+}
+
+pub(super) fn cost_of(command: &mut Command) -> Result<Cost> {
+    let mut child = spawn(command)?;
+    let mut stdout = Vec::new();
+    child
+        .stdout
+        .take()
+        .context("no stdout")?
+        .read_to_end(&mut stdout)?;
+    // A process's own figures can be read until it is reaped.
+    waitid(
+        WaitId::Pid(Pid::from_child(&child)),
+        WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+    )?;
+    let schedule = fs::read_to_string(format!("/proc/{}/schedstat", child.id()))?;
+    let nanoseconds: f64 = schedule.split(' ').next().unwrap_or_default().parse()?;
+    let used = child.wait4()?;
+    Ok(Cost {
+        cpu: nanoseconds / 1e9,
+        peak_bytes: used.rusage.maxrss as f64,
+        succeeded: used.status.success(),
+        stdout: String::from_utf8_lossy(&stdout).into_owned(),
+    })
+}
+
+pub(super) fn spawn(command: &mut Command) -> Result<Child> {
+    let child = command.stdout(Stdio::piped()).spawn();
+    child.with_context(|| {
+        format!(
+            "cannot start {:?}; install it, as docs/performance.md says",
+            command.get_program()
+        )
+    })
+}
+
+pub(super) fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let started = Instant::now();
+    work().map(|()| started.elapsed().as_secs_f64())
+}
+
+/// Each contender's median over `rounds` turns. Taking turns spreads the machine's moods evenly.
+pub(super) fn medians<const N: usize>(
+    rounds: usize,
+    mut sample: impl FnMut(usize) -> Result<f64>,
+) -> Result<[f64; N]> {
+    let mut samples = [const { Vec::new() }; N];
+    for _ in 0..rounds {
+        for (contender, samples) in samples.iter_mut().enumerate() {
+            samples.push(sample(contender)?);
+        }
+    }
+    Ok(samples.map(|mut samples| {
+        samples.sort_by(f64::total_cmp);
+        samples[rounds / 2]
+    }))
+}

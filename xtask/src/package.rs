@@ -1,0 +1,164 @@
+//! `cargo xtask package`: the product as it reaches users, away from this checkout.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, process};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{Run, cargo, command, root};
+
+/// Each library, and the heavy crates that someone who takes it alone must not get.
+const LIBRARIES: [(&str, &[&str]); 7] = [
+    (
+        "limits-core",
+        &["mio", "regex-automata", "rusqlite", "tokio"],
+    ),
+    (
+        "toolbound-syntax",
+        &["mio", "regex-automata", "rusqlite", "tokio"],
+    ),
+    (
+        "toolbound-allowlist",
+        &["mio", "regex-automata", "rusqlite", "tokio"],
+    ),
+    ("toolbound-exec", &["regex-automata", "rusqlite", "tokio"]),
+    ("toolbound-vm", &["mio", "rusqlite", "tokio"]),
+    ("toolbound-runtime", &["clap", "tokio"]),
+    ("toolbound-server", &["clap"]),
+];
+
+/// Checks the last commit, in debug builds.
+pub(crate) fn run() -> Result<()> {
+    // Outside the checkout, or cargo would take each folder for part of this workspace.
+    let scratch = env::temp_dir().join(format!("toolbound-package-{}", process::id()));
+    fs::create_dir(&scratch)?;
+    let checked = check_in(&scratch);
+    fs::remove_dir_all(scratch)?;
+    checked
+}
+
+fn check_in(scratch: &Path) -> Result<()> {
+    let clone = scratch.join("clone");
+    command("git")
+        .args(["clone", "--quiet"])
+        .arg(root())
+        .arg(&clone)
+        .run()?;
+    let mut from_git = cargo_in(
+        scratch,
+        "install --debug --locked toolbound --root from-git --git",
+    );
+    from_git.arg(format!("file://{}", clone.display())).run()?;
+    does_its_main_job(&scratch.join("from-git"))?;
+
+    // What follows builds each crate, which is all that verifying would do.
+    cargo_in(
+        &clone,
+        "package --locked --workspace --exclude xtask --no-verify",
+    )
+    .run()?;
+    let unpacked = |name: &str| scratch.join(format!("{name}-{}", env!("CARGO_PKG_VERSION")));
+    let mut patches = String::from("[patch.crates-io]\n");
+    for name in LIBRARIES
+        .map(|(name, _)| name)
+        .into_iter()
+        .chain(["toolbound"])
+    {
+        let archive = target().join(format!(
+            "package/{name}-{}.crate",
+            env!("CARGO_PKG_VERSION")
+        ));
+        command("tar")
+            .arg("-xmzf")
+            .arg(archive)
+            .arg("-C")
+            .arg(scratch)
+            .run()?;
+        patches += &format!("{name}.path = {:?}\n", unpacked(name));
+    }
+    // These stand in for the registry, which does not have them until they are published.
+    fs::create_dir(scratch.join(".cargo"))?;
+    fs::write(scratch.join(".cargo/config.toml"), patches)?;
+    cargo_in(scratch, "install --debug --root from-crates --path")
+        .arg(unpacked("toolbound"))
+        .run()?;
+    does_its_main_job(&scratch.join("from-crates"))?;
+    LIBRARIES
+        .iter()
+        .try_for_each(|(name, heavy)| works_alone(scratch, name, &unpacked(name), heavy))
+}
+
+fn does_its_main_job(installation: &Path) -> Result<()> {
+    let project = installation.join("project");
+    fs::create_dir(&project)?;
+    fs::write(
+        project.join("tool_allowlist.conf"),
+        "count\t/usr/bin/seq\tGREEN\t{to:int}\n",
+    )?;
+    let script = r#"print(tool_call("count", {"to": 2i})["stdout"])"#;
+    let mut toolbound = command(installation.join("bin/toolbound"));
+    let printed = toolbound
+        .current_dir(project)
+        .args(["--state-dir", "../state", "run", "-e", script])
+        .read()?;
+    ensure!(
+        printed == "1\n2\n\n",
+        "the installed command printed {printed:?}"
+    );
+    Ok(())
+}
+
+/// Builds and runs the example that opens a crate's documentation, in a project of its own.
+fn works_alone(scratch: &Path, name: &str, source: &Path, heavy: &[&str]) -> Result<()> {
+    let library = fs::read_to_string(source.join("src/lib.rs"))?;
+    let docs: Vec<_> = library
+        .lines()
+        .filter_map(|line| line.strip_prefix("//!"))
+        .map(str::trim)
+        .collect();
+    let example = docs
+        .split(|line| line.starts_with("```"))
+        .nth(1)
+        .context("the crate opens with no example")?;
+    let example: Vec<_> = example
+        .iter()
+        .map(|line| line.strip_prefix("# ").unwrap_or(line))
+        .collect();
+    let main = match example.join("\n") {
+        whole if whole.contains("fn main()") => whole,
+        body if body.ends_with("(())") => format!("fn main() {{ (|| {{\n{body}\n}})().unwrap() }}"),
+        body => format!("fn main() {{\n{body}\n}}"),
+    };
+    let project = scratch.join(format!("uses-{name}"));
+    fs::create_dir_all(project.join("src"))?;
+    fs::write(project.join("src/main.rs"), main)?;
+    let manifest = format!(
+        "[package]\nname = \"uses-{name}\"\nedition = \"2024\"\n[dependencies]\n{name} = \"*\"\n"
+    );
+    fs::write(project.join("Cargo.toml"), manifest)?;
+    cargo_in(&project, "run --quiet").run()?;
+    let tree = cargo_in(&project, "tree --quiet --edges normal --prefix none").read()?;
+    let unwanted = tree.lines().find(|line| {
+        line.split(' ')
+            .next()
+            .is_some_and(|name| heavy.contains(&name))
+    });
+    ensure!(unwanted.is_none(), "{name} brings in {unwanted:?}");
+    Ok(())
+}
+
+fn target() -> PathBuf {
+    root().join("target/package-check")
+}
+
+/// All builds share one folder and one profile, so that each dependency is compiled about once.
+fn cargo_in(folder: &Path, arguments: &str) -> Command {
+    let mut cargo = cargo(arguments);
+    cargo.current_dir(folder).envs([
+        ("CARGO_TARGET_DIR", target().as_os_str()),
+        ("CARGO_PROFILE_DEV_DEBUG", OsStr::new("false")),
+    ]);
+    cargo
+}
