@@ -15,7 +15,7 @@ pub(crate) const TOOLCHAIN_CASES: crate::Cases = cases![cargo_builds_through_rus
 
 /// The real interpreter behind `python3`, and the folder that it is installed in.
 pub(crate) fn python() -> (PathBuf, PathBuf) {
-    let script = "import sys; print(sys.executable); print(sys.base_prefix)";
+    let script = "import os, sys; print(os.path.realpath(sys.executable)); print(sys.base_prefix)";
     let output = process::Command::new("python3")
         .args(["-c", script])
         .output()

@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::ops::RangeInclusive;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
 
@@ -117,6 +118,8 @@ fn survivors_of_a_sandbox_match_the_level() {
 
 fn check_table(level: Containment, is_confined: bool) {
     adopt_orphans();
+    // Under `nohup` the runners would inherit an ignored SIGHUP. A handler is not inherited.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::default()).unwrap();
     toolbound_exec::release_supervisors();
     for (script, end, in_group, supervised) in TABLE.iter().cloned() {
         let expected = match (level, end) {
