@@ -162,32 +162,35 @@ fn make(project: &Path) -> Option<Vec<Row>> {
         .iter()
         .find_map(|name| text_in(&project.join(name)))?;
     let make = system_program("make", project)?;
-    let has_rule = |target: &&str| {
-        let mut rules = makefile
-            .lines()
-            .filter_map(|line| line.split_once(':'))
-            .filter(|(_, rest)| !rest.starts_with('='));
-        rules.any(|(targets, _)| {
-            !targets.starts_with('\t') && targets.split_whitespace().any(|name| name == *target)
-        })
-    };
+    let rules: Vec<_> = makefile
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .filter(|(targets, rest)| !targets.starts_with('\t') && !rest.starts_with('='))
+        .collect();
+    let names = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
     let targets: Vec<_> = ["all", "build", "test", "check", "lint"]
         .into_iter()
-        .filter(has_rule)
+        .filter(|target| rules.iter().any(|(targets, _)| names(targets, target)))
         .collect();
     let choice = if targets.is_empty() {
         String::new()
     } else {
-        format!(" {{target:enum({})?}}", targets.join("|"))
+        format!(" -- {{target:enum({})?}}", targets.join("|"))
     };
     let row = Row::new(
         "make",
         &make,
         &format!("--no-print-directory{choice}"),
         "Runs make, for its default target unless one is named.",
-    );
-    Some(vec![
+    )
+    .reading(&installations(&make, project));
+    // `write=` makes its folder, which make would then take for the finished target of that name.
+    let is_phony = rules
+        .iter()
+        .any(|(target, needs)| target.trim() == ".PHONY" && names(needs, "build"));
+    Some(vec![if is_phony || !targets.contains(&"build") {
         row.option("write=build")
-            .reading(&installations(&make, project)),
-    ])
+    } else {
+        row
+    }])
 }

@@ -12,7 +12,7 @@ use std::path::{self, Path};
 
 use clap::Args;
 use toolbound_runtime::internal::{
-    self, ALLOWLIST_FILE, CONFIG_FILE, Severity, policy_folder, probe,
+    self, ALLOWLIST_FILE, CONFIG_FILE, Operator, Severity, policy_folder, probe,
 };
 use toolbound_runtime::{Builder, Limits};
 
@@ -36,6 +36,16 @@ impl Init {
         let project = project
             .canonicalize()
             .map_err(|error| format!("cannot use {project:?} as the project: {error}"))?;
+        let (runtime, _) = internal::despite_faults(builder.clone())?;
+        let [.., state] = Operator::of(&runtime).places();
+        if state.starts_with(&project) {
+            return Err(format!(
+                "tools here could read Toolbound's keys and logs in {}; run `init` in a project's folder, \
+                 or move those with `--state-dir`",
+                state.display()
+            )
+            .into());
+        }
         let (in_project, kept) = (project.join(ALLOWLIST_FILE), policy_folder(&project));
         let allowlist = match (&places.allowlist, &kept) {
             (Some(named), _) => path::absolute(named)?,

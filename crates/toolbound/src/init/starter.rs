@@ -83,9 +83,10 @@ pub(super) fn reading(project: &Path) -> Section {
     let search = row(
         "search",
         "git",
-        "grep --no-index --exclude-standard -nIE {ignore_case:flag(-i)} -e{pattern:text} -- {path:path=.} \
-         :(exclude,glob)**/.env :(exclude,glob)**/.env.*",
-        "Finds the lines that match a pattern, skipping ignored files. Exit code 1 means that none match.",
+        "-c core.quotePath=false grep --no-index --exclude-standard -nIE {ignore_case:flag(-i)} \
+         -e{pattern:text} -- {path:path=.} :(exclude,glob)**/.env :(exclude,glob)**/.env.*",
+        "Finds the lines that match a pattern, skipping ignored files. Exit code 1 means that none match, \
+         which is also so if `path` is misspelt or ignored.",
     )
     .or_else(|| {
         row(
@@ -115,7 +116,7 @@ pub(super) fn git(project: &Path) -> Section {
     let rows = system_program("git", project).zip(git_folders(project)).map(|(git, mut folders)| {
         folders.extend(installations(&git, project));
         let row = |name, arguments: &str, description| {
-            let arguments = format!("--no-optional-locks -c core.fsmonitor=false {arguments}");
+            let arguments = format!("--no-optional-locks -c core.fsmonitor=false -c core.quotePath=false {arguments}");
             Row::new(name, &git, &arguments, description).reading(&folders)
         };
         vec![
