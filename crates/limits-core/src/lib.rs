@@ -46,6 +46,7 @@ pub use window::{Rendered, Window};
 pub mod internal {
     pub use crate::allowance::{Allowance, Reservation};
     pub use crate::cancel::{Subscription, on_cancel};
+    pub use crate::overrides::shared_key;
     pub use crate::units::{format_duration, format_size, parse_duration, parse_size};
     pub use crate::window::{INTERRUPTED_SUFFIX, timeout_suffix};
     pub use crate::wording::{escape_controls, is_utf16, nearest, quote};

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::keys::KEY_COUNT;
+use crate::overrides::shared_key;
 use crate::value::UNLIMITED;
 use crate::{Key, LimitError, Overrides, Value};
 
@@ -77,11 +78,11 @@ impl Limits {
     /// If the caller tries to raise a limit, or to set one that is not [per call](Key::is_per_call).
     /// A [timeout](Overrides::timeout) is not refused: each lane takes it if it is shorter.
     pub fn lowered(mut self, asked: &Overrides) -> Result<Self, LimitError> {
+        if let Some(key) = shared_key(asked) {
+            let message = format!("`{key}` is shared by all calls; only the operator sets it");
+            return Err(LimitError::new(message));
+        }
         for &(key, raw) in &asked.values {
-            if !key.is_per_call() {
-                let message = format!("`{key}` is shared by all calls; only the operator sets it");
-                return Err(LimitError::new(message));
-            }
             if raw > self.raw(key) {
                 let current = self.get(key);
                 return Err(LimitError::new(format!(

@@ -53,6 +53,12 @@ impl Overrides {
     }
 }
 
+/// The first key in `overrides` that cannot differ from one call to the next.
+pub fn shared_key(overrides: &Overrides) -> Option<Key> {
+    let mut keys = overrides.values.iter().map(|&(key, _)| key);
+    keys.find(|key| !key.is_per_call())
+}
+
 impl<'de> Deserialize<'de> for Overrides {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(TableVisitor)

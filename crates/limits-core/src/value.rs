@@ -104,6 +104,11 @@ impl Value {
             Err(refuse(format!(
                 "give {least} or more, or \"unlimited\" to lift it"
             )))
+        } else if spec.least == spec.most && raw != spec.least {
+            Err(refuse(format!(
+                "it is fixed, so give {} or leave it out",
+                shown(spec.least)
+            )))
         } else if raw < spec.least {
             Err(refuse(format!("give {} or more", shown(spec.least))))
         } else if raw > spec.most {

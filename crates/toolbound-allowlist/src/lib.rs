@@ -46,7 +46,7 @@ mod workspace;
 pub use allowlist::{Allowlist, Entry, FileError};
 pub use bind::Invocation;
 pub use diagnostic::{Diagnostic, Severity};
-pub use limits_core::{Limits, Overrides, Source};
+pub use limits_core::{Budget, LimitError, Limits, Overrides, Source};
 pub use options::{Network, RowLane};
 pub use param::{Param, ParamType};
 pub use refusal::Refusal;
@@ -59,4 +59,5 @@ pub use workspace::Workspace;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::diagnostic::option_fault;
+    pub use crate::workspace::misfit;
 }

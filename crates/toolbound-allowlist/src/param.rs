@@ -34,6 +34,7 @@ pub enum ParamType<'a> {
     /// An ASCII letter, digit or `_`, then those or `. : / -`, with no `..`.
     Word,
     /// A whole number.
+    #[non_exhaustive]
     Int {
         /// The least allowed, if the row says.
         min: Option<i64>,

@@ -166,3 +166,9 @@ impl<'a> Row<'a> {
         .at(written))
     }
 }
+
+/// Why no call of `row` could run in `workspace`, if none could.
+pub fn misfit(row: &Row<'_>, workspace: &Workspace) -> Option<Refusal> {
+    let fault = row.settle_in(workspace).err()?;
+    Some(Refusal::of_line(row.name(), row.line(), fault.problem))
+}

@@ -66,10 +66,12 @@ impl fmt::Display for Containment {
 
 /// What was kept of a program's output. After a timeout or a cancel, that is the output so far.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Output {
     /// From [`Capture::Window`](crate::Capture::Window). A timeout or a cancel adds its suffix.
     Window(Rendered),
     /// From [`Capture::Full`](crate::Capture::Full). Output that was too large is dropped whole.
+    #[non_exhaustive]
     Full {
         /// The standard output.
         stdout: Vec<u8>,

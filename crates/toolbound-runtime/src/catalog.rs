@@ -1,15 +1,19 @@
 //! What a caller is told about the tools: names, descriptions and JSON schemas.
 
+use std::time::Instant;
+
 use limits_core::internal::format_duration;
 use limits_core::{Lane, Limits};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use toolbound_allowlist::internal::misfit;
 use toolbound_allowlist::{Param, ParamType, Row, RowLane, Verdict};
 
 use crate::call::request::{JOB_CANCEL, JOB_STATUS, READ_OUTPUT, RUN_SCRIPT, is_built_in};
 use crate::call::{Caller, limits_of};
 use crate::engine::Engine;
-use crate::policy::{Description, Hints};
+use crate::error::Refusal;
+use crate::policy::{Description, Hints, Rules};
 
 /// A tool that can be called. It serializes with its hints, as `toolbound tools --json` shows it.
 #[derive(Debug, Clone, Serialize)]
@@ -85,6 +89,7 @@ impl Engine {
             self.policy.rules(&self.limits).ok(),
             self.policy.descriptions(),
         );
+        let until = (lane == Lane::Sync).then(|| Instant::now() + self.limits.listing_hash_time());
         let allowlist = rules.as_ref().map(|rules| &rules.allowlist);
         let entries = allowlist
             .into_iter()
@@ -93,10 +98,10 @@ impl Engine {
             .filter(|entry| caller.may_call(entry.name()))
             .map(|entry| {
                 let usable = |row: Row<'_>| {
-                    let sandbox = rules.as_ref().map(|rules| self.sandbox_for(rules, &row));
-                    sandbox
-                        .transpose()
-                        .map_err(|fault| fault.refusal(&row).message)?;
+                    let obstacle = rules
+                        .as_ref()
+                        .and_then(|rules| self.obstacle(rules, &row, until));
+                    obstacle.map_or(Ok(()), |refusal| Err(refusal.message))?;
                     Ok(self.describe(&row, config.tools.get(row.name()), lane))
                 };
                 let tool = match entry.verdict() {
@@ -124,6 +129,20 @@ impl Engine {
             reason: reason.to_owned(),
         }))
         .collect()
+    }
+
+    /// What would block every call of `row`. A program not hashed by `until` is taken on trust.
+    fn obstacle(&self, rules: &Rules, row: &Row<'_>, until: Option<Instant>) -> Option<Refusal> {
+        let is_late = || until.is_some_and(|until| Instant::now() >= until);
+        misfit(row, &self.policy.workspace)
+            .map(Refusal::from)
+            .or_else(|| Some(self.sandbox_for(rules, row).err()?.refusal(row)))
+            .or_else(|| {
+                rules
+                    .verify(row, &self.limits, is_late)
+                    .err()
+                    .filter(|_| !is_late())
+            })
     }
 
     fn describe(&self, row: &Row<'_>, written: Option<&Description>, lane: Lane) -> Tool {
@@ -177,7 +196,7 @@ fn object_schema<'a>(
 
 fn param_schema(param: &Param<'_>, help: Option<&str>) -> Value {
     let (mut schema, usual_help) = match param.kind() {
-        ParamType::Int { min, max } => {
+        ParamType::Int { min, max, .. } => {
             let mut schema = json!({"type": "integer"});
             for (key, bound) in [("minimum", min), ("maximum", max)] {
                 bound.iter().for_each(|bound| schema[key] = json!(bound));

@@ -49,7 +49,7 @@ mod tokens;
 pub use call::Call;
 pub use catalog::Tool;
 pub use error::CallError;
-pub use limits_core::{Cancel, LimitError, Limits, Overrides};
+pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Source};
 pub use result::{CallResult, Status};
 pub use runtime::{Builder, Runtime, SetupError};
 pub use toolbound_exec::{harden, init, release_supervisors};

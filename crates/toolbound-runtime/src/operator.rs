@@ -133,25 +133,10 @@ impl<'a> Operator<'a> {
 
     /// The first fault of the script that `call` would run, which came from `file`.
     pub fn check_script(self, call: &Call, file: &Path) -> Option<Diagnostic> {
-        let error = match self.0.0.check_script(call) {
-            Ok(checked) => checked.err()?,
-            Err(refusal) => {
-                return Some(Diagnostic::new(Severity::Error, file, refusal.message, ""));
-            }
-        };
-        let file = error.file().map_or(file, Path::new);
-        let fault = Diagnostic::new(
-            Severity::Error,
-            file,
-            error.message(),
-            error.hint().unwrap_or_default(),
-        );
-        Some(match (error.line(), error.column(), error.source_line()) {
-            (Some(line), Some(column), Some(text)) => {
-                fault.at(line as usize, column as usize, 1, text)
-            }
-            _ => fault,
-        })
+        match self.0.0.check_script(call) {
+            Ok(checked) => Some(Diagnostic::of_script(&checked.err()?, file)),
+            Err(refusal) => Some(Diagnostic::new(Severity::Error, file, refusal.message, "")),
+        }
     }
 
     /// Writes the digest of `name`'s program into its row. Returns the program and the digest.

@@ -135,6 +135,16 @@ impl CallResult {
         self.truncated
     }
 
+    /// Whether a declared secret was replaced, which is the one change that full capture makes.
+    pub fn masked(&self) -> bool {
+        self.masked
+    }
+
+    /// What kept the tool's descendants from outliving the call, such as `supervisor`.
+    pub fn containment(&self) -> Option<&str> {
+        self.containment.as_deref()
+    }
+
     /// How long the call took, time in the sync queue included.
     pub fn duration(&self) -> Duration {
         Duration::from_millis(self.duration_ms)

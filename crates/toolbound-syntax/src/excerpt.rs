@@ -46,6 +46,11 @@ impl Excerpt {
     pub fn text(&self) -> &str {
         &self.text
     }
+
+    /// How many characters of that text stand before the caret.
+    pub fn caret(&self) -> usize {
+        self.caret
+    }
 }
 
 impl fmt::Display for Excerpt {

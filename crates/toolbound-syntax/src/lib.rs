@@ -29,7 +29,7 @@ mod source;
 mod token;
 
 pub use error::SyntaxError;
-pub use limits_core::{Limits, Overrides, Source};
+pub use limits_core::{LimitError, Limits, Overrides, Source};
 pub use source::decode;
 
 /// A parsed script.

@@ -50,6 +50,7 @@ pub struct ToolReply {
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: Vec<u8>,
     pub(crate) error: Option<(String, String)>,
+    pub(crate) masked: bool,
     /// Bytes of output that found no room in the script's memory.
     pub(crate) overflow: Option<usize>,
     pub(crate) reservations: Vec<Reservation>,
@@ -89,6 +90,11 @@ impl ToolReply {
             stderr,
             ..self
         }
+    }
+
+    /// Sets whether a secret was masked, so that the output is not quite what the tool wrote.
+    pub fn masked(self, masked: bool) -> Self {
+        Self { masked, ..self }
     }
 
     /// Sets why the call was refused or failed.

@@ -58,5 +58,6 @@ pub const PRIMER: &str = include_str!("primer.md");
 pub mod internal {
     pub use crate::host::with_reservation;
     pub use crate::inventory::{LibraryFunction, library_functions};
+    pub use crate::outcome::caret_of;
     pub use crate::script::{with_allowance, with_eager_collection};
 }

@@ -287,6 +287,11 @@ impl fmt::Display for ScriptError {
 
 impl std::error::Error for ScriptError {}
 
+/// How many characters of [`ScriptError::source_line`] stand before the fault.
+pub fn caret_of(error: &ScriptError) -> Option<usize> {
+    Some(error.0.place.as_ref()?.excerpt.caret())
+}
+
 /// At most `limit` characters of `text`; the last is `…` if any were left out.
 pub(crate) fn shortened(text: &str, limit: usize) -> String {
     let mut starts = text.char_indices().skip(limit - 1).map(|(start, _)| start);

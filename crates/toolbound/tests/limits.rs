@@ -74,6 +74,14 @@ fn cases() -> Vec<Case> {
     let fetch = |script: &str| {
         format!(r#"let r = tool_call("sh", {{"script": "{script}"}}); print(r["status"])"#)
     };
+    let search = |limits, pattern: &str| {
+        let source = format!("import \"std:regex\" as regex\nregex.find(\"\", {pattern:?})");
+        script(
+            limits,
+            &source,
+            json!({"/status": "failed", "/error/line": 2}),
+        )
+    };
     vec![
         script("", RUNAWAY, overflow()),
         script(
@@ -149,6 +157,9 @@ fn cases() -> Vec<Case> {
             "print(((((((1i)))))))",
             json!({"/error/kind": "syntax", "/error/limit": "max_nesting"}),
         ),
+        search("max_regex_length = 3", "abcd"),
+        search("max_regex_size = '8KiB'", "a{1000}"),
+        search("max_caseless_classes = 1", "(?i)[a][b]"),
         script(
             "max_output = 200",
             "print(\"é\" * 199i)",

@@ -17,7 +17,7 @@ const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 
 /// Declares one group of keys. A row is `name: Kind = default`, then `=>` and any of `at_least(n)`,
-/// `at_most(n)` and `per_call()`. Its doc comment is the text that users see.
+/// `at_most(n)`, `fixed()` and `per_call()`. Its doc comment is the text that users see.
 macro_rules! limit_group {
     (
         $title:literal, from $offset:expr;
@@ -190,6 +190,11 @@ impl Spec {
 
     const fn at_most(self, most: u64) -> Self {
         Self { most, ..self }
+    }
+
+    const fn fixed(self) -> Self {
+        let default = self.default;
+        self.at_least(default).at_most(default)
     }
 
     const fn per_call(self) -> Self {

@@ -15,6 +15,8 @@ limit_group! {
     max_calls_in_flight: Count = 384;
     /// Clients that are listening for changes to the tool list.
     max_subscriptions: Count = 256;
+    /// Time that listing the tools may spend on `sha256=` digests. The rest are checked when called.
+    listing_hash_time: Time = 50 * MILLISECOND => at_most(SECOND);
     /// Answers that a client on stdio has not read. Past this, the server stops reading from it.
     max_unread_answers: Size = 8 * MIB;
     /// Time for calls to finish once stdin has ended, and again for the client to read the answers.
@@ -27,4 +29,6 @@ limit_group! {
     header_timeout: Time = 10 * SECOND;
     /// Time to send an HTTP request's body, and time to read an answer.
     body_timeout: Time = 30 * SECOND;
+    /// Longest silence on an event stream. Keep it below the time after which a proxy drops one.
+    stream_keep_alive: Time = 15 * SECOND;
 }

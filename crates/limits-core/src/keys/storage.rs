@@ -5,10 +5,10 @@ use super::*;
 limit_group! {
     "Stored data", from policy::END;
 
-    /// Size of `toolbound.toml`. The file is read before its own limits apply, so the default holds.
-    max_config_size: Size = MIB;
-    /// Faults in `toolbound.toml` that are reported at once. Here too the default holds.
-    max_config_faults: Count = 50;
+    /// Size of `toolbound.toml`. It cannot be changed, since that file is read before its own limits apply.
+    max_config_size: Size = MIB => fixed();
+    /// Faults in `toolbound.toml` that are reported at once. It cannot be changed either.
+    max_config_faults: Count = 50 => fixed();
     /// Size of a program that `sha256=` can cover.
     max_hashed_program_size: Size = 2 * GIB;
     /// Output of one truncated call that is kept for `read_output`, from its start.
@@ -21,6 +21,12 @@ limit_group! {
     output_retention: Time = DAY;
     /// Memory for one compiled `read_output` pattern, which also bounds its time for each character.
     max_pattern_size: Size = MIB => at_least(KIB);
+    /// Lines that a `read_output` search shows on each side of a match.
+    search_context: Count = 2 => at_most(100);
+    /// Size of the part of a long line that a `read_output` search shows.
+    max_search_excerpt: Size = 400 => at_least(40), at_most(4 * KIB);
+    /// Size of the longest match that `read_output` is sure to find within a very long line.
+    max_search_match: Size = KIB => at_least(16), at_most(64 * KIB);
     /// Jobs that are kept. Whoever has the most loses their oldest finished one first.
     max_stored_jobs: Count = 2_000;
     /// How long a finished job is kept.

@@ -199,6 +199,7 @@ impl Drop for OwedReply {
 fn reply_of(result: CallResult) -> ToolReply {
     let reply = ToolReply::new(result.is_ok(), result.status.to_string())
         .exit_code(result.exit_code)
+        .masked(result.masked)
         .output(
             result.stdout.unwrap_or_default().0,
             result.stderr.unwrap_or_default().0,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use limits_core::internal::{nearest, quote};
+use limits_core::internal::{nearest, quote, shared_key};
 use limits_core::{Cancel, Limits, Overrides, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -105,7 +105,14 @@ impl Call {
     }
 
     /// Changes limits for this call. These win over `toolbound.toml` and the tool's row.
+    ///
+    /// A limit that all calls share, such as a pool's size, gets the call refused.
     pub fn limits(mut self, overrides: Overrides) -> Self {
+        self.flaw = self.flaw.or(shared_key(&overrides).map(|key| {
+            Cause::InvalidLimits.because(format!(
+                "`{key}` is shared by all calls; set it with `Builder::limits`"
+            ))
+        }));
         self.trusted.0 = overrides;
         self
     }

@@ -189,7 +189,8 @@ fn result_of(outcome: Outcome, row: &Row<'_>, limits: &Limits) -> CallResult {
         (outcome.leftovers(), outcome.binary(), outcome.masked());
     match outcome.into_output() {
         Output::Window(window) => result.with_window(window),
-        Output::Full { stdout, stderr } => result.with_streams(stdout, stderr),
+        Output::Full { stdout, stderr, .. } => result.with_streams(stdout, stderr),
+        _ => crate::error::lost().into(),
     }
 }
 

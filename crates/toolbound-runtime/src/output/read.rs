@@ -12,12 +12,6 @@ use crate::{CallResult, Status};
 
 /// A long line is read in pieces of this size, and the deadline is checked between pieces.
 const PIECE_BYTES: usize = 4 << 10;
-/// How far a match may reach back into the previous piece of its line.
-const OVERLAP_BYTES: usize = 1 << 10;
-/// Lines shown on each side of a match.
-const CONTEXT_LINES: usize = 2;
-/// A longer line is shown as an excerpt of about this many bytes.
-const EXCERPT_BYTES: usize = 400;
 
 pub(crate) struct Query<'a> {
     pub(crate) offset: u64,
@@ -44,7 +38,7 @@ pub(crate) fn read(
         bytes: Vec::new(),
     };
     let answer = pieces.skip_to(query.offset).and_then(|()| match &pattern {
-        Some(pattern) => search(&mut pieces, pattern, query.limit, must_stop),
+        Some(pattern) => search(&mut pieces, pattern, query.limit, limits, must_stop),
         None => page(&mut pieces, query.limit),
     });
     let (text, next_offset) = answer.map_err(|error| {
@@ -114,6 +108,7 @@ fn search(
     pieces: &mut Pieces<impl Read>,
     pattern: &Regex,
     limit: usize,
+    limits: &Limits,
     must_stop: impl Fn() -> bool,
 ) -> io::Result<(String, Option<u64>)> {
     let mut report = Report {
@@ -121,7 +116,8 @@ fn search(
         room: limit,
         last_line: None,
     };
-    let mut before = VecDeque::with_capacity(CONTEXT_LINES);
+    let (context, width) = (limits.search_context(), limits.max_search_excerpt());
+    let mut before = VecDeque::with_capacity(context);
     let (mut last_match, mut carried) = (None, String::new());
     while let Some(piece) = pieces.next()? {
         if must_stop() {
@@ -137,44 +133,43 @@ fn search(
             found => found,
         };
         if !piece.text.ends_with('\n') {
-            carried = joined
-                [joined.floor_char_boundary(joined.len().saturating_sub(OVERLAP_BYTES))..]
+            carried = joined[joined
+                .floor_char_boundary(joined.len().saturating_sub(limits.max_search_match()))..]
                 .to_owned();
         }
 
         if let Some(found) = found {
             let hit = Line {
-                text: excerpt(&joined, found.start()),
-                ..Line::of(&piece)
+                text: excerpt(&joined, found.start(), width),
+                ..Line::of(&piece, width)
             };
             if !report.add_match(before.drain(..).collect(), &hit) {
                 return Ok((report.text, Some(piece.offset)));
             }
             last_match = Some(piece.line);
-        } else if starts_line
-            && last_match.is_some_and(|line| piece.line <= line + CONTEXT_LINES as u64)
+        } else if starts_line && last_match.is_some_and(|line| piece.line <= line + context as u64)
         {
-            report.add(&[(&Line::of(&piece), '-')]);
+            report.add(&[(&Line::of(&piece, width), '-')]);
         } else if starts_line {
-            if before.len() == CONTEXT_LINES {
+            if before.len() == context {
                 before.pop_front();
             }
-            before.push_back(Line::of(&piece));
+            before.push_back(Line::of(&piece, width));
         }
     }
     Ok((report.text, None))
 }
 
-/// The part of `line` around `focus`.
-fn excerpt(line: &str, focus: usize) -> String {
-    let start = if line.len() > EXCERPT_BYTES {
-        focus.saturating_sub(EXCERPT_BYTES / 4)
+/// About `width` bytes of `line` around `focus`.
+fn excerpt(line: &str, focus: usize, width: usize) -> String {
+    let start = if line.len() > width {
+        focus.saturating_sub(width / 4)
     } else {
         0
     };
     let (start, end) = (
         line.floor_char_boundary(start),
-        line.floor_char_boundary(start + EXCERPT_BYTES),
+        line.floor_char_boundary(start + width),
     );
     let ellipsis = |is_cut| if is_cut { "…" } else { "" };
     [
@@ -192,11 +187,11 @@ struct Line {
 }
 
 impl Line {
-    fn of(piece: &Piece) -> Self {
+    fn of(piece: &Piece, width: usize) -> Self {
         Self {
             number: piece.line,
             offset: piece.offset,
-            text: excerpt(piece.text.trim_end_matches('\n'), 0),
+            text: excerpt(piece.text.trim_end_matches('\n'), 0, width),
         }
     }
 }

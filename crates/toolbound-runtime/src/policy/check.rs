@@ -7,7 +7,7 @@ use toolbound_allowlist::internal::option_fault;
 use toolbound_allowlist::{Row, Verdict};
 
 use super::pin::PIN_REMEDY;
-use super::{Diagnostic, Rules, Severity, Unconfinable, allowlist_remedy};
+use super::{Diagnostic, Rules, Severity, Unconfinable, allowlist_remedy, places};
 use crate::Builder;
 use crate::engine::Engine;
 
@@ -16,6 +16,7 @@ pub fn check(builder: Builder) -> Vec<Diagnostic> {
     let (engine, mut findings) = builder.assemble();
     if let Some(engine) = engine {
         let path = engine.policy.allowlist_path();
+        findings.extend(engine.ignored_allowlist());
         match engine.policy.read_rules(&engine.limits) {
             Ok(rules) => findings.extend(
                 [
@@ -40,6 +41,17 @@ pub fn check(builder: Builder) -> Vec<Diagnostic> {
 }
 
 impl Engine {
+    /// Edits to an allowlist in the project do nothing once `init` has written one elsewhere.
+    fn ignored_allowlist(&self) -> Option<Diagnostic> {
+        let (used, project) = (self.policy.allowlist_path(), self.policy.workspace.root());
+        let ignored = project.join(places::ALLOWLIST_FILE);
+        (ignored.exists() && used.parent() == Some(&places::policy_folder(project)?)).then(|| {
+            let cause = format!("this file is ignored; the allowlist is {}", used.display());
+            let remedy = "move its rows there, or name it with `--allowlist`";
+            Diagnostic::new(Severity::Warning, &ignored, cause, remedy)
+        })
+    }
+
     fn check_rows(&self, rules: &Rules, path: &Path) -> Vec<Diagnostic> {
         let runnable = rules
             .allowlist

@@ -6,6 +6,8 @@ use std::path::Path;
 
 use limits_core::internal::escape_controls;
 use serde::Serialize;
+use toolbound_vm::ScriptError;
+use toolbound_vm::internal::caret_of;
 
 /// Characters of a long line that are shown on each side of the caret.
 const CONTEXT_CHARS: usize = 100;
@@ -37,6 +39,9 @@ pub struct Diagnostic {
 struct Place {
     line: usize,
     column: usize,
+    /// Characters of `text` before the caret.
+    #[serde(skip)]
+    start: usize,
     #[serde(skip)]
     length: usize,
     #[serde(skip)]
@@ -66,10 +71,32 @@ impl Diagnostic {
             place: Some(Place {
                 line,
                 column,
+                start: column.saturating_sub(1),
                 length,
                 text: text.to_owned(),
             }),
             ..self
+        }
+    }
+
+    /// The fault that keeps the script in `file` from compiling.
+    pub(crate) fn of_script(error: &ScriptError, file: &Path) -> Self {
+        let place = || {
+            Some(Place {
+                line: error.line()? as usize,
+                column: error.column()? as usize,
+                start: caret_of(error)?,
+                length: 1,
+                text: error.source_line()?.to_owned(),
+            })
+        };
+        let (file, hint) = (
+            error.file().map_or(file, Path::new),
+            error.hint().unwrap_or_default(),
+        );
+        Self {
+            place: place(),
+            ..Self::new(Severity::Error, file, error.message(), hint)
         }
     }
 
@@ -119,10 +146,7 @@ impl fmt::Display for Place {
             let text: String = self.text.chars().skip(skip).take(take).collect();
             escape_controls(&text.replace('\t', "    ")).into_owned()
         };
-        let (start, length) = (
-            self.column.saturating_sub(1),
-            self.length.min(CONTEXT_CHARS),
-        );
+        let (start, length) = (self.start, self.length.min(CONTEXT_CHARS));
         let before = part(
             start.saturating_sub(CONTEXT_CHARS),
             start.min(CONTEXT_CHARS),

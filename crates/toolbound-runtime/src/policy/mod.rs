@@ -143,7 +143,7 @@ impl Policy {
 fn allowlist_remedy(error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::NotFound => {
-            "write one with `toolbound init`, or name one with `--allowlist`"
+            "go to the project's folder, write one with `toolbound init`, or name one with `--allowlist`"
         }
         _ => "the operator must mend the file",
     }

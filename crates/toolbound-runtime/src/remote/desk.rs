@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use limits_core::internal::{parse_duration, quote};
-use limits_core::{Cancel, Lane, Limits};
+use limits_core::{Lane, Limits};
 use serde_json::Value;
 
 use super::{Pending, Remote, Worker};
@@ -15,6 +15,7 @@ use crate::engine::Engine;
 use crate::error::{Cause, Refusal};
 use crate::jobs::Job;
 use crate::pool::NoSeat;
+use crate::sync::either;
 use crate::{CallResult, Status};
 
 pub(super) const HOW_TO_FOLLOW: &str =
@@ -70,12 +71,15 @@ impl Remote {
             if Instant::now() >= until {
                 return report(live.snapshot(), pending);
             }
-            let ended = live.ended.clone();
-            let answer = move |_| report(live.snapshot(), pending);
+            let (woken, link) = either(&live.ended, &call.cancel);
+            let answer = move |_| {
+                drop(link);
+                report(live.snapshot(), pending);
+            };
             return engine
                 .pools
                 .lobby
-                .request(call.caller.holders(), Some(until), &ended, answer);
+                .request(call.caller.holders(), Some(until), &woken, answer);
         }
         self.at_desk(
             self.limits(),
@@ -103,16 +107,17 @@ impl Remote {
 
     fn look_again(&self, job: Job, call: Call, until: Instant, pending: Pending) {
         let (remote, soon) = (self.clone(), until.min(Instant::now() + LOOK_AGAIN));
-        let stopping: &Cancel = &self.0.stopping;
-        self.engine().pools.lobby.request(
-            call.caller.holders(),
-            Some(soon),
-            stopping,
-            move |woken| match woken {
-                Err(NoSeat::Expired) if soon < until => remote.look_up(call, until, pending),
-                _ => report(job, pending),
-            },
-        );
+        let (woken, link) = either(&self.0.stopping, &call.cancel);
+        self.engine()
+            .pools
+            .lobby
+            .request(call.caller.holders(), Some(soon), &woken, move |turn| {
+                drop(link);
+                match turn {
+                    Err(NoSeat::Expired) if soon < until => remote.look_up(call, until, pending),
+                    _ => report(job, pending),
+                }
+            });
     }
 }
 

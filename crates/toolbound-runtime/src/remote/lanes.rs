@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use limits_core::internal::{Subscription, on_cancel};
+use limits_core::internal::Subscription;
 use limits_core::{Cancel, Lane, Limits, Window};
 
 use super::{Pending, Remote, Work, Worker};
@@ -12,6 +12,7 @@ use crate::call::{Call, Run};
 use crate::error::{Refusal, lost};
 use crate::jobs::{Job, LiveJob, LiveOutput, interrupted, unavailable};
 use crate::pool::Seat;
+use crate::sync::either;
 use crate::{CallResult, Status};
 
 const SYNC_POOL: &str = "sync_workers";
@@ -58,13 +59,8 @@ impl Remote {
         (busy, seat): Worker,
         pending: Pending,
     ) {
-        let (cancel, since, entry) = (
-            self.0.stopping.child(),
-            pending.arrived,
-            pending.entry.clone(),
-        );
-        let forwarded = cancel.clone();
-        let callers_cancel = on_cancel(&call.cancel, move || forwarded.cancel());
+        let (cancel, callers_cancel) = either(&self.0.stopping, &call.cancel);
+        let (since, entry) = (pending.arrived, pending.entry.clone());
         let mut waiting = Some(Waiting {
             pending,
             seat,

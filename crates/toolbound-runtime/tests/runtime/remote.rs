@@ -265,6 +265,22 @@ mod jobs {
     }
 
     #[test]
+    fn a_cancelled_wait_gives_up_its_place_and_leaves_the_job_running() {
+        let site = Site::new(SHELL, "[limits]\nedge_window = \"10m\"");
+        let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+        let job = ask(
+            &remote,
+            "sh",
+            json!({"script": "sleep 100", "_async": true}),
+        );
+        let question = json!({"job_id": job["job_id"], "wait": true});
+        let answer = submit(&remote, "job_status", question, &cancel);
+        cancel.cancel();
+        assert_eq!(wait(&answer)["ok"], Value::Null);
+        remote.stop();
+    }
+
+    #[test]
     fn one_tokens_jobs_leave_processes_for_anothers() {
         let site = Site::new(SHELL, "[limits]\nmax_running_tools = 8");
         let remote = Remote::new(&site.runtime);

@@ -30,6 +30,15 @@ fn a_scripts_call_passes_the_same_checks() {
 }
 
 #[test]
+fn a_script_is_told_when_a_secret_was_masked() {
+    let row = "sh | /bin/sh | GREEN | -c {script:text} | secret=CARGO_PKG_DESCRIPTION";
+    let source = r#"for script in ["echo $CARGO_PKG_DESCRIPTION", "echo plain"] {
+        print(has_key(tool_call("sh", {"script": script}), "masked"))
+    }"#;
+    assert_eq!(run(&Site::new(row, ""), source), "true\nfalse\n[completed]");
+}
+
+#[test]
 fn eight_half_second_tools_finish_within_a_second() {
     let site = Site::new("nap | /bin/sleep | GREEN | 0.5", "");
     let source = r#"for reply in tool_call_all([["nap", {}]] * 8i) { print(reply["ok"]) }"#;
@@ -115,4 +124,13 @@ fn an_embedders_function_can_be_called() {
             .output(),
         "2\n"
     );
+}
+
+#[test]
+fn one_call_cannot_set_a_limit_that_all_share() {
+    let shared = Overrides::new().set("max_total_memory", "1MiB").unwrap();
+    let result = Site::new("", "")
+        .runtime
+        .call(Call::script("").limits(shared));
+    assert_eq!(crate::kind(&result), "invalid_limits");
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::channel::Channel;
@@ -36,9 +35,6 @@ const EVENT_STREAM: &str = "text/event-stream";
 const NO_TOKEN: &str = r#"Bearer realm="toolbound""#;
 const BAD_TOKEN: &str = r#"Bearer realm="toolbound", error="invalid_token""#;
 const NARROW_TOKEN: &str = r#"Bearer realm="toolbound", error="insufficient_scope""#;
-
-/// Well inside the time after which proxies drop a silent stream.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(super) struct Endpoint {
     pub(super) hub: Arc<Hub>,
@@ -174,7 +170,7 @@ async fn mcp(client: Client, request: Request<Incoming>) -> Result<Reply, Reject
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
-        .with_sse_keep_alive(Some(KEEP_ALIVE))
+        .with_sse_keep_alive(Some(limits.stream_keep_alive()))
         .with_max_request_body_bytes(limits.max_request_size())
         // `Names` has checked this, before the token.
         .disable_allowed_hosts();
@@ -248,6 +244,7 @@ fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
         .ok()?;
 
     let (mut events, body) = Channel::new(1);
+    let keep_alive = client.hub.limits().stream_keep_alive();
     let feed = tokio::spawn(async move {
         let mut event = COMMENT;
         while events
@@ -255,7 +252,7 @@ fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
             .await
             .is_ok()
         {
-            event = match timeout(KEEP_ALIVE, list.changed()).await {
+            event = match timeout(keep_alive, list.changed()).await {
                 Ok(true) => NOTICE,
                 Ok(false) => break,
                 Err(_) => COMMENT,

@@ -242,6 +242,7 @@ impl Vm<'_> {
             mut stdout,
             mut stderr,
             error,
+            masked,
             overflow,
             reservations,
         } = reply;
@@ -262,7 +263,7 @@ impl Vm<'_> {
             }
             None => Value::Nil,
         };
-        let entries = [
+        let mut entries = vec![
             ("ok", ok.into()),
             ("status", self.string(&status)?),
             (
@@ -273,6 +274,7 @@ impl Vm<'_> {
             ("stderr", self.stream_value(stderr)?),
             ("error", error),
         ];
+        entries.extend(masked.then_some(("masked", true.into())));
         self.map_of(&entries)
     }
 

@@ -187,3 +187,49 @@ fn build_rows_are_off_until_turned_green_and_then_work() {
         "test\n"
     );
 }
+
+#[test]
+fn the_make_row_does_not_fake_a_target_with_its_folder() {
+    for (phony, writes) in [("", false), (".PHONY: all build\n", true)] {
+        let project = Project::empty();
+        project.write("Makefile", format!("{phony}build:\n\t@echo building\n"));
+        let allowlist = init(&project);
+        let rows = fs::read_to_string(&allowlist).unwrap();
+        fs::write(&allowlist, rows.replace("\tRED\t", "\tGREEN\t")).unwrap();
+        assert_eq!(output_of(&project, &["make"]), "building\n");
+        assert_eq!(project.workspace().join("build").exists(), writes);
+        assert_eq!(project.run(&["check"]).stdout, "no faults, no warnings\n");
+    }
+}
+
+#[test]
+fn names_are_printed_as_read_takes_them() {
+    let project = Project::empty();
+    shell(&project, "git init -q; echo text > é.txt");
+    init(&project);
+    assert_eq!(
+        output_of(&project, &["search", "pattern=text"]),
+        "é.txt:1:text\n"
+    );
+    assert!(output_of(&project, &["git_status"]).contains("?? é.txt"));
+}
+
+#[test]
+fn check_names_an_allowlist_that_is_ignored() {
+    let project = Project::empty();
+    init(&project);
+    project.allow("mine | /bin/true | GREEN | x");
+    let report = project.run(&["check"]).stdout;
+    assert!(report.contains("warning: this file is ignored"), "{report}");
+}
+
+#[test]
+fn the_home_folder_is_not_taken_for_a_project() {
+    let project = Project::empty();
+    let refused = project.run(&["-C", "../home", "init"]);
+    assert!(
+        refused.stderr.contains("in a project's folder"),
+        "{refused:?}"
+    );
+    assert_eq!(fs::read_dir(project.home()).unwrap().count(), 0);
+}

@@ -71,7 +71,7 @@ fn check_passes_a_clean_policy_and_fails_a_missing_one() {
     assert_snapshot!(Project::empty().run(&["check"]).transcript(), @"
     error: cannot read the allowlist: No such file or directory (os error 2)
       --> [root]/project/tool_allowlist.conf
-       = help: write one with `toolbound init`, or name one with `--allowlist`
+       = help: go to the project's folder, write one with `toolbound init`, or name one with `--allowlist`
 
     1 fault, no warnings
     [exit 1]
@@ -114,6 +114,23 @@ fn tools_says_why_a_name_cannot_run() {
         tools[0]["input_schema"]["properties"]["to"],
         json!({"type": "integer", "minimum": 1, "maximum": 9, "default": 3})
     );
+}
+
+#[test]
+fn a_row_that_every_call_would_find_blocked_is_not_runnable() {
+    let digest = format!("sha256={}", "0".repeat(64));
+    for option in ["cwd=..", "cwd=absent", &digest] {
+        let project = Project::allowing(&format!("t | /bin/true | GREEN | x | {option}"));
+        let tools = project.run(&["tools", "--json"]).json();
+        assert_eq!(tools[0]["runnable"], false, "{option}");
+    }
+}
+
+#[test]
+fn a_limit_that_cannot_change_is_not_accepted() {
+    let project = Project::allowing("");
+    project.configure("limits.max_config_size = '2MiB'");
+    assert!(project.run(&["limits"]).stderr.contains("give 1MiB"));
 }
 
 #[test]

@@ -129,3 +129,15 @@ fn check_compiles_without_running() {
     [exit 1]
     ");
 }
+
+#[test]
+fn check_points_into_a_long_line() {
+    let project = Project::allowing("");
+    project.write("long.nd", format!("let s = [{0}@, {0}]", "1i, ".repeat(60)));
+    let report = project.run(&["check", "long.nd"]).stdout;
+    let column_of = |sign| {
+        let mut lines = report.lines().filter(|line| line.contains(" | "));
+        lines.find_map(|line| line.chars().position(|c| c == sign))
+    };
+    assert_eq!(column_of('^').unwrap(), column_of('@').unwrap(), "{report}");
+}
