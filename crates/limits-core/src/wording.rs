@@ -5,6 +5,9 @@ use std::borrow::Cow;
 /// Enough of a name or value to recognise it. Longer text is neither repeated nor compared.
 const EXCERPT_CHARS: usize = 80;
 
+/// Pairs of characters that one search for a near name may compare: a few milliseconds' work.
+const SPELLING_WORK: usize = 1 << 20;
+
 /// `text` in backquotes, cut short and with anything invisible spelled out.
 pub fn quote(text: &str) -> String {
     let end = text
@@ -46,6 +49,7 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     candidates
         .into_iter()
         .filter(|candidate| candidate.len().abs_diff(typed.len()) <= tolerance)
+        .take(SPELLING_WORK / (typed.len() + 8).pow(2))
         .map(|candidate| {
             (
                 strsim::osa_distance(&typed, &candidate.to_ascii_lowercase()),

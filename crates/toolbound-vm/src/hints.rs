@@ -14,6 +14,8 @@ use crate::trap::Failure;
 /// Keys or fields that are searched for a near one, while a script runs.
 pub(crate) const CANDIDATES: usize = 16;
 
+const ONLY_WAY_OUT: &str = "a script reaches the outside only through `tool_call(name, args)`";
+
 /// For a name that is declared nowhere.
 pub(crate) fn undefined<'a>(
     name: &str,
@@ -30,10 +32,10 @@ pub(crate) fn undefined<'a>(
     }
     let lowercase = name.to_ascii_lowercase();
     if let Some(module) = library::module(&lowercase).filter(|_| !is_call) {
-        return Some(format!(
-            "add `import \"std:{}\" as {name}` at the top",
-            module.name
-        ));
+        return Some(match module.is_offered() {
+            true => format!("add `import \"std:{}\" as {name}` at the top", module.name),
+            false => ONLY_WAY_OUT.to_owned(),
+        });
     }
     if let Some(advice) = in_library(name).filter(|_| is_call) {
         return Some(advice);
@@ -85,8 +87,9 @@ fn foreign_name(name: &str) -> Option<&'static str> {
         }
         "enumerate" => "write `for i in range(len(xs)) { ... }`",
         "isinstance" | "typeof" => "compare `type(value)` with a name such as \"string\"",
-        "open" | "require" | "fetch" | "os" | "process" => {
-            "a script reaches the outside only through `tool_call(name, args)`"
+        "open" | "require" | "fetch" | "os" | "process" => ONLY_WAY_OUT,
+        "JSON" => {
+            "add `import \"std:json\" as json`, then use `json.decode(text)` or `json.stringify(x)`"
         }
         _ => return None,
     })
@@ -102,8 +105,10 @@ fn in_library(name: &str) -> Option<String> {
             .any(|native| native.is_exported() && native.name() == name)
             || module.source.contains(&declaration)
     };
-    let module = library::modules()
-        .filter(|module| module.is_offered())
+    // `std:memory` has a `get` and a `delete` too, but those for maps are the ones meant.
+    let module = library::module("collections")
+        .into_iter()
+        .chain(library::modules().filter(|module| module.is_offered()))
         .find(exports)?
         .name;
     Some(format!(
@@ -124,7 +129,7 @@ pub(crate) fn missing_export(name: &str, module: &Module) -> Option<String> {
     let names = || module.exports.iter().take(LISTED).map(|(name, _)| &**name);
     match (module.name.as_str(), name) {
         ("std:json", "loads") => Some("write `decode`".to_owned()),
-        ("std:json", "dumps") => Some("write `stringify`".to_owned()),
+        ("std:json", "dumps" | "encode") => Some("write `stringify`".to_owned()),
         _ => nearest_among(name, names()).or_else(|| {
             Some(format!(
                 "it exports: {}",
@@ -214,7 +219,7 @@ pub(crate) fn member(type_name: &str, name: &str, is_call: bool) -> Option<Strin
                 "index_of(x, wanted)"
             }
             ("list" | "string", "count") => "count(x, wanted)",
-            ("list", "forEach") => "for item in xs { ... }",
+            ("list", "forEach" | "find" | "some" | "every") => "for item in xs { ... }",
             ("string", "split") => "str_split(s, separator)",
             ("string", "splitlines") => "str_split(s, \"\\n\")",
             ("string", "trim" | "strip") => "str_trim(s)",
@@ -224,7 +229,9 @@ pub(crate) fn member(type_name: &str, name: &str, is_call: bool) -> Option<Strin
             ("string", "startswith" | "startsWith" | "starts_with") => "str_startswith(s, prefix)",
             ("string", "endswith" | "endsWith" | "ends_with") => "str_endswith(s, suffix)",
             ("string", "replace" | "replaceAll") => "str_replace(s, old, new)",
-            ("map", "keys" | "items" | "entries") => "keys(m)",
+            ("map", "keys") => "keys(m)",
+            ("map", "items") => return in_library("entries"),
+            ("string", "format") => "\"n=\\(x)\"",
             ("map", "values") => "values(m)",
             ("map", "has" | "contains" | "has_key" | "hasOwnProperty") => "has_key(m, key)",
             ("map", "set") => "m[key] = value",

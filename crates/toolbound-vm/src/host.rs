@@ -30,6 +30,10 @@ pub trait Host {
     /// Sees the script's output as it is printed, before any of it is cut.
     fn printed(&self, _text: &str) {}
 
+    /// The script has just freed much memory. What it still holds may lie scattered in between, so
+    /// an allocator may keep it all unless it is now told to give it back.
+    fn freed_memory(&self) {}
+
     /// Asked when the deadline passes. A later one lets the script go on.
     fn extend_deadline(&self) -> Option<Budget<Instant>> {
         None

@@ -32,6 +32,7 @@ pub(crate) use self::pipes::{
 pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
 use self::supervised::Supervised;
+pub use self::sys::return_free_memory;
 use crate::Error;
 use crate::launch::{Descriptors, Launch, Running};
 

@@ -378,6 +378,15 @@ pub(super) fn answer_call(listener: BorrowedFd<'_>, mut answer: libc::seccomp_no
     };
 }
 
+/// Gives the kernel the free pages in the middle of the heap, which glibc would otherwise keep.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Takes the descriptor that a system call has just returned, or its error.
 fn own(result: c_long) -> Result<OwnedFd, Errno> {
     // SAFETY: every caller passes what the kernel has just returned, so nothing else owns it.

@@ -142,6 +142,10 @@ impl Host for ScriptHost<'_, '_> {
         run.observe(recorder, text);
     }
 
+    fn freed_memory(&self) {
+        toolbound_exec::internal::return_free_memory();
+    }
+
     fn extend_deadline(&self) -> Option<Budget<Instant>> {
         let run = &mut self.progress.borrow_mut().0;
         Some(run.overtime(self.limits)?.map(|budget| run.since + budget))

@@ -4,8 +4,9 @@ use toolbound_syntax::internal::{self as ast, Span};
 
 use super::usage::Usage;
 use super::variables::{Captured, Local, Scope};
-use super::{Compiler, Result};
+use super::{Compiler, NODES_PER_POLL, Result};
 use crate::bytecode::{Function, Op, Reg, Site};
+use crate::heap::block;
 use crate::trap::Failure;
 
 /// Registers that a function may use. The rest of the window is for the calls that the machine
@@ -100,7 +101,13 @@ impl Compiler<'_> {
     }
 
     /// Emits an error that is thrown only if the run gets there.
-    pub(super) fn emit_failure(&mut self, failure: Failure, span: Span) {
+    pub(super) fn emit_failure(&mut self, failure: Failure, span: Span) -> Result<()> {
+        let hint = failure.hint.as_ref().map_or(0, |hint| hint.len());
+        self.reserve(2 * size_of::<Failure>() + block(failure.message.len()) + block(hint))?;
+        if self.has_hints_left() {
+            // Its hint may have taken a search through every name.
+            self.pay(NODES_PER_POLL)?;
+        }
         self.emit(
             Op::Fail {
                 failure: self.program.failures.len() as u32,
@@ -108,6 +115,7 @@ impl Compiler<'_> {
             span,
         );
         self.program.failures.push(failure);
+        Ok(())
     }
 
     pub(super) fn label(&mut self) -> Label {

@@ -142,7 +142,7 @@ impl Compiler<'_> {
             },
             (SuffixKind::Field(member), Some(module)) => match self.member(module, member) {
                 Ok(binding) => self.load(Place::Global(binding), dst, member.span),
-                Err(failure) => self.emit_failure(failure, member.span),
+                Err(failure) => self.emit_failure(failure, member.span)?,
             },
             (SuffixKind::Method(member, arguments), Some(module)) => {
                 match self.member(module, member) {
@@ -349,7 +349,6 @@ impl Compiler<'_> {
             self.operand(argument)?;
             self.release(top);
         }
-        self.emit_failure(failure, span);
-        Ok(())
+        self.emit_failure(failure, span)
     }
 }

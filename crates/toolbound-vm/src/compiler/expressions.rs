@@ -266,7 +266,7 @@ impl Compiler<'_> {
             self.place(next);
         }
         let failure = Failure::new("thrown", "match: no arm matched the value");
-        self.emit_failure(failure.hint("add a last arm `_ => ...`".to_owned()), span);
+        self.emit_failure(failure.hint("add a last arm `_ => ...`".to_owned()), span)?;
         self.place(end);
         Ok(())
     }

@@ -7,11 +7,12 @@ use toolbound_syntax::internal::{Block, Import, ImportBinding, Name, Span, StmtK
 use super::body::Body;
 use super::imports::Parsed;
 use super::usage::{Effects, Usage};
+use super::variables::Place;
 use super::walk::names_in;
 use super::{Compiler, Result, START, Unit};
 use crate::bytecode::{Constant, Global, Op};
 use crate::hints;
-use crate::library::StdModule;
+use crate::library::{self, StdModule};
 use crate::trap::Failure;
 
 /// Top-level variables that may live in registers, which leaves the other half for blocks.
@@ -180,8 +181,10 @@ impl Compiler<'_> {
     /// Whether the script has its own meaning for a name that a whole `std:` module would bring.
     /// Our modules export more than the reference's, and that must not change a working script.
     fn is_spoken_for(&self, name: &str, path: &Name) -> bool {
+        let is_addition = library::is_addition(&path.text, name);
         let Some(binding) = self.binding(name) else {
-            return self.host_function(name).is_some();
+            let is_variable = is_addition && self.unit.body.usage.assigned.contains(name);
+            return is_variable || self.host_function(name).is_some();
         };
         let is_from_library = match binding.constant {
             Some(Constant::Native(_)) => true,
@@ -191,8 +194,7 @@ impl Compiler<'_> {
             }
             _ => false,
         };
-        // These two are also in `std:utils` and `std:memory`.
-        !is_from_library || (&*path.text == "std:collections" && matches!(name, "get" | "delete"))
+        !is_from_library || is_addition
     }
 
     /// Binds an imported name. Variables are shared with their module, but what that module takes
@@ -274,10 +276,9 @@ impl Compiler<'_> {
                 }
                 continue;
             }
-            if registers > 0
-                && !self.unit.body.usage.captured.contains(&name.text)
-                && self.binding(&name.text).is_none()
-            {
+            if let Some(import) = self.binding(&name.text) {
+                self.take_over(&name, import)?;
+            } else if registers > 0 && !self.unit.body.usage.captured.contains(&name.text) {
                 registers -= 1;
             } else {
                 self.add_global(&name.text, None);
@@ -285,6 +286,17 @@ impl Compiler<'_> {
             declared.push(name);
         }
         Ok(declared)
+    }
+
+    /// Makes a variable of an imported name, which holds the import until its `let`.
+    fn take_over(&mut self, name: &Name, import: Binding) -> Result<()> {
+        let own = self.add_global(&name.text, None);
+        self.mark_declared(&name.text);
+        let (top, reg) = (self.top(), self.temporary(name.span)?);
+        self.load(Place::Global(import), reg, name.span);
+        self.store(Place::Global(own), reg, name.span)?;
+        self.release(top);
+        Ok(())
     }
 
     fn declare_extern(&mut self, name: &Name, params: usize) {

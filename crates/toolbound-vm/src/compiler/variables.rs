@@ -338,7 +338,7 @@ impl Compiler<'_> {
             }
             None => {
                 let failure = self.undefined("variable", name);
-                self.emit_failure(failure, span);
+                self.emit_failure(failure, span)?;
             }
         }
         Ok(())

@@ -93,6 +93,8 @@ pub(crate) struct Stamps(Vec<Stamp>);
 pub(super) struct Census {
     pub(super) live: usize,
     pub(super) vacant: usize,
+    /// What went back to the allocator.
+    pub(super) freed: usize,
 }
 
 impl Stamps {
@@ -145,12 +147,14 @@ impl<T: Object> Arena<T> {
         Ref::new(slot)
     }
 
+    /// Grows the arena, and leaves the cursor at a vacant slot.
     pub(super) fn add_slots(&mut self, stamps: &mut Stamps, count: usize) {
         let capacity = self.capacity() + count;
         self.objects.reserve_exact(count);
         self.objects.resize_with(capacity, T::default);
         stamps.0.reserve_exact(count);
         stamps.0.resize(capacity, 0);
+        self.find_vacancy(stamps);
     }
 
     pub(super) fn marked<'a>(&'a self, stamps: &'a Stamps) -> impl Iterator<Item = &'a T> {
@@ -160,9 +164,9 @@ impl<T: Object> Arena<T> {
             .map(|(_, object)| object)
     }
 
-    /// Frees what is not marked. With `shrink`, also gives up the vacant slots at the end.
+    /// Frees what is not marked. With `shrink`, also gives up most vacant slots at the end.
     pub(super) fn sweep(&mut self, stamps: &mut Stamps, shrink: bool, census: &mut Census) {
-        let (mut count, mut footprints) = (0, 0);
+        let (mut count, mut footprints, mut freed) = (0, 0, 0);
         for (stamp, object) in stamps.0.iter_mut().zip(&mut self.objects) {
             if *stamp & MARKED != 0 {
                 *stamp &= !MARKED;
@@ -172,6 +176,7 @@ impl<T: Object> Arena<T> {
                 *stamp = 0;
                 // Emptying every slot is only for tests, where it shows up a dangling handle.
                 if object.footprint() > 0 || cfg!(debug_assertions) {
+                    freed += object.footprint();
                     *object = T::default();
                 }
             }
@@ -182,12 +187,15 @@ impl<T: Object> Arena<T> {
                 .iter()
                 .rposition(|&stamp| stamp != 0)
                 .map_or(0, |last| last + 1);
+            // With no slack, two growing arenas would each collect away the other's new slots.
+            let end = end + end / 64;
             stamps.0.truncate(end);
             stamps.0.shrink_to_fit();
             self.objects.truncate(end);
             self.objects.shrink_to_fit();
         }
         self.cursor = 0;
+        census.freed += freed;
         census.live += count * T::SLOT + footprints;
         census.vacant += (self.capacity() - count) * T::SLOT;
     }

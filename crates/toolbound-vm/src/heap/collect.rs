@@ -41,8 +41,12 @@ impl Marker<'_> {
 
 impl Heap {
     /// Frees all that is neither reachable from what `roots` marks nor made by this instruction.
-    /// `roots` gives the bytes that it holds outside the heap.
-    pub(crate) fn collect(&mut self, shrink: bool, roots: impl FnOnce(&mut Marker) -> usize) {
+    /// `roots` gives the bytes that it holds outside the heap. The result is the bytes freed.
+    pub(crate) fn collect(
+        &mut self,
+        shrink: bool,
+        roots: impl FnOnce(&mut Marker) -> usize,
+    ) -> usize {
         let mut marker = Marker {
             stamps: &mut self.stamps,
             pending: Vec::new(),
@@ -78,6 +82,7 @@ impl Heap {
         self.last_found.set(None);
         let census = self.sweep(shrink);
         self.memory.recount(&census, outside);
+        census.freed
     }
 
     fn mark_buffers(&mut self) {

@@ -66,13 +66,26 @@ pub(super) static MODULE: StdModule = StdModule {
 };
 
 /// What the body of a function marked `@exactly_once` is run through.
-const EXACTLY_ONCE: &str = "
+/// `shape_of` gives a value that prints the same only for arguments that are the same.
+const EXACTLY_ONCE: &str = r#"
+import { map, sort } from "std:collections"
 let results = {}
+let objects = []
+fn shape_of(value) {
+    let kind = type(value)
+    if (kind == "list") { return [kind, map(value, shape_of)] }
+    if (kind == "map") {
+        return [kind, sort(map(keys(value), fn(key) { return str([key, shape_of(value[key])]) }))]
+    }
+    if (kind != "channel" && kind != "coroutine" && kind != "function") { return value }
+    if (index_of(objects, value) == nil) { push(objects, value) }
+    return [kind, index_of(objects, value)]
+}
 fn __exactly_once(call, body) {
-    let key = str(call)
+    let key = str(shape_of(call))
     if (!has_key(results, key)) { results[key] = body() }
     return results[key]
-}";
+}"#;
 
 fn type_eq(vm: &mut Vm, a: Value, b: Value) -> Result<Value> {
     Ok((vm.type_name(a) == vm.type_name(b) && vm.equal(a, b)?).into())

@@ -12,6 +12,9 @@ use crate::value::Value;
 /// script would spend nearly all its time collecting.
 const HEADROOM_DIVISOR: usize = 32;
 
+/// The host hears of a collection that frees more than one part in this many of `max_memory`.
+const TRIM_DIVISOR: usize = 8;
+
 /// The fewest slots that an arena grows by.
 const FIRST_SLOTS: usize = 16;
 
@@ -169,9 +172,8 @@ impl Vm<'_> {
                 item_size: T::SLOT,
             };
             let (count, _) = self.charge_growth(extent, FIRST_SLOTS)?;
-            if !self.heap.has_vacancy::<T>() {
-                self.heap.add_slots::<T>(count);
-            }
+            // Even if a collection has just freed some, which may be too few to last.
+            self.heap.add_slots::<T>(count);
         }
         self.heap.memory.keep_scratch(T::SLOT + footprint);
         Ok(())
@@ -182,7 +184,7 @@ impl Vm<'_> {
         let start = Instant::now();
         self.clear_stale_registers();
 
-        self.heap.collect(shrink, |marker| {
+        let freed = self.heap.collect(shrink, |marker| {
             (0..self.constants)
                 .for_each(|position| marker.mark(Value::Str(Str::constant(position))));
             self.stack
@@ -193,6 +195,9 @@ impl Vm<'_> {
             let queues = self.scheduler.trace(|value| marker.mark(value));
             queues + self.stack.bytes() + self.frames.bytes()
         });
+        if freed > self.limits().max_memory() / TRIM_DIVISOR {
+            self.host.freed_memory();
+        }
         self.last_collection = (start, Instant::now());
         Ok(self.meter.check_clock()?)
     }

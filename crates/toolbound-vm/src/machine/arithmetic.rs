@@ -135,6 +135,7 @@ impl Vm<'_> {
             },
             (BinaryOp::Add, Value::Str(a), Value::Str(b)) => self.concatenate(a, b),
             (BinaryOp::Add, Value::List(a), Value::List(b)) => self.join_lists(a, b),
+            (BinaryOp::Add, Value::Bytes(a), Value::Bytes(b)) => self.join_bytes(a, b),
             (BinaryOp::Multiply, Value::Str(text), count)
             | (BinaryOp::Multiply, count, Value::Str(text))
                 if count.is_int() =>

@@ -157,6 +157,9 @@ impl Vm<'_> {
                 .pay_for_bytes(a.len().min(b.len()))
                 .map(|()| Some(a.cmp(b)));
         }
+        if let (Value::Bytes(a), Value::Bytes(b)) = (a, b) {
+            return Ok(Some(self.bytes(a)?.cmp(&self.bytes(b)?)));
+        }
         self.order_by_number(a, b)?
             .ok_or_else(|| self.mismatch(BinaryOp::Less, left, right))
     }

@@ -191,6 +191,14 @@ impl Vm<'_> {
         Ok(self.heap.bytes[bytes].clone())
     }
 
+    pub(super) fn join_bytes(&mut self, a: Ref<Bytes>, b: Ref<Bytes>) -> Result<Value> {
+        let (a, b, mut joined) = (self.bytes(a)?, self.bytes(b)?, Vec::new());
+        self.grow(&mut joined, a.len() + b.len())?;
+        joined.extend_from_slice(&a);
+        joined.extend_from_slice(&b);
+        self.bytes_from(joined)
+    }
+
     /// A new `bytes` value that takes over a buffer which was grown or reserved.
     pub(crate) fn bytes_from(&mut self, mut bytes: Vec<u8>) -> Result<Value> {
         self.pay_for_bytes(bytes.len())?;

@@ -130,3 +130,31 @@ fn an_endless_chain_of_imports_ends_at_a_limit() {
         Err(Some("max_memory"))
     );
 }
+
+#[test]
+fn an_import_lasts_until_a_let_takes_its_name() {
+    crate::check(&[
+        (
+            r#"import "std:path" as path; let path = path.join(["a", "b"]); print(path)"#,
+            "a/b",
+        ),
+        (
+            r#"import "std:math"; let max = max(1i, 2i); print(max)"#,
+            "2",
+        ),
+        (
+            r#"import { max } from "std:math"; let a = max(1i, 2i); let max = 5i; print([a, max])"#,
+            "[2, 5]",
+        ),
+    ]);
+}
+
+#[test]
+fn an_added_export_does_not_turn_a_local_into_a_global() {
+    crate::check(&[(
+        r#"import "std:collections"
+        fn total(n) { if (n == 0i) { return 0i }; sum = n; let rest = total(n - 1i); return sum + rest }
+        print(total(3i))"#,
+        "6",
+    )]);
+}

@@ -354,3 +354,28 @@ fn large_functions_and_literals_compile() {
             .starts_with("Too many values in use at once")
     );
 }
+
+#[test]
+fn exactly_once_tells_arguments_apart_as_equality_does() {
+    check(&[
+        (
+            "@exactly_once fn take(c) { return recv(c) }
+            let a = channel(); let b = channel(); send(a, 1i); send(b, 2i); print([take(a), take(b), take(a)])",
+            "[1, 2, 1]",
+        ),
+        (
+            r#"@exactly_once fn f(m) { print("ran") }
+            f({"a": 1i, "b": [2i]}); f({"b": [2i], "a": 1i}); f({"a": "1", "b": [2i]})"#,
+            "ran|ran",
+        ),
+    ]);
+}
+
+#[test]
+fn bytes_can_be_joined_and_ordered() {
+    check(&[(
+        r#"import "std:encoding" as e; let a = e.hex_decode("01"); let b = e.hex_decode("ff")
+        print([e.hex_encode(a + b), a < b, a + b < a])"#,
+        r#"["01ff", true, false]"#,
+    )]);
+}

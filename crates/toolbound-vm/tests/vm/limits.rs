@@ -258,3 +258,23 @@ fn output_messages_and_traces_are_bounded() {
         7
     );
 }
+
+#[test]
+fn spelling_hints_do_not_outrun_the_deadline() {
+    let stem = "v".repeat(70);
+    let declared = (0..3_000).map(|i| format!("let {stem}aa{i} = 1\n"));
+    let misspelt = (0..64).map(|i| format!("{stem}bb{i}\n"));
+    let source: String = declared.chain(misspelt).collect();
+    let before = crate::child::processor_time();
+    failure(&source, &[("direct_timeout", "200ms")]);
+    assert!(crate::child::processor_time() - before < Duration::from_secs(3));
+}
+
+#[test]
+fn errors_that_are_compiled_in_count_as_they_are_made() {
+    crate::child::for_each(&["names".to_owned()], Duration::from_secs(120), |_| {
+        let error = failure(&"a\n".repeat(500_000), &[("max_memory", "64MiB")]);
+        assert_eq!(error.limit(), Some("max_memory"));
+        assert!(crate::child::peak_memory() < 128 << 20);
+    });
+}

@@ -65,6 +65,13 @@ fn habits_from_other_languages_get_a_hint() {
         "let m = {\"stdout\": 1i}; m[\"stdot\"]",
         "let r = {f: fn() { }}; r.f()",
         "json_parse(\"{\")[\"a\"]",
+        "let m = {}; m.get(\"k\")",
+        "delete({}, \"k\")",
+        "let m = {}; m.items()",
+        "[1i].find(1i)",
+        "\"{}\".format(1i)",
+        "import \"std:json\" as json; json.encode(1i)",
+        "fs.read(\"a\")",
     ];
     let line = |source: &&str| {
         let error = failure(source, &[]);

@@ -195,3 +195,22 @@ fn a_client_that_stops_reading_cannot_keep_the_server_from_stopping() {
         assert!(client.process.wait().success());
     });
 }
+
+#[test]
+fn holes_in_a_scripts_heap_go_back_to_the_system() {
+    // The survivors keep the allocator from using the holes for the next, larger size.
+    let source = r#"let keep = []
+        for size in [64i, 512i, 4096i] {
+            let xs = []
+            for i in range(2400000i / size) { push(xs, [i] * size) }
+            for i in range(0i, len(xs), 14i) { push(keep, xs[i]) }
+        }
+        print(len("a" * 45000000i))"#;
+    let project = crate::support::Project::allowing("");
+    project.configure("[limits]\nmax_memory = '64MiB'\nedge_window = '1m'");
+    let mut client = StdioClient::start(&project);
+    let result = client.call("run_script", json!({"source": source}));
+    assert_eq!(result["output"], "45000000\n");
+    let peak = client.process.peak_memory();
+    assert!(peak < 128 << 20, "{peak}");
+}
