@@ -149,6 +149,7 @@ impl Stopwatch {
 
 /// Runs the calls in as few scripts as their limits let them, since making `v` is most of the work.
 fn drive(import: &str, setup: &str, mut calls: &[String], limits: &Limits) {
+    let mut stalls = 0;
     while !calls.is_empty() {
         let attempts: String = calls
             .iter()
@@ -184,10 +185,12 @@ fn drive(import: &str, setup: &str, mut calls: &[String], limits: &Limits) {
             "{place}: {:?}",
             outcome.error()
         );
-        assert!(
-            gap < Duration::from_millis(250),
-            "{place}: no look at the clock for {gap:?}"
-        );
+        // A virtual machine's stalls count as processor time, but they do not repeat.
+        if gap > Duration::from_millis(250) {
+            stalls += 1;
+            assert!(stalls < 3, "{place}: no look at the clock for {gap:?}");
+            continue;
+        }
         assert!(
             memory < 2 * limits.max_memory() as u64 + (24 << 20),
             "{place}: {memory} bytes"

@@ -124,7 +124,8 @@ fn parse_int(vm: &mut Vm, text: Value) -> Result<Value> {
         return Ok(int);
     }
     vm.pay(number.len() / 2)?;
-    let is_scientific = number.contains(['e', 'E']) && number.parse::<f64>().is_ok();
+    let is_scientific =
+        (number.contains('e') || number.contains('E')) && number.parse::<f64>().is_ok();
     let cause = if is_scientific {
         "not an integer (scientific notation)"
     } else {
