@@ -155,7 +155,9 @@ impl<'a> Command<'a> {
     /// In a sandbox, each run has a new name for the private temporary folder.
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
         let temp = self.sandbox.as_ref().map(|_| Sandbox::new_temp_path());
-        self.environment_with(temp.as_deref())
+        let all = self.environment_with(temp.as_deref()).into_iter();
+        all.map(|(name, value)| (name.to_owned(), value.into_owned()))
+            .collect()
     }
 
     /// Runs the program to its end, on this thread.

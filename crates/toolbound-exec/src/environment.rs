@@ -1,5 +1,6 @@
 //! The variables that a program starts with. Nothing is inherited unless it is named.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -66,20 +67,33 @@ impl Variables {
 
 impl Command<'_> {
     /// The whole environment, given the sandbox's temporary folder.
-    pub(crate) fn environment_with(&self, temp: Option<&Path>) -> BTreeMap<OsString, OsString> {
-        let mut all = BTreeMap::from(PRESETS.map(|(name, value)| (name.into(), value.into())));
-        all.insert("PATH".into(), search_path(&self.program));
+    pub(crate) fn environment_with<'a>(
+        &'a self,
+        temp: Option<&'a Path>,
+    ) -> BTreeMap<&'a OsStr, Cow<'a, OsStr>> {
+        let mut all = BTreeMap::new();
+        let mut set = |name: &'a str, value| drop(all.insert(OsStr::new(name), value));
+        for (name, value) in PRESETS {
+            set(name, OsStr::new(value).into());
+        }
+        set("PATH", search_path(&self.program).into());
+        for name in INHERITED {
+            env::var_os(name)
+                .into_iter()
+                .for_each(|value| set(name, value.into()));
+        }
         let own_home = self.variables.values.get(OsStr::new("HOME"));
         let home = own_home.map(PathBuf::from).or_else(env::home_dir);
-        all.extend(home.clone().map(|home| ("HOME".into(), home.into())));
-        for name in INHERITED {
-            all.extend(env::var_os(name).map(|value| (name.into(), value)));
-        }
         if let (Some(sandbox), Some(temp)) = (&self.sandbox, temp) {
-            let variables = sandbox.variables(temp, home.as_deref());
-            all.extend(variables.map(|(name, value)| (name.into(), value.into())));
+            for (name, value) in sandbox.variables(temp, home.as_deref()) {
+                set(name, value.into());
+            }
         }
-        all.extend(self.variables.values.clone());
+        if let Some(home) = home {
+            set("HOME", home.into_os_string().into());
+        }
+        let asked = self.variables.values.iter();
+        all.extend(asked.map(|(name, value)| (name.as_os_str(), value.into())));
         all
     }
 }

@@ -1,8 +1,10 @@
 //! What the portable half of this crate and the operating system's half say to each other.
 
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::BorrowedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +19,8 @@ use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox};
 pub(crate) struct Launch {
     pub(crate) program: CString,
     pub(crate) args: Vec<CString>,
-    pub(crate) environment: Vec<CString>,
+    /// C strings, one after another.
+    pub(crate) environment: Vec<u8>,
     pub(crate) cwd: CString,
     pub(crate) memory: Option<u64>,
     pub(crate) patience: Patience,
@@ -88,15 +91,12 @@ impl Launch {
             Error::new(ErrorKind::Folder, message)
         })?;
         let temp = command.sandbox.as_ref().map(|_| Sandbox::new_temp_path());
-        let environment = command.environment_with(temp.as_deref());
+        let environment = assignments(command.environment_with(temp.as_deref()))?;
         let grants = command.sandbox.as_ref().zip(temp);
         Ok(Self {
             program: c_string("the program's path", &command.program)?,
             args: c_strings("the argument", &command.args)?,
-            environment: environment
-                .into_iter()
-                .map(assignment)
-                .collect::<Result<_, _>>()?,
+            environment,
             cwd: c_string("the working folder", cwd)?,
             memory: command.memory,
             patience: Patience {
@@ -149,14 +149,21 @@ fn c_strings(role: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<CString>, Er
     texts.iter().map(|text| c_string(role, text)).collect()
 }
 
-/// `NAME=value`. An error never shows the value, which may be secret.
-fn assignment((name, value): (OsString, OsString)) -> Result<CString, Error> {
-    let name = name.into_vec();
-    let joined = CString::from_vec_with_nul([&name, &b"="[..], value.as_bytes(), b"\0"].concat());
-    joined.ok().filter(|_| !name.is_empty() && !name.contains(&b'=')).ok_or_else(|| {
-        invalid(format!(
-            "cannot set the variable {}; give it a name without `=`, and no NUL in name or value",
-            quote(&String::from_utf8_lossy(&name))
-        ))
-    })
+/// Each `NAME=value` with its NUL. An error never shows a value, which may be secret.
+fn assignments(variables: BTreeMap<&OsStr, Cow<'_, OsStr>>) -> Result<Vec<u8>, Error> {
+    let size = |(name, value): (&&OsStr, &Cow<'_, OsStr>)| name.len() + value.len() + 2;
+    let mut block = Vec::with_capacity(variables.iter().map(size).sum());
+    for (name, value) in &variables {
+        let (name, value) = (name.as_bytes(), value.as_bytes());
+        if name.is_empty() || name.contains(&b'=') || name.contains(&0) || value.contains(&0) {
+            return Err(invalid(format!(
+                "cannot set the variable {}; give it a name without `=`, and no NUL in name or value",
+                quote(&String::from_utf8_lossy(name))
+            )));
+        }
+        for part in [name, b"=", value, b"\0"] {
+            block.extend_from_slice(part);
+        }
+    }
+    Ok(block)
 }

@@ -197,7 +197,7 @@ fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<P
     let plan = Plan {
         program: OWN_PROGRAM,
         args: &[supervisor::NAME],
-        environment: libraries.as_slice(),
+        environment: &Vec::from_iter(libraries.as_deref()),
         cwd: c"/",
         descriptors: Descriptors {
             stdio,

@@ -1,5 +1,6 @@
 //! Starting a program, and holding on to a process by something that cannot be reused.
 
+use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Instant;
@@ -100,6 +101,7 @@ pub(super) fn start_program(
     ruleset: Option<BorrowedFd<'_>>,
 ) -> Result<Process, Error> {
     let args = iter::once(&launch.program).chain(&launch.args);
+    let variables = launch.environment.split_inclusive(|&byte| byte == 0);
     let data_limit = launch.memory.map(|bytes| {
         let ceiling = process::getrlimit(Resource::Data).maximum;
         (Resource::Data, bytes.min(ceiling.unwrap_or(u64::MAX)))
@@ -107,7 +109,9 @@ pub(super) fn start_program(
     let plan = Plan {
         program: &launch.program,
         args: &args.map(|arg| arg.as_c_str()).collect::<Vec<_>>(),
-        environment: &launch.environment,
+        environment: &variables
+            .flat_map(CStr::from_bytes_with_nul)
+            .collect::<Vec<_>>(),
         cwd: &launch.cwd,
         descriptors,
         limit: data_limit,

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::ffi::{CStr, c_char, c_int, c_long, c_void};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, ptr};
@@ -24,7 +24,7 @@ const CHILD_STACK_SIZE: usize = 32 << 10;
 pub(super) struct Plan<'a> {
     pub(super) program: &'a CStr,
     pub(super) args: &'a [&'a CStr],
-    pub(super) environment: &'a [CString],
+    pub(super) environment: &'a [&'a CStr],
     pub(super) cwd: &'a CStr,
     pub(super) descriptors: Descriptors<'a>,
     pub(super) limit: Option<(Resource, u64)>,

@@ -8,8 +8,8 @@ use std::io;
 use std::sync::Arc;
 
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions, GetMeta,
-    JsonRpcMessage, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
+    CallToolRequest, ClientJsonRpcMessage, ClientNotification, ClientRequest, GetExtensions,
+    GetMeta, JsonRpcMessage, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
 };
 use rmcp::service::serve_directly;
 use rmcp::transport::Transport;
@@ -187,6 +187,10 @@ impl Transport<RoleServer> for Pipe {
 
 fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    // rmcp finds a message's kind by trying each in turn, and nearly every message is a call.
+    if let Ok(call) = serde_json::from_slice::<JsonRpcRequest<CallToolRequest>>(line) {
+        return Ok(JsonRpcMessage::request(call.request.into(), call.id));
+    }
     serde_json::from_slice(line).map_err(|error| {
         let misshapen = error.is_data() && serde_json::from_slice::<IgnoredAny>(line).is_ok();
         if misshapen {
