@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::shell::{Run, cargo, is_installed};
-use crate::{clients, deny, fuzz, load, package, python, tidy, tools};
+use crate::shell::{Run, cargo};
+use crate::{clients, deny, fuzz, load, lua, package, python, tidy, tools};
 
 type Step = (&'static str, fn() -> Result<()>);
 
@@ -15,6 +15,7 @@ const STEPS: &[Step] = &[
     ("format", format),
     ("tidy", tidy::run),
     ("python", python::lint),
+    ("lua", lua::lint),
     ("deny", deny::offline),
     ("clippy", clippy),
     ("test", test),
@@ -98,13 +99,8 @@ fn test() -> Result<()> {
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders.insert(0, tools::venv("recipes")?);
     for (program, package) in [("jq", "jq"), ("sqlite3", "sqlite"), ("make", "make")] {
-        if is_installed(program) {
-            continue;
-        }
-        if is_installed("micromamba") {
-            let folder =
-                tools::installed(package, "", |folder| tools::conda_install(package, folder))?;
-            folders.push(folder.join("bin"));
+        if let Some(mut folder) = tools::conda_program(program, package)? {
+            folders.extend((folder.is_absolute() && folder.pop()).then_some(folder));
         } else {
             eprintln!("{program} is not installed, so its recipe goes untested");
             test.args(["--skip", &format!("the_{package}_recipe")]);

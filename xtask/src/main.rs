@@ -7,6 +7,7 @@ mod clients;
 mod deny;
 mod fuzz;
 mod load;
+mod lua;
 mod package;
 mod python;
 mod server;

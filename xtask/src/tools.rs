@@ -69,6 +69,16 @@ pub(crate) fn rust_program(name: &str, version: &str) -> Result<PathBuf> {
     Ok(folder.join("bin").join(name))
 }
 
+/// The program on `PATH`, else the one in conda-forge's `package` if micromamba is there to fetch it.
+pub(crate) fn conda_program(name: &str, package: &str) -> Result<Option<PathBuf>> {
+    if is_installed(name) {
+        return Ok(Some(name.into()));
+    }
+    let fetch = || installed(name, package, |folder| conda_install(package, folder));
+    let folder = is_installed("micromamba").then(fetch).transpose()?;
+    Ok(folder.map(|folder| folder.join("bin").join(name)))
+}
+
 /// Installs a conda-forge package, written `name=version`, with its programs in `folder/bin`.
 pub(crate) fn conda_install(package: &str, folder: &Path) -> Result<()> {
     command("micromamba")
