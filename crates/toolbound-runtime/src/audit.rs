@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use limits_core::{Lane, Limits};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::sync::lock;
 use crate::{CallResult, Status, files, ids, tokens};
@@ -32,7 +33,7 @@ pub(crate) struct Entry {
     argv_truncated: bool,
     /// Stands for a script's source, which may hold anything.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) source_sha256: Option<String>,
+    source_sha256: Option<String>,
 }
 
 impl Entry {
@@ -50,6 +51,10 @@ impl Entry {
             argv_truncated: false,
             source_sha256: None,
         }
+    }
+
+    pub(crate) fn set_source(&mut self, source: &[u8]) {
+        self.source_sha256 = Some(ids::hex(&Sha256::digest(source)));
     }
 
     /// Keeps as much of `argv`, already masked, as `max_audit_argv` allows.

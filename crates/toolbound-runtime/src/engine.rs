@@ -43,6 +43,7 @@ pub(crate) struct Pools {
     pub(crate) lobby: Arc<Pool>,
     /// One seat for each running process, in any lane.
     pub(crate) tools: Arc<Pool>,
+    pub(crate) timer: Timer,
 }
 
 impl Pools {
@@ -60,6 +61,7 @@ impl Pools {
                 limits.max_running_tools(),
                 callers_of_tools.max(limits.sync_queue()),
             ),
+            timer,
         }
     }
 }

@@ -70,7 +70,7 @@ pub mod internal {
     pub use crate::tokens::{Grant, TokenError};
     pub use limits_core::Key;
     pub use limits_core::internal::{
-        escape_controls, format_duration, format_size, on_cancel, parse_duration, quote,
+        escape_controls, format_duration, format_size, is_hidden, on_cancel, parse_duration, quote,
     };
     pub use toolbound_exec::{Probe, probe};
 }

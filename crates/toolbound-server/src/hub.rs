@@ -43,8 +43,11 @@ impl Hub {
         transport: impl AsyncFnOnce(Arc<Self>),
     ) {
         let hub = Arc::new(Self::new(runtime));
-        let closing = hub.closing.clone();
-        let _on_stop = on_cancel(stop, move || closing.cancel());
+        let (remote, closing) = (hub.remote.clone(), hub.closing.clone());
+        let _on_stop = on_cancel(stop, move || {
+            remote.wind_down();
+            closing.cancel();
+        });
         reactor.spawn(Arc::clone(&hub).watch_policy());
         reactor.block_on(transport(Arc::clone(&hub)));
         hub.remote.stop();

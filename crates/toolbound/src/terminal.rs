@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use toolbound_runtime::internal::escape_controls;
+use toolbound_runtime::internal::{escape_controls, is_hidden};
 
 use crate::Outcome;
 
@@ -94,14 +94,35 @@ pub(crate) fn json(value: &impl Serialize) -> Outcome {
 }
 
 pub(crate) fn write_json(value: &impl Serialize) -> io::Result<()> {
-    let mut stdout = BufWriter::new(io::stdout().lock());
-    if io::IsTerminal::is_terminal(stdout.get_ref()) {
+    let mut stdout = InertJson(BufWriter::new(io::stdout().lock()));
+    if io::IsTerminal::is_terminal(&io::stdout()) {
         serde_json::to_writer_pretty(&mut stdout, value)?;
     } else {
         serde_json::to_writer(&mut stdout, value)?;
     }
     writeln!(stdout)?;
     stdout.flush()
+}
+
+/// Escapes the hidden characters that JSON lets a string hold as they are. Each write is whole text.
+struct InertJson<W>(W);
+
+impl<W: Write> Write for InertJson<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (text, mut done) = (str::from_utf8(bytes).map_err(io::Error::other)?, 0);
+        for (at, c) in text
+            .char_indices()
+            .filter(|&(_, c)| c > '~' && is_hidden(c))
+        {
+            write!(self.0, "{}\\u{:04x}", &text[done..at], u32::from(c))?;
+            done = at + c.len_utf8();
+        }
+        self.0.write_all(&bytes[done..]).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 pub(crate) fn success_if(ok: bool) -> ExitCode {

@@ -33,6 +33,8 @@ limit_group! {
     job_retention: Time = 7 * DAY;
     /// Wait for another process that has locked the job store. A waiting caller's budget also bounds it.
     job_store_timeout: Time = 5 * SECOND;
+    /// Time between attempts to save a job's result that the store has refused.
+    job_store_retry: Time = SECOND;
     /// Wait for a lock in the state folder once a call has used its time. It must fit in the second that the sync lane keeps back.
     state_lock_timeout: Time = 300 * MILLISECOND => at_most(400 * MILLISECOND);
     /// Size at which the audit log is rotated.

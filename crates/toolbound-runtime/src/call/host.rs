@@ -98,6 +98,7 @@ impl Host for ScriptHost<'_, '_> {
             .cancel_with(&cancel);
         let mut inside = InScript {
             limits: self.limits_for_tools(),
+            may_become_job: self.progress.borrow().0.hand_over.is_some(),
             allowance: self.memory.clone(),
             memory,
             refused: None,

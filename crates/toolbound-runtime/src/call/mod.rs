@@ -130,13 +130,19 @@ impl Engine {
         ))
     }
 
+    /// When a call stops waiting for a seat. Started later, it would likely be killed half done.
+    pub(crate) fn latest_start(&self, budget: Budget<Duration>, since: Instant) -> Option<Instant> {
+        let wait = budget.map(|time| time - self.limits.least_time_to_start().min(time / 2));
+        wait.deadline_from(since)
+    }
+
     /// Refuses now what could not start later, so that a bad call does not become a job.
     pub(crate) fn rehearse(&self, call: &Call, entry: &mut Entry) -> Result<(), Refusal> {
         match call.name.as_str() {
             RUN_SCRIPT => call
                 .expect_only(&["source"])
                 .and_then(|()| call.text("source"))
-                .map(drop),
+                .map(|source| entry.set_source(source.as_bytes())),
             READ_OUTPUT => Err(invalid("`read_output` answers at once; leave out `_async`")),
             _ => {
                 let rules = self.policy.rules(&self.limits)?;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use limits_core::internal::{Allowance, INTERRUPTED_SUFFIX, escape_controls, timeout_suffix};
 use limits_core::{Lane, Limits, Source};
-use sha2::{Digest, Sha256};
 use toolbound_vm::internal::with_allowance;
 use toolbound_vm::{Data, Ending, Outcome, Script, ScriptError};
 
@@ -17,7 +16,7 @@ use super::source::{read_import, read_script};
 use super::{Call, Run};
 use crate::engine::Engine;
 use crate::error::Refusal;
-use crate::{CallError, CallResult, Status, files, ids};
+use crate::{CallError, CallResult, Status, files};
 
 type Function = dyn Fn(Vec<Data>) -> Result<Data, String> + Send + Sync;
 
@@ -39,7 +38,7 @@ impl Engine {
     ) -> Result<CallResult, Refusal> {
         let limits = call.limits_over(self.limits.clone())?;
         let bytes = source_of(call, &limits)?;
-        run.entry.source_sha256 = Some(ids::hex(&Sha256::digest(&bytes)));
+        run.entry.set_source(&bytes);
         let share = self.memory_of(&call.caller);
         let memory =
             if call.trusted.1 == Source::Flag && limits.max_memory() > self.limits.max_memory() {

@@ -21,6 +21,8 @@ const TOOL_POOL: &str = "max_running_tools";
 /// What a call has from the script that made it.
 pub(super) struct InScript {
     pub(super) limits: Limits,
+    /// Its seats then count as a job's from the start, since they could not be taken back.
+    pub(super) may_become_job: bool,
     pub(super) allowance: Allowance,
     /// The part of it that holds this call's arguments and output.
     pub(super) memory: Reservation,
@@ -48,10 +50,10 @@ impl Engine {
         call: &Call,
         run: &mut Run<'_>,
         base: &Limits,
-        lane: Lane,
+        (lane, may_become_job): (Lane, bool),
     ) -> Result<Seat, Refusal> {
         let mut holders = call.caller.holders();
-        if run.entry.lane == Lane::Job {
+        if run.entry.lane == Lane::Job || may_become_job {
             holders.push(Holder::JobLane);
             holders.extend(
                 call.caller
@@ -67,10 +69,10 @@ impl Engine {
             .plan(&rules, call, base.clone(), &mut run.entry)?
             .limits
             .timeout(lane);
-        let seat = self
-            .pools
-            .tools
-            .wait(holders, budget.deadline_from(run.since), &run.cancel);
+        let seat =
+            self.pools
+                .tools
+                .wait(holders, self.latest_start(budget, run.since), &run.cancel);
         let seat = seat.map_err(|reason| reason.refusal(TOOL_POOL))?;
         self.authorize(call).map(|()| seat)
     }
@@ -90,7 +92,8 @@ impl Engine {
         } else {
             run.entry.lane
         };
-        let _seat = self.tool_seat(call, run, base, lane)?;
+        let may_become_job = script.as_ref().is_some_and(|script| script.may_become_job);
+        let _seat = self.tool_seat(call, run, base, (lane, may_become_job))?;
         let rules = self.policy.rules(&self.limits)?;
         let Plan {
             row,

@@ -93,7 +93,7 @@ impl Jobs {
         let until = until.min(self.patient_until());
         let accept = || {
             let store = self.store()?;
-            self.save_unsaved(&*store, until)?;
+            self.save_unsaved_by(until)?;
             let mut job = Job {
                 id: ids::random("job")?,
                 owner: owner.to_owned(),
@@ -129,7 +129,8 @@ impl Jobs {
         Ok(())
     }
 
-    pub(crate) fn finish(&self, live: &LiveJob, result: CallResult) {
+    /// Gives a job its result. If that cannot be saved, it stays in memory.
+    pub(crate) fn finish(&self, live: &LiveJob, result: CallResult) -> io::Result<()> {
         let mut job = lock(&live.job).0.clone();
         job.set_result(result);
         let saved = self
@@ -146,6 +147,7 @@ impl Jobs {
             lock(&self.live).remove(&id);
         }
         live.ended.cancel();
+        saved
     }
 
     /// The job `id`, if it is this server's, unfinished, and `owner`'s.
@@ -187,8 +189,12 @@ impl Jobs {
         query(&*self.store()?)
     }
 
-    /// Results that the disk refused stay in memory. No job is accepted until they are saved.
-    fn save_unsaved(&self, store: &dyn JobStore, until: Instant) -> io::Result<()> {
+    /// Saves the results that the disk has refused. No job is accepted until that works.
+    pub(crate) fn save_unsaved(&self) -> io::Result<()> {
+        self.save_unsaved_by(self.patient_until())
+    }
+
+    fn save_unsaved_by(&self, until: Instant) -> io::Result<()> {
         let ended = |live: &&Arc<LiveJob>| live.ended.is_cancelled();
         let unsaved: Vec<Job> = lock(&self.live)
             .values()
@@ -197,7 +203,7 @@ impl Jobs {
             .collect();
         for mut job in unsaved {
             job.result.notes.pop();
-            store.update(&job, until)?;
+            self.store()?.update(&job, until)?;
             lock(&self.live).remove(&job.id);
         }
         Ok(())

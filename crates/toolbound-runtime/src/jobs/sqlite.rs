@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
@@ -13,8 +14,9 @@ use limits_core::Limits;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use super::store::{Job, JobStore};
+use crate::error::Cause;
 use crate::sync::{Turnstile, lock};
-use crate::{files, ids};
+use crate::{CallResult, files, ids};
 
 /// `MIGRATIONS[n]` takes the database from version `n` to the next. Never edit one; append.
 const MIGRATIONS: &[&str] = &["
@@ -39,6 +41,8 @@ pub(super) struct SqliteStore {
     reader: Mutex<Connection>,
     writer: Mutex<Connection>,
     writers: Turnstile,
+    /// The database's path, and the inode that was opened there.
+    file: (PathBuf, u64),
     servers: PathBuf,
     server: String,
     presence: Mutex<Option<File>>,
@@ -62,6 +66,7 @@ impl SqliteStore {
             reader: Mutex::new(connect(&path, limits.job_store_timeout())?),
             writer: Mutex::new(connect(&path, limits.job_store_timeout())?),
             writers: Turnstile::new(),
+            file: (path.clone(), path.metadata()?.ino()),
             server: ids::random("srv")?,
             servers,
             presence: Mutex::new(None),
@@ -74,7 +79,8 @@ impl SqliteStore {
     /// Shows this server as alive, and clears away the files of dead ones.
     fn announce(&self, until: Instant) -> io::Result<()> {
         let mut presence = lock(&self.presence);
-        if presence.is_none() {
+        if presence.is_none() || files::is_absent(&self.servers.join(&self.server)) {
+            files::make_private_folder(&self.servers)?;
             let _guard = files::lock_folder(
                 &self.servers,
                 until.saturating_duration_since(Instant::now()),
@@ -104,6 +110,13 @@ impl SqliteStore {
         until: Instant,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> io::Result<T> {
+        // SQLite would go on writing to a file that no restart could find.
+        let (path, inode) = &self.file;
+        if !path.metadata().is_ok_and(|found| found.ino() == *inode) {
+            return Err(io::Error::other(
+                "it was deleted or replaced, so the server must be restarted",
+            ));
+        }
         let (_turn, mut writer) = (self.writers.enter(until)?, lock(&self.writer));
         let write = || {
             wait_at_most(&writer, until.saturating_duration_since(Instant::now()))?;
@@ -250,12 +263,17 @@ fn json(job: &Job) -> rusqlite::Result<String> {
 }
 
 fn job_in(row: &Row<'_>) -> rusqlite::Result<Job> {
-    const RESULT: usize = 5;
-    let result = serde_json::from_str(&row.get::<_, String>(RESULT)?).map_err(|error| {
-        rusqlite::Error::FromSqlConversionFailure(RESULT, rusqlite::types::Type::Text, error.into())
-    })?;
+    let id: String = row.get(0)?;
+    // One damaged row must not hide the others.
+    let result = serde_json::from_str(&row.get::<_, String>(5)?).unwrap_or_else(|error| {
+        let cause = format!("this job's stored result cannot be read: {error}; check what it did");
+        CallResult {
+            job_id: Some(id.clone()),
+            ..Cause::Internal.because(cause).into()
+        }
+    });
     Ok(Job {
-        id: row.get(0)?,
+        id,
         owner: row.get(1)?,
         tool: row.get(2)?,
         created_ms: row.get(3)?,

@@ -13,8 +13,8 @@ use crate::call::Call;
 use crate::call::request::{JOB_CANCEL, invalid};
 use crate::engine::Engine;
 use crate::error::{Cause, Refusal};
-use crate::jobs::Job;
-use crate::pool::NoSeat;
+use crate::jobs::{Job, unavailable};
+use crate::pool::{Holders, NoSeat, Seat};
 use crate::sync::either;
 use crate::{CallResult, Status};
 
@@ -28,6 +28,7 @@ impl Remote {
     pub(super) fn at_desk(
         &self,
         limits: &Limits,
+        holders: Holders,
         call: Call,
         pending: Pending,
         work: impl FnOnce(&Self, Call, Worker, Pending) + Send + 'static,
@@ -35,7 +36,7 @@ impl Remote {
         let deadline = Some(pending.arrived + limits.sync_budget());
         self.when_seated(
             (&self.engine().pools.desk, "job_desk_workers"),
-            deadline,
+            (holders, deadline),
             call,
             pending,
             work,
@@ -43,6 +44,11 @@ impl Remote {
     }
 
     pub(super) fn ask_about_job(&self, call: Call, limits: &Limits, pending: Pending) {
+        if limits.max_output() < self.limits().max_output() {
+            return pending.refuse(Cause::InvalidLimits.because(
+                "`_limits`: a job's output is cut as it runs; give `max_output` to the call that starts it",
+            ));
+        }
         let (known, wait): (&[&str], _) = match call.name.as_str() {
             JOB_CANCEL => (&["job_id"], Ok(Duration::MAX)),
             _ => (&["job_id", "wait"], wait_of(&call)),
@@ -72,9 +78,9 @@ impl Remote {
                 return report(live.snapshot(), pending);
             }
             let (woken, link) = either(&live.ended, &call.cancel);
-            let answer = move |_| {
+            let answer = move |turn| {
                 drop(link);
-                report(live.snapshot(), pending);
+                report(after_waiting(live.snapshot(), turn), pending);
             };
             return engine
                 .pools
@@ -83,6 +89,7 @@ impl Remote {
         }
         self.at_desk(
             self.limits(),
+            call.caller.holders(),
             call,
             pending,
             move |remote, call, worker, pending| {
@@ -115,10 +122,18 @@ impl Remote {
                 drop(link);
                 match turn {
                     Err(NoSeat::Expired) if soon < until => remote.look_up(call, until, pending),
-                    _ => report(job, pending),
+                    turn => report(after_waiting(job, turn), pending),
                 }
             });
     }
+}
+
+fn after_waiting(mut job: Job, turn: Result<Seat, NoSeat>) -> Job {
+    if matches!(turn, Err(NoSeat::QueueFull | NoSeat::ShareFull)) {
+        let note = "too many callers are waiting for jobs, so this one did not; pause before you ask again";
+        job.result.notes.push(note.to_owned());
+    }
+    job
 }
 
 /// The record is of the question, which was answered; the job has records of its own.
@@ -157,7 +172,7 @@ impl Engine {
             return Ok(job);
         }
         // Its server may have died since this one started.
-        drop(self.recover_jobs());
+        self.recover_jobs().map_err(unavailable)?;
         find()
     }
 

@@ -11,7 +11,7 @@ use crate::audit::Entry;
 use crate::call::{Call, Run};
 use crate::error::{Refusal, lost};
 use crate::jobs::{Job, LiveJob, LiveOutput, interrupted, unavailable};
-use crate::pool::Seat;
+use crate::pool::{Holder, Seat};
 use crate::sync::either;
 use crate::{CallResult, Status};
 
@@ -33,11 +33,13 @@ impl Remote {
         may_become_job: bool,
         pending: Pending,
     ) {
-        let deadline = limits.timeout(Lane::Sync).deadline_from(pending.arrived);
+        let deadline = self
+            .engine()
+            .latest_start(limits.timeout(Lane::Sync), pending.arrived);
         let pool = (&self.engine().pools.sync, SYNC_POOL);
         self.when_seated(
             pool,
-            deadline,
+            (call.caller.holders(), deadline),
             call,
             pending,
             move |remote, call, seat, pending| {
@@ -77,7 +79,8 @@ impl Remote {
         };
         if let Some(output) = live {
             run.hand_over = Some(Box::new(|entry| {
-                let Some(seat) = self.engine().pools.job.try_seat(&call.caller.holders()) else {
+                let seat = self.engine().pools.job.try_seat(&call.caller.holders());
+                let Some(seat) = seat.filter(|_| !self.0.winding_down.is_cancelled()) else {
                     return false;
                 };
                 let until = Instant::now() + self.limits().state_lock_timeout();
@@ -113,8 +116,11 @@ impl Remote {
         pending.entry.lane = Lane::Job;
         let until = pending.arrived + limits.sync_budget();
         let output = live_output(&limits);
+        // Admissions can wait for the store's lock, and must leave seats for questions.
+        let holders = [call.caller.holders(), vec![Holder::JobLane]].concat();
         self.at_desk(
             &limits,
+            holders,
             call,
             pending,
             move |remote, call, _worker, mut pending| match remote.admit(
@@ -214,7 +220,7 @@ impl Accepted {
             hand_over: None,
         };
         // A stop reaches the jobs one by one, and the end of one can free a seat for the next.
-        let started = if self.work.0.0.stopping.is_cancelled() {
+        let started = if self.work.0.0.winding_down.is_cancelled() {
             Err(interrupted(Status::Queued))
         } else {
             engine.jobs.start(&self.live)
@@ -230,10 +236,10 @@ impl Accepted {
             result.error = Some(interrupted(job.result.status).into());
         }
         result.job_id = Some(job.id);
-        remote
-            .engine()
-            .jobs
-            .finish(&self.live, remote.engine().record(&entry, result));
+        let result = remote.engine().record(&entry, result);
+        if remote.engine().jobs.finish(&self.live, result).is_err() {
+            remote.save_later();
+        }
     }
 }
 

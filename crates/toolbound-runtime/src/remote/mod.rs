@@ -17,7 +17,7 @@ use crate::engine::{Engine, Stats};
 use crate::error::{Cause, Refusal, lost};
 use crate::files::Stamp;
 use crate::jobs::Job;
-use crate::pool::{Busy, Pool, Seat};
+use crate::pool::{Alarm, Busy, Holders, Pool, Seat};
 use crate::sync::{Turnstile, lock};
 use crate::tokens::TokenError;
 use crate::{CallResult, Runtime, Tool, ids};
@@ -29,6 +29,10 @@ pub struct Remote(Arc<Shared>);
 struct Shared {
     engine: Arc<Engine>,
     stopping: Cancel,
+    /// Fires with `stopping`, or before it.
+    winding_down: Cancel,
+    /// The next attempt to save results that the store has refused.
+    next_save: Mutex<Option<Alarm>>,
     admissions: Turnstile,
     /// Calls and jobs that have not ended.
     unfinished: Mutex<usize>,
@@ -78,10 +82,12 @@ impl Remote {
             drop(engine.recover_jobs());
             engine.outputs.sweep();
         });
-        let (stopping, unfinished, all_finished) = Default::default();
+        let (stopping, next_save, unfinished, all_finished): (Cancel, _, _, _) = Default::default();
         Self(Arc::new(Shared {
             engine: Arc::clone(&runtime.0),
+            winding_down: stopping.child(),
             stopping,
+            next_save,
             admissions: Turnstile::new(),
             unfinished,
             all_finished,
@@ -113,7 +119,9 @@ impl Remote {
 
     /// Records, and returns, a `busy` answer for a call that the server's own `limit` turned away.
     pub fn turn_away(&self, caller: &Caller, tool: &str, limit: &'static str) -> CallResult {
-        let refusal = crate::pool::NoSeat::QueueFull.refusal(limit);
+        let refusal = Cause::Busy
+            .because("too many calls are waiting for their answers; try again when some have ended")
+            .by_limit(limit);
         self.engine()
             .record(&Entry::new(caller.name(), tool, Lane::Sync), refusal.into())
     }
@@ -166,6 +174,11 @@ impl Remote {
         }
     }
 
+    /// Starts no more jobs, since [`stop`](Self::stop) would soon cut them short.
+    pub fn wind_down(&self) {
+        self.0.winding_down.cancel();
+    }
+
     /// Refuses new calls, ends those that run, marks unfinished jobs `interrupted`, and waits
     /// until all are recorded or `edge_window` has passed.
     pub fn stop(&self) {
@@ -176,6 +189,24 @@ impl Remote {
                 .all_finished
                 .wait_timeout_while(unfinished, patience, |count| *count > 0),
         );
+        drop(lock(&self.0.next_save).take());
+        drop(self.engine().jobs.save_unsaved());
+    }
+
+    /// Keeps trying to save the results that are not on disk, until the server stops.
+    fn save_later(&self) {
+        let remote = self.clone();
+        let attempt = move || {
+            Arc::clone(remote.engine()).crew.run(move |_busy| {
+                if remote.engine().jobs.save_unsaved().is_err() {
+                    remote.save_later();
+                }
+            });
+        };
+        if !self.0.stopping.is_cancelled() {
+            let soon = Instant::now() + self.limits().job_store_retry();
+            lock(&self.0.next_save).replace(self.engine().pools.timer.at(soon, attempt));
+        }
     }
 
     fn engine(&self) -> &Arc<Engine> {
@@ -191,23 +222,18 @@ impl Remote {
     fn when_seated(
         &self,
         (pool, key): (&Arc<Pool>, &'static str),
-        deadline: Option<Instant>,
+        (holders, deadline): (Holders, Option<Instant>),
         call: Call,
         pending: Pending,
         work: impl FnOnce(&Self, Call, Worker, Pending) + Send + 'static,
     ) {
         let (remote, cancel) = (self.clone(), call.cancel.clone());
-        pool.request(
-            call.caller.holders(),
-            deadline,
-            &cancel,
-            move |seat| match seat {
-                Ok(seat) => Arc::clone(remote.engine())
-                    .crew
-                    .run(move |busy| work(&remote, call, (busy, seat), pending)),
-                Err(reason) => pending.refuse(reason.refusal(key)),
-            },
-        );
+        pool.request(holders, deadline, &cancel, move |seat| match seat {
+            Ok(seat) => Arc::clone(remote.engine())
+                .crew
+                .run(move |busy| work(&remote, call, (busy, seat), pending)),
+            Err(reason) => pending.refuse(reason.refusal(key)),
+        });
     }
 }
 

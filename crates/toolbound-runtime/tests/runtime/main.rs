@@ -4,6 +4,10 @@
 mod audit;
 mod calls;
 mod config;
+#[cfg(feature = "sqlite")]
+mod job_store;
+#[cfg(feature = "sqlite")]
+mod jobs;
 mod output;
 mod remote;
 mod scripts;

@@ -72,3 +72,13 @@ fn a_token_is_printed_alone_and_revoked_by_its_id() {
         Some(2)
     );
 }
+
+#[test]
+fn json_holds_nothing_that_a_terminal_would_act_on() {
+    let text = "é\u{202e}\u{9b}\u{7f}";
+    let project = Project::allowing("echo | /bin/echo | GREEN");
+    project.run(&["call", "echo", "--", text]);
+    let shown = project.run(&["audit", "--json"]);
+    assert!(shown.stdout.contains(r"é\u202e\u009b\u007f"), "{shown:?}");
+    assert_eq!(shown.json()[0]["argv"][1], text);
+}
