@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use limits_core::Limits;
 use limits_core::internal::quote;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +41,7 @@ pub(crate) struct Grants {
     pub(crate) reads: Vec<CString>,
     pub(crate) writes: Vec<CString>,
     pub(crate) temp: CString,
+    pub(crate) temp_removal_wait: Duration,
     pub(crate) network: Network,
 }
 
@@ -104,18 +106,19 @@ impl Launch {
                 kill_wait: command.limits.kill_wait(),
             },
             grants: grants
-                .map(|(sandbox, temp)| Grants::new(sandbox, temp))
+                .map(|(sandbox, temp)| Grants::new(sandbox, temp, &command.limits))
                 .transpose()?,
         })
     }
 }
 
 impl Grants {
-    fn new(sandbox: &Sandbox, temp: PathBuf) -> Result<Self, Error> {
+    fn new(sandbox: &Sandbox, temp: PathBuf, limits: &Limits) -> Result<Self, Error> {
         Ok(Self {
             reads: c_strings("the folder", &sandbox.reads)?,
             writes: c_strings("the folder", &sandbox.writes)?,
             temp: c_string("the folder", temp)?,
+            temp_removal_wait: limits.temp_removal_wait(),
             network: sandbox.network.clone(),
         })
     }

@@ -8,13 +8,16 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
+/// Often a link into /run.
+pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
+
 /// What every program needs to read in order to start and to learn about the machine.
 const SYSTEM_READS: [&str; 18] = [
     "/bin",
     "/dev/random",
     "/dev/urandom",
     "/etc",
-    "/etc/resolv.conf", // Often a link into /run.
+    RESOLVER_FILE,
     "/gnu/store",
     "/lib",
     "/lib32",

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use toolbound_runtime::internal::{escape_controls, remarks};
@@ -22,11 +22,22 @@ pub(crate) fn call(runtime: &Runtime, call: Call, label: &str) -> io::Result<Cal
 }
 
 /// A handle that the first of `signals` cancels. Once it is cancelled, they mean what they usually do.
+///
+/// Ctrl-Z is turned down: it would stop the clock that bounds the tools, and not the tools.
 pub(crate) fn cancel_on(signals: &[i32]) -> io::Result<Cancel> {
-    let (mut signals, cancel) = (Signals::new(signals)?, Cancel::new());
+    let (mut signals, cancel) = (
+        Signals::new(signals.iter().chain([&SIGTSTP]))?,
+        Cancel::new(),
+    );
     let on_signal = cancel.clone();
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
+            if signal == SIGTSTP {
+                terminal::note(
+                    "not suspended, since tools would run on past their time; Ctrl-C ends them",
+                );
+                continue;
+            }
             if on_signal.is_cancelled() {
                 drop(emulate_default_handler(signal));
             }

@@ -13,6 +13,8 @@ limit_group! {
     kill_grace: Time = 300 * MILLISECOND => at_most(600 * MILLISECOND);
     /// Time from SIGTERM until a call stops waiting for processes that even SIGKILL has not ended.
     kill_wait: Time = 900 * MILLISECOND => at_least(700 * MILLISECOND);
+    /// Time that an answer waits for a sandbox's temporary folder to be removed. The rest goes afterwards.
+    temp_removal_wait: Time = 100 * MILLISECOND;
     /// Longest line that a carriage return can overwrite. A longer one is kept.
     max_progress_line: Size = 16 * KIB => at_most(MIB);
     /// Time for a supervisor process to start, or to accept a call.

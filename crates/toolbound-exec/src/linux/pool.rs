@@ -18,7 +18,7 @@ use super::orphans::Mark;
 use super::spawn::{Process, wait_readable};
 use super::sys::{Parent, Plan};
 use super::wire::{self, Abilities, Ready, Setup, SetupFailure};
-use super::{null_device, supervisor};
+use super::{null_device, procfs, supervisor};
 use crate::launch::Descriptors;
 use crate::{Error, ErrorKind};
 
@@ -37,6 +37,8 @@ struct Kind {
     /// A runner that gives up its rights must not go on using supervisors that kept them.
     identity: (Uid, Gid),
     confinement: Option<Confinement>,
+    /// A mount namespace is a copy, which gets later mounts only where those are shared.
+    mount_changes: u64,
 }
 
 /// The runner's end of one supervisor.
@@ -73,6 +75,7 @@ impl Kind {
         Self {
             identity: (process::geteuid(), process::getegid()),
             confinement,
+            mount_changes: confinement.map_or(0, |_| procfs::mount_changes()),
         }
     }
 }
@@ -82,8 +85,16 @@ impl Handle {
     pub(super) fn take_idle(confinement: Option<Confinement>) -> Option<Arc<Self>> {
         let kind = Kind::new(confinement);
         let mut idle = idle();
-        let position = idle.iter().rposition(|handle| handle.kind == kind)?;
-        Some(idle.remove(position))
+        if let Some(position) = idle.iter().rposition(|handle| handle.kind == kind) {
+            return Some(idle.remove(position));
+        }
+        let is_stale = |handle: &mut Arc<Self>| {
+            handle.kind.confinement.is_some() && handle.kind.mount_changes < kind.mount_changes
+        };
+        let stale: Vec<_> = idle.extract_if(.., is_stale).collect();
+        drop(idle);
+        retire_all(&stale);
+        None
     }
 
     /// A new supervisor, in namespaces if it is for sandboxes and this machine allows them.

@@ -1,10 +1,11 @@
-//! What `/proc` says about processes.
+//! What `/proc` says about processes and mounts.
 
-use std::fs;
+use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid};
 
 /// A process's place among the others.
@@ -22,6 +23,19 @@ pub(super) fn is_usable() -> bool {
         fs::read_link("/proc/self").is_ok_and(|id| id == Path::new(&own_id))
     });
     *IS_USABLE
+}
+
+/// A number that grows when something has been mounted or unmounted since it was last asked for.
+pub(super) fn mount_changes() -> u64 {
+    static WATCH: LazyLock<Mutex<(Option<File>, u64)>> =
+        LazyLock::new(|| Mutex::new((File::open("/proc/self/mountinfo").ok(), 0)));
+    let (table, changes) = &mut *WATCH.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(table) = table {
+        // The kernel reports each change to one poll.
+        let polled = &mut [PollFd::new(table, PollFlags::PRI)];
+        *changes += u64::from(poll(polled, Some(&Timespec::default())) != Ok(0));
+    }
+    *changes
 }
 
 pub(super) fn family(pid: Pid) -> Option<Family> {

@@ -28,7 +28,7 @@ pub(super) struct Supervised {
 enum State {
     Busy,
     Idle,
-    /// Dead, or kept busy by a process that will not end.
+    /// Dead, or still clearing up.
     Spent,
 }
 
@@ -97,7 +97,7 @@ impl Supervised {
             }
         };
         if let (Some(temp), Some(_)) = (&self.temp, ended) {
-            remove_temp(temp);
+            remove_temp(temp, Some(deadline));
         }
         let killed = Ending::Signaled(Signal::KILL.as_raw());
         Report {
@@ -129,20 +129,16 @@ impl Running for Supervised {
     }
 
     fn try_finish(&mut self) -> Result<Option<Report>, Error> {
-        let (reply, is_alive) = match wire::receive::<Reply>(self.descriptor()) {
-            Ok((reply, _)) => (reply, true),
+        let Reply { outcome, is_free } = match wire::receive(self.descriptor()) {
+            Ok((reply, _)) => reply,
             Err(error) if error.kind() == WouldBlock => return Ok(None),
-            Err(_) => (Ok(self.recover()), false),
+            Err(_) => Reply {
+                outcome: Ok(self.recover()),
+                is_free: false,
+            },
         };
-        let has_survivors = reply
-            .as_ref()
-            .is_ok_and(|report| report.containment == Containment::Incomplete);
-        self.state = if is_alive && !has_survivors {
-            State::Idle
-        } else {
-            State::Spent
-        };
-        reply.map(Some)
+        self.state = if is_free { State::Idle } else { State::Spent };
+        outcome.map(Some)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::process::{self, DumpableBehavior};
 
@@ -84,38 +85,40 @@ impl<'a> Supervisor<'a> {
     }
 
     fn run(&self, launch: &Launch, descriptors: Vec<OwnedFd>) -> io::Result<()> {
-        let clean_up = || {
-            launch
-                .grants
-                .iter()
-                .for_each(|grants| remove_temp(&grants.temp))
-        };
-        let mut descendants = match self.start(launch, descriptors) {
-            Ok(descendants) => descendants,
-            Err(error) => {
-                clean_up();
-                return wire::send(self.socket, &Reply::Err(error), &[]);
-            }
-        };
-        // Whatever comes on the socket now, a request to stop or its end, means the same.
-        let own_ending = descendants.wait_for_leader(self.socket);
-        let report = |descendants: &Descendants<'_>, containment| {
+        let mut survivors = None;
+        let outcome = self.start(launch, descriptors).map(|mut descendants| {
+            // Whatever comes on the socket now, a request to stop or its end, means the same.
+            let own_ending = descendants.wait_for_leader(self.socket);
+            let all_ended = descendants.sweep(launch.patience);
             let report = Report {
                 own_ending,
                 leftovers: descendants.leftovers(),
-                containment,
+                containment: if all_ended {
+                    self.containment
+                } else {
+                    Containment::Incomplete
+                },
             };
-            wire::send(self.socket, &Reply::Ok(report), &[])
-        };
-        if descendants.sweep(launch.patience) {
-            clean_up();
-            return report(&descendants, self.containment);
+            survivors = (!all_ended).then_some(descendants);
+            report
+        });
+        let is_free = survivors.is_none()
+            && launch.grants.as_ref().is_none_or(|grants| {
+                remove_temp(
+                    &grants.temp,
+                    Some(Instant::now() + grants.temp_removal_wait),
+                )
+            });
+        let sent = wire::send(self.socket, &Reply { outcome, is_free }, &[]);
+        if !is_free {
+            if let Some(mut survivors) = survivors {
+                survivors.kill_until(None);
+            }
+            if let Some(grants) = &launch.grants {
+                remove_temp(&grants.temp, None);
+            }
         }
-        // The runner will not use this supervisor again, so it can stay with the survivors.
-        let _ = report(&descendants, Containment::Incomplete);
-        descendants.kill_until(None);
-        clean_up();
-        Ok(())
+        sent
     }
 
     fn start(&self, launch: &Launch, received: Vec<OwnedFd>) -> Result<Descendants<'_>, Error> {

@@ -60,7 +60,12 @@ pub(super) enum Request<L> {
 }
 
 /// A supervisor's answer to [`Request::Run`], sent once nothing is left running.
-pub(super) type Reply = Result<Report, Error>;
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub(super) outcome: Result<Report, Error>,
+    /// Otherwise it has survivors or files still to clear away, and ends when it has.
+    pub(super) is_free: bool,
+}
 
 pub(super) fn send(
     socket: BorrowedFd<'_>,

@@ -1,6 +1,7 @@
 //! Drops terminal escape sequences (ECMA-48).
 //!
-//! No sequence outlasts its line, so one that is never terminated cannot hide what follows.
+//! No sequence outlasts its line, so one that is never terminated cannot hide what follows. One
+//! that moves the cursor to the first column becomes a carriage return.
 
 use std::hint::select_unpredictable;
 
@@ -11,6 +12,9 @@ use super::survey::{BELL, ESC};
 
 /// Bytes handled at a time, with one bit for each in a `u64`.
 const BLOCK: usize = 64;
+
+/// Ends the sequence that moves the cursor to a column.
+const TO_COLUMN: u8 = b'G';
 
 /// For each choice among eight bytes, the positions of the chosen ones.
 static POSITIONS: [[u8; 8]; 256] = {
@@ -30,6 +34,8 @@ static POSITIONS: [[u8; 8]; 256] = {
 #[derive(Debug, Default)]
 pub(super) struct EscapeStripper {
     state: State,
+    /// The last two bytes of the stream.
+    recent: [u8; 2],
     kept: Vec<u8>,
 }
 
@@ -60,33 +66,43 @@ impl EscapeStripper {
         if self.kept.len() < bytes.len() + BLOCK {
             self.kept.resize(bytes.len() + BLOCK, 0);
         }
-        let (state, kept) = (&mut self.state, &mut self.kept[..]);
-        let count = dispatch!(Level::new(), simd => strip_blocks(simd, state, bytes, kept));
+        let (state, recent, kept) = (&mut self.state, &mut self.recent, &mut self.kept[..]);
+        let count = dispatch!(Level::new(), simd => strip_blocks(simd, state, recent, bytes, kept));
         &self.kept[..count]
     }
 }
 
 /// Copies the text in `bytes` to `kept`, and returns its length.
 #[inline(always)]
-fn strip_blocks<S: Simd>(simd: S, state: &mut State, bytes: &[u8], kept: &mut [u8]) -> usize {
+fn strip_blocks<S: Simd>(
+    simd: S,
+    state: &mut State,
+    recent: &mut [u8; 2],
+    bytes: &[u8],
+    kept: &mut [u8],
+) -> usize {
     let (blocks, rest) = bytes.as_chunks::<BLOCK>();
     let mut count = 0;
     for block in blocks {
         count += match state.after_block(u8x64::from_slice(simd, block)) {
             Some(text) => copy_chosen(simd, block, text, &mut kept[count..]),
-            None => strip_bytes(state, block, &mut kept[count..]),
+            None => strip_bytes(state, recent, block, &mut kept[count..]),
         };
+        *recent = [block[BLOCK - 2], block[BLOCK - 1]];
     }
-    count + strip_bytes(state, rest, &mut kept[count..])
+    count + strip_bytes(state, recent, rest, &mut kept[count..])
 }
 
-fn strip_bytes(state: &mut State, bytes: &[u8], kept: &mut [u8]) -> usize {
+fn strip_bytes(state: &mut State, recent: &mut [u8; 2], bytes: &[u8], kept: &mut [u8]) -> usize {
     let mut count = 0;
     for &byte in bytes {
+        let is_return = (*state, byte) == (State::Control, TO_COLUMN)
+            && matches!(recent, [_, b'['] | [b'[', b'0' | b'1']);
         let is_text;
         (*state, is_text) = state.after(byte);
-        kept[count] = byte;
-        count += usize::from(is_text);
+        *recent = [recent[1], byte];
+        kept[count] = if is_return { b'\r' } else { byte };
+        count += usize::from(is_text || is_return);
     }
     count
 }
@@ -123,13 +139,15 @@ impl State {
     }
 
     /// Does the same for a whole block without a branch for each sequence, and returns which bytes
-    /// are text. It declines unless every sequence is a well-formed `ESC [` one, as colours are.
+    /// are text. It declines unless every sequence is a well-formed `ESC [` one that leaves
+    /// nothing behind, as colours are.
     #[inline(always)]
     fn after_block<S: Simd>(&mut self, block: u8x64<S>) -> Option<u64> {
         let escapes = block.simd_eq(ESC).to_bitmask();
         let brackets = block.simd_eq(b'[').to_bitmask();
         let parameters = (block - 0x20).simd_le(0x3F - 0x20).to_bitmask();
         let finals = (block - 0x40).simd_le(0x7E - 0x40).to_bitmask();
+        let finals = finals & !block.simd_eq(TO_COLUMN).to_bitmask();
 
         let seconds = escapes << 1 | u64::from(*self == Self::Escape);
         let thirds = seconds << 1 | u64::from(*self == Self::Control);

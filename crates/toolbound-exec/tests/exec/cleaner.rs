@@ -64,6 +64,10 @@ fn cleans_the_same_at_every_read_size() {
         (b"a\x1b[12\nb\x1b", "a\nb"),
         (b"one\r\ntwo\r\r\nthree\r", "one\ntwo\nthree"),
         (b"kept\n10%\r20%\r\x1b[Kdone\nnext", "kept\ndone\nnext"),
+        (
+            b"1/3\x1b[2K\x1b[1G2/3\x1b[0G2/3\x1b[G3/3 \x1b[11Gok\n",
+            "3/3 ok\n",
+        ),
         (b"red\r\x1b[0m\n", "red\n"),
         (
             "wait |\x08/\x08€\x08ok\n\x08N\x08NAME".as_bytes(),
@@ -162,7 +166,9 @@ fn random_input_gives_one_inert_result_however_it_is_split() {
 }
 
 fn colours_are_dropped_the_same_by_the_block_and_by_the_byte() {
-    let parts: [&[u8]; 8] = [
+    let parts: [&[u8]; 10] = [
+        b"\x1b[1G",
+        b"\x1b[21G",
         b"\x1b[m",
         b"\x1b[1;31m",
         b"\x1b[38;2;10;200;30m",
@@ -175,7 +181,7 @@ fn colours_are_dropped_the_same_by_the_block_and_by_the_byte() {
     let (limits, mut rng) = (limits(), Rng::with_seed(4));
     for round in 0..10_000 {
         // Most rounds leave out the unfinished sequence, which sends a block down the slow path.
-        let input = random_bytes(&mut rng, &parts[..if round % 4 == 0 { 8 } else { 7 }]);
+        let input = random_bytes(&mut rng, &parts[..if round % 4 == 0 { 10 } else { 9 }]);
         let by_block = clean(&limits, &[], &input, || rng.usize(64..400));
         assert_eq!(
             by_block,

@@ -8,13 +8,16 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use toolbound_exec::{Capture, Command, Containment, ErrorKind, Feature, Sandbox, probe};
 
-use crate::support::{limits, printed, sh, text, write_file};
+use crate::support::{
+    PATIENCE, children, holds_within, limits, limits_with, printed, sh, sh_with, text, write_file,
+};
 
 pub(crate) const CASES: crate::Cases = cases![
     only_granted_files_can_be_read,
     only_granted_folders_can_be_changed,
     attributes_can_be_changed_in_write_folders,
     the_temporary_folder_is_private_and_removed,
+    a_full_temporary_folder_is_removed_after_the_answer,
     a_call_keeps_nothing_of_the_one_before,
     a_link_put_in_place_of_a_folder_is_refused,
     the_program_itself_can_run,
@@ -165,6 +168,19 @@ fn the_temporary_folder_is_private_and_removed() {
     assert!(!Path::new(first.strip_prefix("700\n").unwrap().trim()).exists());
     assert!(site.path("work/file").exists());
     site.assert_denied("ls $TMPDIR/..");
+}
+
+fn a_full_temporary_folder_is_removed_after_the_answer() {
+    let Some(site) = Site::new() else { return };
+    toolbound_exec::release_supervisors();
+    let hasty = limits_with(&[("temp_removal_wait", "1ms")]);
+    let command = sh_with(&hasty, "cd $TMPDIR; seq 5000 | xargs touch; printf $PWD");
+    let outcome = command.cwd("/").sandbox(site.sandbox()).run().unwrap();
+    let supervisors = || children(rustix::process::getpid());
+    // The one that was left to finish is not kept for another call.
+    assert!(holds_within(PATIENCE, || supervisors().is_empty()));
+    assert!(outcome.success() && !Path::new(text(&outcome)).exists());
+    assert_eq!(outcome.containment(), level());
 }
 
 fn a_call_keeps_nothing_of_the_one_before() {

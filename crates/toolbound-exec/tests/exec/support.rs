@@ -12,9 +12,13 @@ use toolbound_exec::{Capture, Command, Hooks, Outcome};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) fn limits_with(settings: &[(&str, &str)]) -> Limits {
-    let all = [("kill_wait", "20s"), ("supervisor_wait", "20s")]
-        .iter()
-        .chain(settings);
+    let all = [
+        ("kill_wait", "20s"),
+        ("supervisor_wait", "20s"),
+        ("temp_removal_wait", "20s"),
+    ]
+    .iter()
+    .chain(settings);
     let overrides = all.fold(Overrides::new(), |all, &(key, value)| {
         all.set(key, value).unwrap()
     });

@@ -36,6 +36,7 @@ pub(crate) fn read(
         offset: 0,
         line: 1,
         bytes: Vec::new(),
+        has_split_a_line: false,
     };
     let answer = pieces.skip_to(query.offset).and_then(|()| match &pattern {
         Some(pattern) => search(&mut pieces, pattern, query.limit, limits, must_stop),
@@ -54,6 +55,9 @@ pub(crate) fn read(
                 }) =>
             {
                 "no line holds this text, which is not a valid regular expression".to_owned()
+            }
+            Some(_) if pieces.has_split_a_line => {
+                "no line matches, but in the very long ones a match longer than `max_search_match` is missed".to_owned()
             }
             Some(_) => "no line matches".to_owned(),
             None => format!("the stored output ends at offset {}", pieces.offset),
@@ -127,18 +131,22 @@ fn search(
         let joined = std::mem::take(&mut carried) + piece.text.trim_end_matches('\n');
         // The first carried character stays out of the search, so that `^` cannot match there.
         let found = match pattern.find_at(&joined, usize::from(!starts_line)) {
-            Some(reported) if !starts_line && reported.end() <= seen => {
+            Some(reported) if !starts_line && reported.end() < seen => {
                 pattern.find_at(&joined, seen)
             }
             found => found,
         };
-        if !piece.text.ends_with('\n') {
+        if piece.line_goes_on {
             carried = joined[joined
                 .floor_char_boundary(joined.len().saturating_sub(limits.max_search_match()))..]
                 .to_owned();
         }
 
-        if let Some(found) = found {
+        // A match at the edge may be one only because the rest of the line is missing. If it has
+        // been carried whole, the next piece decides.
+        let is_undecided =
+            |found: &regex::Match<'_>| found.end() == joined.len() && found.len() < carried.len();
+        if let Some(found) = found.filter(|found| !is_undecided(found)) {
             let hit = Line {
                 text: excerpt(&joined, found.start(), width),
                 ..Line::of(&piece, width)
@@ -252,6 +260,7 @@ struct Piece {
     offset: u64,
     line: u64,
     text: String,
+    line_goes_on: bool,
 }
 
 struct Pieces<R> {
@@ -259,6 +268,7 @@ struct Pieces<R> {
     offset: u64,
     line: u64,
     bytes: Vec<u8>,
+    has_split_a_line: bool,
 }
 
 fn is_continuation(byte: u8) -> bool {
@@ -310,8 +320,10 @@ impl<R: Read> Pieces<R> {
         let piece = Piece {
             offset: self.offset,
             line: self.line,
+            line_goes_on: !text.ends_with('\n') && !self.reader.fill_buf()?.is_empty(),
             text,
         };
+        self.has_split_a_line |= piece.line_goes_on;
         self.offset += piece.text.chars().count() as u64;
         self.line += u64::from(piece.text.ends_with('\n'));
         Ok((!piece.text.is_empty()).then_some(piece))

@@ -153,6 +153,20 @@ fn a_match_is_found_anywhere_in_one_endless_line() {
 }
 
 #[test]
+fn the_end_of_a_piece_is_not_the_end_of_its_line() {
+    let site = Site::new(SHELL, "[limits]\nmax_output = 1000");
+    let id = store(
+        &site,
+        &format!("{} okay{}ok", "x".repeat(4_093), "y".repeat(9_000)),
+    );
+    let found = |pattern| read(&site, &id, json!({"pattern": pattern}));
+    assert_eq!(found(r" ok\b").output(), "");
+    assert!(found("x.*yok").notes()[0].contains("max_search_match"));
+    assert!(found(" ok").output().contains("x okay"));
+    assert!(found("ok$").output().ends_with("yok\n"));
+}
+
+#[test]
 fn bad_questions_are_refused() {
     let site = Site::new(SHELL, "[limits]\nmax_output = 200");
     let id = store(&site, &"x".repeat(201));

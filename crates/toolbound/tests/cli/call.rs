@@ -150,6 +150,25 @@ fn ctrl_c_ends_the_tool_and_keeps_its_output() {
 }
 
 #[test]
+fn ctrl_z_does_not_let_a_tool_outlive_its_time() {
+    let project = shell();
+    let mut call = project.command(&[
+        "call",
+        "sh",
+        "--timeout",
+        "2s",
+        "script=touch begun; sleep 100",
+    ]);
+    // The kernel would not stop a member of an orphaned group.
+    let child = std::os::unix::process::CommandExt::process_group(&mut call, 0)
+        .spawn()
+        .unwrap();
+    poll(|| fs::metadata(project.workspace().join("begun")).ok()).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TSTP).unwrap();
+    assert_eq!(project.finish(child).code, Some(124));
+}
+
+#[test]
 fn a_flag_wins_over_the_row_and_the_row_over_the_config() {
     let project = Project::allowing(
         "plain | /usr/bin/seq | GREEN | 9999\nwide | /usr/bin/seq | GREEN | 9999 | max_output=400",

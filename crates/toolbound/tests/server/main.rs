@@ -11,6 +11,7 @@ mod http;
 mod http_bounds;
 mod jobs;
 mod lanes;
+mod mounts;
 mod scene;
 mod stdio;
 mod stdio_bounds;

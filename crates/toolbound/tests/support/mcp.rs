@@ -110,7 +110,11 @@ pub(crate) struct StdioClient {
 
 impl StdioClient {
     pub(crate) fn start(project: &Project) -> Self {
-        let mut child = project.command(&["serve"]).spawn().unwrap();
+        Self::spawn(&mut project.command(&["serve"]))
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
         let (stdin, lines) = (child.stdin.take(), lines_of(child.stdout.take().unwrap()));
         Self {
             process: Process(child),

@@ -38,7 +38,7 @@ impl Namespaces {
                 .and_then(|()| fs::write("/proc/self/gid_map", format!("{group} {group} 1")))
                 .map_err(|cause| format!("mapping the user into them failed: {cause}"))?;
         }
-        // Mounts still come in from outside, but the new `/proc` must not go out.
+        // Shared mounts still come in from outside, but the new `/proc` must not go out.
         let one_way = MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC;
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
         mount::mount_change("/", one_way)

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::show;
 use crate::launch::{Grants, as_path};
 use crate::linux::sys;
-use crate::sandbox::{SINKS, SYSTEM_PATHS};
+use crate::sandbox::{RESOLVER_FILE, SINKS, SYSTEM_PATHS};
 use crate::{Error, ErrorKind, Network};
 
 /// Opens a file only in order to name it.
@@ -113,6 +113,11 @@ impl Rules {
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
                 Err(errno) => return Err(unusable(path, errno)),
             }
+        }
+        if grants.network != Network::Off {
+            // Where it is a link, the system replaces its target whenever the network changes.
+            let resolver = fs::open(RESOLVER_FILE, NAME_ONLY, Mode::empty());
+            own.extend(resolver.map(|file| (file, AccessFs::ReadFile.into())));
         }
         // If the program cannot be opened, executing it will say why.
         let by_path = program_file

@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::fs::{self, AtFlags, CWD, Dir, Mode, OFlags};
 use rustix::io::Errno;
@@ -24,20 +25,27 @@ pub(super) fn make_temp(path: &CStr) -> Result<(), Error> {
 }
 
 /// Removes the folder, whatever modes and depth the program left in it. No link is followed.
-pub(in crate::linux) fn remove_temp(path: &CStr) {
+///
+/// Returns false if `deadline` came first.
+pub(in crate::linux) fn remove_temp(path: &CStr, deadline: Option<Instant>) -> bool {
     while matches!(fs::rmdir(path), Err(Errno::NOTEMPTY | Errno::EXIST)) {
-        if unlock(CWD, path).and_then(|top| peel(&top)) != Ok(true) {
-            return;
+        if unlock(CWD, path).and_then(|top| peel(&top, deadline)) != Ok(true) {
+            return !is_past(deadline);
         }
     }
+    true
+}
+
+fn is_past(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }
 
 /// Removes one level and lifts the folders below it into `top`, so depth costs neither stack nor
 /// descriptors. Says whether anything was removed.
-fn peel(top: &OwnedFd) -> Result<bool, Errno> {
-    remove_files(top, |name| {
+fn peel(top: &OwnedFd, deadline: Option<Instant>) -> Result<bool, Errno> {
+    remove_files(top, deadline, |name| {
         let folder = unlock(top, name)?;
-        remove_files(&folder, |inner| {
+        remove_files(&folder, deadline, |inner| {
             // Moving a folder rewrites its `..`, so it must be writable.
             unlock(&folder, inner)?;
             fs::renameat(
@@ -55,10 +63,11 @@ fn peel(top: &OwnedFd) -> Result<bool, Errno> {
 /// of that worked.
 fn remove_files(
     folder: &OwnedFd,
+    deadline: Option<Instant>,
     remove_folder: impl Fn(&CStr) -> Result<(), Errno>,
 ) -> Result<bool, Errno> {
     let mut removed_any = false;
-    for entry in Dir::read_from(folder)? {
+    for entry in Dir::read_from(folder)?.take_while(|_| !is_past(deadline)) {
         let entry = entry?;
         let name = entry.file_name();
         if name != c"." && name != c".." {
