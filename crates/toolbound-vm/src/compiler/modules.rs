@@ -12,7 +12,7 @@ use super::walk::names_in;
 use super::{Compiler, Result, START, Unit};
 use crate::bytecode::{Constant, Global, Op};
 use crate::hints;
-use crate::library::{self, StdModule};
+use crate::library::StdModule;
 use crate::trap::Failure;
 
 /// Top-level variables that may live in registers, which leaves the other half for blocks.
@@ -34,6 +34,8 @@ pub(super) struct Binding {
 pub(super) struct Namespace {
     pub(super) bindings: HashMap<Box<str>, Binding>,
     pub(super) exports: HashMap<Box<str>, Binding>,
+    /// Imported names that the top level neither declares nor assigns.
+    pub(super) only_imported: HashSet<Box<str>>,
     /// The parameter count of each `extern`.
     pub(super) externs: HashMap<Box<str>, usize>,
     /// The top-level functions, and the places of their names.
@@ -107,7 +109,11 @@ impl Compiler<'_> {
             }
         }
         self.bind_imports(&statements, &imported)?;
+        self.namespace_mut().only_imported = self.namespace().bindings.keys().cloned().collect();
         let declared = self.declare_globals(&mut statements)?;
+        for name in &declared {
+            self.namespace_mut().only_imported.remove(&name.text);
+        }
         self.bind_exports(
             &statements,
             &imported,
@@ -181,10 +187,8 @@ impl Compiler<'_> {
     /// Whether the script has its own meaning for a name that a whole `std:` module would bring.
     /// Our modules export more than the reference's, and that must not change a working script.
     fn is_spoken_for(&self, name: &str, path: &Name) -> bool {
-        let is_addition = library::is_addition(&path.text, name);
         let Some(binding) = self.binding(name) else {
-            let is_variable = is_addition && self.unit.body.usage.assigned.contains(name);
-            return is_variable || self.host_function(name).is_some();
+            return self.host_function(name).is_some();
         };
         let is_from_library = match binding.constant {
             Some(Constant::Native(_)) => true,
@@ -194,7 +198,8 @@ impl Compiler<'_> {
             }
             _ => false,
         };
-        !is_from_library || is_addition
+        // These two are also in `std:utils` and `std:memory`.
+        !is_from_library || (&*path.text == "std:collections" && matches!(name, "get" | "delete"))
     }
 
     /// Binds an imported name. Variables are shared with their module, but what that module takes
@@ -235,12 +240,10 @@ impl Compiler<'_> {
     fn declare_globals(&mut self, statements: &mut Block) -> Result<Vec<Name>> {
         let (mut declared, mut seen, mut variables) = (Vec::new(), HashSet::new(), Vec::new());
         for statement in statements {
-            let assigned = Effects::of_statement(statement).assigned;
-            variables.extend(
-                assigned
-                    .into_iter()
-                    .filter(|name| self.binding(&name.text).is_none()),
-            );
+            for name in Effects::of_statement(statement).assigned {
+                self.namespace_mut().only_imported.remove(&name.text);
+                variables.extend(self.binding(&name.text).is_none().then_some(name));
+            }
             match &statement.kind {
                 StmtKind::Let { pattern, .. } => {
                     variables.extend(names_in(pattern).into_iter().cloned())

@@ -228,8 +228,20 @@ impl Compiler<'_> {
     pub(super) fn prepare_for(&mut self, effects: &Effects) -> Result<()> {
         self.unit.body.context.assigns_midway = effects.assigns_midway;
         for name in &effects.assigned {
-            if self.resolve(&name.text).is_none() {
-                self.declare_as_nil(name)?;
+            match self.resolve(&name.text) {
+                None => self.declare_as_nil(name)?,
+                // A function's variable must not overwrite an import that happens to share its name.
+                Some(import @ Place::Global(_))
+                    if !self.unit.enclosing.is_empty()
+                        && self.namespace().only_imported.contains(&name.text) =>
+                {
+                    let slot = self.slot_for(name)?;
+                    self.initialise(name, slot, |compiler, dst| {
+                        compiler.load(import, dst, name.span);
+                        Ok(())
+                    })?;
+                }
+                Some(_) => {}
             }
         }
         Ok(())

@@ -52,20 +52,6 @@ pub(crate) fn module(name: &str) -> Option<&'static StdModule> {
     modules().find(|module| module.name == name)
 }
 
-/// Whether the reference has the module at `path`, but without this export.
-pub(crate) fn is_addition(path: &str, name: &str) -> bool {
-    let added = match path {
-        "std:collections" => {
-            "sort sort_by slice reverse unique group_by sum min_by max_by get delete entries"
-        }
-        "std:strings" => "lines words slice pad_left pad_right",
-        "std:math" => "parse_float to_fixed",
-        "std:json" => "decode decode_lines stringify_lines",
-        _ => return false,
-    };
-    added.split(' ').any(|addition| addition == name)
-}
-
 pub(crate) fn builtin(name: &str) -> Option<Builtin> {
     modules().find_map(|module| {
         let native = module

@@ -72,9 +72,16 @@ impl Vm<'_> {
         Err(Trap::SUSPENDED)
     }
 
-    /// The builtin `close`. Blocked senders still deliver, as the channel drains.
+    /// The builtin `close`. Blocked senders deliver, past the capacity, and go on.
     pub(crate) fn close(&mut self, channel: Ref<Channel>) -> Result<Value> {
         self.heap.channels[channel].is_closed = true;
+        while let Some(&(sender, item)) = self.heap.channels[channel].senders.front() {
+            self.make_room_in(1, |vm| &mut vm.heap.channels[channel].items)?;
+            if self.wake(sender, Wake::Value(Value::Nil))? {
+                self.heap.channels[channel].items.push_back(item);
+            }
+            self.heap.channels[channel].senders.pop_front();
+        }
         while let Some(receiver) = self.heap.channels[channel].receivers.pop_front() {
             self.wake(receiver, Wake::Value(Value::Nil))?;
         }

@@ -158,3 +158,21 @@ fn an_added_export_does_not_turn_a_local_into_a_global() {
         "6",
     )]);
 }
+
+#[test]
+fn a_function_that_assigns_an_imported_name_gets_a_local() {
+    crate::check(&[
+        (
+            r#"import "std:math"; fn f(a) { min = a; return min }; print([f(1i), min(3i, 4i)])"#,
+            "[1, 3]",
+        ),
+        (
+            r#"import "std:path" as path; fn f() { path = path.join(["a", "b"]); return path }; print([f(), f()])"#,
+            r#"["a/b", "a/b"]"#,
+        ),
+        (
+            r#"import "std:math"; fn f() { max = 2i }; max = 1i; f(); print(max)"#,
+            "2",
+        ),
+    ]);
+}
