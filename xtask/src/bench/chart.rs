@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use super::Ratio;
 
-const LABEL_WIDTH: f64 = 310.0;
+const LABEL_WIDTH: f64 = 360.0;
 const BAR_WIDTH: f64 = 340.0;
 const ROW_HEIGHT: usize = 24;
 
@@ -15,7 +15,7 @@ pub(super) fn draw(ratios: &[Ratio]) -> String {
         .fold(1.0, f64::max);
     let x = |ratio: f64| LABEL_WIDTH + BAR_WIDTH * ratio / largest;
     let (width, height) = (
-        LABEL_WIDTH + BAR_WIDTH + 60.0,
+        LABEL_WIDTH + BAR_WIDTH + 20.0,
         (ratios.len() + 2) * ROW_HEIGHT,
     );
     let mut svg = format!(
@@ -44,14 +44,10 @@ pub(super) fn draw(ratios: &[Ratio]) -> String {
                 "#e08a1e"
             },
         );
-        let (baseline, bar, end) = (
-            top + 12,
-            x(*measured) - LABEL_WIDTH,
-            x(measured.max(*target)) + 6.0,
-        );
+        let (baseline, bar) = (top + 12, x(*measured) - LABEL_WIDTH);
         let _ = writeln!(
             svg,
-            r##"<text x="{}" y="{baseline}" text-anchor="end">{work}</text><rect x="{LABEL_WIDTH}" y="{top}" width="{bar:.1}" height="16" fill="{colour}"/><path d="M{:.1} {}v20" stroke="#000"/><text x="{end:.1}" y="{baseline}">{measured:.3}</text>"##,
+            r##"<text x="{}" y="{baseline}" text-anchor="end">{work}: {measured:.3}</text><rect x="{LABEL_WIDTH}" y="{top}" width="{bar:.1}" height="16" fill="{colour}"/><path d="M{:.1} {}v20" stroke="#000"/>"##,
             LABEL_WIDTH - 8.0,
             x(*target),
             top - 2,
