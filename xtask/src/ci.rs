@@ -99,8 +99,14 @@ fn test() -> Result<()> {
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders.insert(0, tools::venv("recipes")?);
     for (program, package) in [("jq", "jq"), ("sqlite3", "sqlite"), ("make", "make")] {
-        if let Some(mut folder) = tools::conda_program(program, package)? {
-            folders.extend((folder.is_absolute() && folder.pop()).then_some(folder));
+        if let Some(found) = tools::conda_program(program, package)? {
+            // One that is already on `PATH` comes as a bare name.
+            folders.extend(
+                found
+                    .parent()
+                    .filter(|folder| folder.is_absolute())
+                    .map(Into::into),
+            );
         } else {
             eprintln!("{program} is not installed, so its recipe goes untested");
             test.args(["--skip", &format!("the_{package}_recipe")]);

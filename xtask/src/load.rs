@@ -2,8 +2,8 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
@@ -87,7 +87,7 @@ fn measure(plan: &Plan<'_>) -> Result<()> {
             for client in tokens.map(start).collect::<Vec<_>>() {
                 tallies.push(client.join().map_err(|_| anyhow!("a client panicked"))??);
             }
-            peak_memory_kib(server.process.id())
+            server::memory_kib(&server.process, "VmHWM")
         })
     };
     let peaks = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
@@ -178,15 +178,6 @@ fn calls_counted(address: &str, token: &str) -> Result<usize> {
                 .parse::<usize>()?)
         })
         .sum()
-}
-
-fn peak_memory_kib(process: u32) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))
-        .context("the server has died")?;
-    Ok(peak.trim_end_matches("kB").trim().parse()?)
 }
 
 struct Connection<'a> {

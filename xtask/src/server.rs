@@ -132,6 +132,15 @@ impl Drop for Server {
     }
 }
 
+/// A figure from a server's `/proc/PID/status`, such as `VmHWM`.
+pub(crate) fn memory_kib(server: &Child, field: &str) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", server.id()))?;
+    let figure = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
+    Ok(figure.context("the server has died")?.parse()?)
+}
+
 /// Copies the files in `from`, and not its folders.
 pub(crate) fn copy_files(from: &Path, to: &Path) -> Result<()> {
     for entry in fs::read_dir(from)? {

@@ -13,6 +13,7 @@ use crate::flaw::Problem;
 use crate::param::{ARGS, Param, ParamType, Presence, STDIN};
 use crate::protected::PathGuard;
 use crate::value::Scalar;
+use crate::workspace::working_folder;
 use crate::{Refusal, Row, Value, Workspace};
 
 /// One call of a row, checked and ready to be spawned.
@@ -61,9 +62,7 @@ impl Row<'_> {
         workspace: &Workspace,
         limits: &Limits,
     ) -> Result<Invocation<'v>, Refusal> {
-        let cwd = self
-            .settle_in(workspace)
-            .map_err(|fault| Refusal::of_line(self.name(), self.line(), fault.problem))?;
+        let cwd = working_folder(self, workspace)?;
         self.check_names(values)?;
         let given = |param: &Param<'_>| {
             let entry = values.iter().find(|(name, _)| *name == param.name);

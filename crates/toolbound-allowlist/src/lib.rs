@@ -59,5 +59,5 @@ pub use workspace::Workspace;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::diagnostic::option_fault;
-    pub use crate::workspace::misfit;
+    pub use crate::workspace::working_folder;
 }

@@ -167,8 +167,8 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Why no call of `row` could run in `workspace`, if none could.
-pub fn misfit(row: &Row<'_>, workspace: &Workspace) -> Option<Refusal> {
-    let fault = row.settle_in(workspace).err()?;
-    Some(Refusal::of_line(row.name(), row.line(), fault.problem))
+/// Where `row` runs in `workspace`, or the refusal that every call of it gets there.
+pub fn working_folder(row: &Row<'_>, workspace: &Workspace) -> Result<PathBuf, Refusal> {
+    row.settle_in(workspace)
+        .map_err(|fault| Refusal::of_line(row.name(), row.line(), fault.problem))
 }

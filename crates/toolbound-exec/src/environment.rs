@@ -78,9 +78,9 @@ impl Command<'_> {
         }
         set("PATH", search_path(&self.program).into());
         for name in INHERITED {
-            env::var_os(name)
-                .into_iter()
-                .for_each(|value| set(name, value.into()));
+            if let Some(value) = env::var_os(name) {
+                set(name, value.into());
+            }
         }
         let own_home = self.variables.values.get(OsStr::new("HOME"));
         let home = own_home.map(PathBuf::from).or_else(env::home_dir);

@@ -6,7 +6,7 @@ use limits_core::internal::format_duration;
 use limits_core::{Lane, Limits};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use toolbound_allowlist::internal::misfit;
+use toolbound_allowlist::internal::working_folder;
 use toolbound_allowlist::{Param, ParamType, Row, RowLane, Verdict};
 
 use crate::call::request::{JOB_CANCEL, JOB_STATUS, READ_OUTPUT, RUN_SCRIPT, is_built_in};
@@ -134,7 +134,8 @@ impl Engine {
     /// What would block every call of `row`. A program not hashed by `until` is taken on trust.
     fn obstacle(&self, rules: &Rules, row: &Row<'_>, until: Option<Instant>) -> Option<Refusal> {
         let is_late = || until.is_some_and(|until| Instant::now() >= until);
-        misfit(row, &self.policy.workspace)
+        working_folder(row, &self.policy.workspace)
+            .err()
             .map(Refusal::from)
             .or_else(|| Some(self.sandbox_for(rules, row).err()?.refusal(row)))
             .or_else(|| {

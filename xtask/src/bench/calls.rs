@@ -1,6 +1,5 @@
 //! The server on stdio: what a call adds to a spawn, and what the server costs to have.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 use super::Bench;
 use super::measure::{medians, seconds, spawn};
 use crate::shell::command;
-use crate::tools;
+use crate::{server, tools};
 
 const TRUE: &str = "/usr/bin/true";
 
@@ -120,13 +119,8 @@ impl Client {
         Ok(result["structuredContent"].take())
     }
 
-    /// A figure from the server's `/proc/PID/status`.
     pub(super) fn kib(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()))?;
-        let figure = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
-        Ok(figure.context("no such figure")?.parse()?)
+        server::memory_kib(&self.server, field).map(|kib| kib as f64)
     }
 
     fn ask(&mut self, method: &str, params: Value) -> Result<Value> {

@@ -50,7 +50,8 @@ impl Engine {
         call: &Call,
         run: &mut Run<'_>,
         base: &Limits,
-        (lane, may_become_job): (Lane, bool),
+        lane: Lane,
+        may_become_job: bool,
     ) -> Result<Seat, Refusal> {
         let mut holders = call.caller.holders();
         if run.entry.lane == Lane::Job || may_become_job {
@@ -93,7 +94,7 @@ impl Engine {
             run.entry.lane
         };
         let may_become_job = script.as_ref().is_some_and(|script| script.may_become_job);
-        let _seat = self.tool_seat(call, run, base, (lane, may_become_job))?;
+        let _seat = self.tool_seat(call, run, base, lane, may_become_job)?;
         let rules = self.policy.rules(&self.limits)?;
         let Plan {
             row,

@@ -36,7 +36,8 @@ impl Remote {
         let deadline = Some(pending.arrived + limits.sync_budget());
         self.when_seated(
             (&self.engine().pools.desk, "job_desk_workers"),
-            (holders, deadline),
+            holders,
+            deadline,
             call,
             pending,
             work,

@@ -39,7 +39,8 @@ impl Remote {
         let pool = (&self.engine().pools.sync, SYNC_POOL);
         self.when_seated(
             pool,
-            (call.caller.holders(), deadline),
+            call.caller.holders(),
+            deadline,
             call,
             pending,
             move |remote, call, seat, pending| {

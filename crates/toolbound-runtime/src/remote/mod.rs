@@ -222,7 +222,8 @@ impl Remote {
     fn when_seated(
         &self,
         (pool, key): (&Arc<Pool>, &'static str),
-        (holders, deadline): (Holders, Option<Instant>),
+        holders: Holders,
+        deadline: Option<Instant>,
         call: Call,
         pending: Pending,
         work: impl FnOnce(&Self, Call, Worker, Pending) + Send + 'static,

@@ -6,9 +6,13 @@ use serde_json::{Value, json};
 use toolbound_runtime::Cancel;
 use toolbound_runtime::internal::Remote;
 
-use crate::jobs::end_of;
+use crate::jobs::{end_of, start};
 use crate::remote::{ask, submit, wait};
 use crate::{SHELL, Site, until};
+
+fn database(site: &Site) -> rusqlite::Connection {
+    rusqlite::Connection::open(site.path("state/jobs.sqlite")).unwrap()
+}
 
 #[test]
 fn a_locked_store_keeps_no_caller_waiting() {
@@ -18,10 +22,7 @@ fn a_locked_store_keeps_no_caller_waiting() {
         "[limits]\nedge_window = '3s'\njob_store_timeout = '50s'",
     );
     let remote = Remote::new(&site.runtime);
-    let finished = end_of(
-        &remote,
-        &ask(&remote, "sh", json!({"script": ":", "_async": true})),
-    );
+    let finished = end_of(&remote, &start(&remote, ":"));
     let database = database(&site);
     database.execute_batch("BEGIN IMMEDIATE").unwrap();
 
@@ -53,12 +54,7 @@ fn a_locked_store_keeps_no_caller_waiting() {
 fn only_the_latest_jobs_are_kept() {
     let site = Site::new(SHELL, "[limits]\nmax_stored_jobs = 3");
     let remote = Remote::new(&site.runtime);
-    let finished = |_| {
-        end_of(
-            &remote,
-            &ask(&remote, "sh", json!({"script": "true", "_async": true})),
-        )
-    };
+    let finished = |_| end_of(&remote, &start(&remote, "true"));
     let jobs: Vec<_> = (0..5).map(finished).collect();
     let statuses: Vec<_> = jobs
         .iter()
@@ -76,11 +72,7 @@ fn a_store_from_a_later_release_is_left_alone() {
     std::fs::create_dir(site.path("state")).unwrap();
     let database = database(&site);
     database.pragma_update(None, "user_version", 99).unwrap();
-    let result = ask(
-        &Remote::new(&site.runtime),
-        "sh",
-        json!({"script": "true", "_async": true}),
-    );
+    let result = start(&Remote::new(&site.runtime), "true");
     assert_eq!(
         [&result["status"], &result["error"]["kind"]],
         ["not_started", "storage"]
@@ -89,14 +81,6 @@ fn a_store_from_a_later_release_is_left_alone() {
         database.pragma_query_value(None, "user_version", |row| row.get(0)),
         Ok(99)
     );
-}
-
-fn database(site: &Site) -> rusqlite::Connection {
-    rusqlite::Connection::open(site.path("state/jobs.sqlite")).unwrap()
-}
-
-fn start(remote: &Remote, script: &str) -> Value {
-    ask(remote, "sh", json!({"script": script, "_async": true}))
 }
 
 #[test]

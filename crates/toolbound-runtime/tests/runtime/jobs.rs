@@ -7,6 +7,10 @@ use toolbound_runtime::internal::Remote;
 use crate::remote::{ask, holder_of, submit, submit_as, until_holding, wait};
 use crate::{SHELL, Site, until};
 
+pub(crate) fn start(remote: &Remote, script: &str) -> Value {
+    ask(remote, "sh", json!({"script": script, "_async": true}))
+}
+
 pub(crate) fn end_of(remote: &Remote, job: &Value) -> Value {
     let mut result = Value::Null;
     until(|| {
@@ -87,11 +91,7 @@ fn stopping_interrupts_running_and_queued_jobs() {
 fn a_cancelled_wait_gives_up_its_place_and_leaves_the_job_running() {
     let site = Site::new(SHELL, "[limits]\nedge_window = \"10m\"");
     let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
-    let job = ask(
-        &remote,
-        "sh",
-        json!({"script": "sleep 100", "_async": true}),
-    );
+    let job = start(&remote, "sleep 100");
     let question = json!({"job_id": job["job_id"], "wait": true});
     let answer = submit(&remote, "job_status", question, &cancel);
     cancel.cancel();
@@ -194,7 +194,7 @@ fn a_script_job_is_logged_with_its_digest_before_it_runs() {
 fn a_jobs_output_cannot_be_cut_again() {
     let site = Site::new(SHELL, "");
     let remote = Remote::new(&site.runtime);
-    let job = ask(&remote, "sh", json!({"script": "seq 999", "_async": true}));
+    let job = start(&remote, "seq 999");
     let question = json!({"job_id": job["job_id"], "_limits": {"max_output": 200}});
     assert_eq!(
         ask(&remote, "job_status", question)["error"]["kind"],

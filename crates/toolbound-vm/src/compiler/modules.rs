@@ -111,9 +111,6 @@ impl Compiler<'_> {
         self.bind_imports(&statements, &imported)?;
         self.namespace_mut().only_imported = self.namespace().bindings.keys().cloned().collect();
         let declared = self.declare_globals(&mut statements)?;
-        for name in &declared {
-            self.namespace_mut().only_imported.remove(&name.text);
-        }
         self.bind_exports(
             &statements,
             &imported,
@@ -142,6 +139,7 @@ impl Compiler<'_> {
             name: name.into(),
             initial,
         });
+        self.namespace_mut().only_imported.remove(name);
         self.namespace_mut().bindings.insert(name.into(), binding);
         binding
     }

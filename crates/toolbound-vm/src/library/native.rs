@@ -25,7 +25,6 @@ pub(crate) enum Run {
     Two(fn(&mut Vm, Value, Value) -> Result<Value>),
     Three(fn(&mut Vm, Value, Value, Value) -> Result<Value>),
     Four(fn(&mut Vm, Value, Value, Value, Value) -> Result<Value>),
-
     /// Takes any arguments, and throws an error saying that this feature is left out.
     LeftOut(&'static str),
 }
@@ -141,7 +140,6 @@ impl Native {
             Run::Two(run) => run(vm, a, b),
             Run::Three(run) => run(vm, a, b, c),
             Run::Four(run) => run(vm, a, b, c, d),
-
             Run::LeftOut(_) => self
                 .refusal()
                 .map_or(Ok(Value::Nil), |refusal| Err(refusal.into())),

@@ -11,7 +11,6 @@ use super::records::SEARCHED_FOR_FREE;
 use crate::bytecode::{Capture, Op, WINDOW};
 use crate::heap::{Closure, Fields, Frame, Record, Str, Variable};
 use crate::library::Run;
-
 use crate::trap::{Result, Trap};
 use crate::value::Value;
 
