@@ -15,7 +15,7 @@ limit_group! {
     sync_workers: Count = 16 => at_most(4_096);
     /// Calls that may wait for a sync worker; one more is answered `busy`.
     sync_queue: Count = 256 => at_most(100_000);
-    /// A queued call with less time left than this, or than half its budget, is not started.
+    /// A call stops waiting for a worker when this is left of its budget, or half of it if that is less.
     least_time_to_start: Time = SECOND;
     /// Jobs that run at once.
     job_workers: Count = 4 => at_most(4_096);
