@@ -26,6 +26,7 @@ mod error;
 mod keys;
 mod lane;
 mod limits;
+mod links;
 mod overrides;
 mod units;
 mod value;
@@ -46,6 +47,7 @@ pub use window::{Rendered, Window};
 pub mod internal {
     pub use crate::allowance::{Allowance, Reservation};
     pub use crate::cancel::{Subscription, on_cancel};
+    pub use crate::links::{Obstacle, Resolved, resolve_links, resolve_links_with};
     pub use crate::overrides::shared_key;
     pub use crate::units::{format_duration, format_size, parse_duration, parse_size};
     pub use crate::window::{INTERRUPTED_SUFFIX, timeout_suffix};

@@ -1,10 +1,10 @@
 //! Splits a row into its five fields and checks the first three.
 
-use limits_core::internal::{format_size, quote};
+use limits_core::internal::{format_size, is_hidden, quote};
 use memchr::memchr;
 
 use crate::flaw::{Flaw, Problem, end_of, offset_in};
-use crate::lines::{Line, is_blank};
+use crate::lines::Line;
 
 /// The longest name of a tool or a parameter, as in MCP.
 pub(crate) const NAME_BYTES: usize = 128;
@@ -120,8 +120,10 @@ fn check_text<'a>(line: &Line<'a>, max_row_size: usize) -> Result<(), Flaw<'a>> 
         let cause = format!("the byte 0x{byte:02X} is not UTF-8");
         return Err(Problem::new(cause, "save the file as UTF-8").at(end_of(text)));
     }
-    let is_hidden = |c: char| is_blank(c) && !SEPARATORS.contains(&c);
-    let Some((start, c)) = text.char_indices().find(|&(_, c)| is_hidden(c)) else {
+    let Some((start, c)) = text
+        .char_indices()
+        .find(|&(_, c)| c != '\t' && is_hidden(c))
+    else {
         return Ok(());
     };
     let (what, remedy) = match c {

@@ -2,6 +2,7 @@
 
 use std::iter;
 
+use limits_core::internal::is_hidden;
 use memchr::{memchr, memchr_iter};
 
 /// The bytes of one row, without its line ending.
@@ -77,7 +78,5 @@ fn split(bytes: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
 
 /// Whether a reader of the file sees nothing where `c` stands.
 pub(crate) fn is_blank(c: char) -> bool {
-    c.is_whitespace()
-        || c.is_control()
-        || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+    c == ' ' || is_hidden(c)
 }

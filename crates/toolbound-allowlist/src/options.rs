@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hex::FromHex;
 use limits_core::internal::{nearest, parse_size, quote};
 use limits_core::{LimitError, Overrides, Value};
 
@@ -166,7 +167,7 @@ impl<'a> Options<'a> {
             },
             ("sha256", _) => {
                 let remedy = "give 64 hexadecimal digits; `toolbound vet NAME` writes them";
-                self.sha256 = Some(digest(value).ok_or_else(|| wrong(remedy))?);
+                self.sha256 = Some(FromHex::from_hex(value).map_err(|_| wrong(remedy))?);
             }
             ("cwd", _) => self.cwd = Some(folder(key, value)?),
             _ => {
@@ -275,15 +276,6 @@ fn numbers<N: std::str::FromStr, T>(list: &str, keep: impl Fn(N) -> Option<T>) -
     list.split(',')
         .map(|item| keep(item.parse().ok()?))
         .collect()
-}
-
-fn digest(hex: &str) -> Option<[u8; 32]> {
-    let mut digits = hex.chars().map(|c| c.to_digit(16));
-    let mut digest = [0; 32];
-    for byte in &mut digest {
-        *byte = u8::try_from(digits.next()?? * 16 + digits.next()??).ok()?;
-    }
-    digits.next().is_none().then_some(digest)
 }
 
 fn folder<'a>(key: &str, path: &'a str) -> Result<&'a str, Problem> {

@@ -6,10 +6,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use limits_core::internal::quote;
+use limits_core::internal::{Resolved, quote};
 
 use crate::flaw::Problem;
-use crate::resolve::{Resolved, relative, resolve, resolve_or_keep};
+use crate::resolve::{relative, resolve, resolve_or_keep};
 use crate::{Row, Workspace};
 
 /// Linux takes no path of this many bytes.
@@ -33,7 +33,7 @@ impl Programs {
     pub(crate) fn resolve<'a>(programs: impl Iterator<Item = &'a Path>) -> Self {
         let mut found = Self::default();
         for program in programs.collect::<HashSet<_>>() {
-            let Resolved { entry, target } = resolve_or_keep(program);
+            let Resolved { entry, target, .. } = resolve_or_keep(program);
             found
                 .by_identity
                 .extend(identity(&target).map(|id| (id, target.clone())));
@@ -93,12 +93,12 @@ impl<'a> PathGuard<'a> {
             return Err(refuse("is longer than any path", "give a shorter one"));
         }
         // What stops a walk outside the workspace is not the caller's to learn.
-        let path = resolve(self.cwd, Path::new(given)).map_err(|stuck| {
-            if !stuck.at.starts_with(self.root) {
+        let path = resolve(self.cwd, Path::new(given)).map_err(|obstacle| {
+            if !obstacle.at.starts_with(self.root) {
                 return outside();
             }
             refuse(
-                &format!("cannot be followed ({})", stuck.error),
+                &format!("cannot be followed ({})", obstacle.error),
                 "give another path",
             )
         })?;

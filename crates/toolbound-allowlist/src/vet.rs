@@ -24,8 +24,8 @@ impl Entry<'_> {
             .next()
             .map_or(Ok(()), |fault| Err(refuse(fault)))?;
 
-        let hex: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
-        let row = set_option(self.line.text(), &fields, &format!("sha256={hex}"));
+        let option = format!("sha256={}", hex::encode(digest));
+        let row = set_option(self.line.text(), &fields, &option);
         let line = Line {
             bytes: row.as_bytes(),
             ..self.line

@@ -89,9 +89,9 @@ impl Workspace {
             _ => self.root.join(written),
         };
         let target = resolve(&self.root, &path)
-            .map_err(|stuck| {
+            .map_err(|obstacle| {
                 refuse(
-                    &format!("cannot be followed ({})", stuck.error),
+                    &format!("cannot be followed ({})", obstacle.error),
                     "name another folder",
                 )
             })?
