@@ -82,5 +82,5 @@ pub fn release_supervisors() {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::os::{assume_landlock_version, return_free_memory};
-    pub use crate::text::Cleaner;
+    pub use crate::text::{Cleaner, mask};
 }

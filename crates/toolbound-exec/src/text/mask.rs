@@ -9,6 +9,20 @@ const MASK: &[u8] = b"[REDACTED]";
 /// A shorter start of a secret gives nothing away, and ordinary output often ends in one.
 const TELLING_PREFIX: usize = 4;
 
+/// `text` with `[REDACTED]` in place of each of `secrets`, by the rules for a program's output.
+///
+/// A secret that is not UTF-8 is looked for as [`String::from_utf8_lossy`] shows it.
+pub fn mask(text: &str, secrets: &[impl AsRef<[u8]>]) -> String {
+    let as_text = |secret| String::from_utf8_lossy(secret).into_owned();
+    let secrets: Vec<String> = secrets.iter().map(AsRef::as_ref).map(as_text).collect();
+    let mut masker = Masker::new(&secrets);
+    let mut masked = String::with_capacity(text.len());
+    let mut append = |bytes: &[u8]| masked.push_str(&String::from_utf8_lossy(bytes));
+    masker.push(text.as_bytes(), &mut append);
+    masker.finish(false, &mut append);
+    masked
+}
+
 pub(crate) struct Masker {
     secrets: Vec<Finder<'static>>,
     /// The end of the stream so far, which may turn out to start a secret.

@@ -14,6 +14,7 @@ use limits_core::Limits;
 use self::decode::Decoder;
 use self::escapes::EscapeStripper;
 pub(crate) use self::mask::Masker;
+pub use self::mask::mask;
 use self::overwrites::LineFolder;
 use self::survey::is_plain;
 

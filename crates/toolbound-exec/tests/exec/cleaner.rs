@@ -2,13 +2,14 @@
 
 use fastrand::Rng;
 use limits_core::Limits;
-use toolbound_exec::internal::Cleaner;
+use toolbound_exec::internal::{Cleaner, mask};
 
 use crate::support::{limits, limits_with};
 
 pub(crate) const CASES: crate::Cases = cases![
     cleans_the_same_at_every_read_size,
     masks_the_same_at_every_read_size,
+    a_whole_text_is_masked_and_not_cleaned,
     a_control_is_found_anywhere_in_long_text,
     a_line_past_the_limit_is_kept,
     a_secret_that_is_cut_short_is_masked,
@@ -101,6 +102,20 @@ fn masks_the_same_at_every_read_size() {
             input.as_bytes(),
             &expected.replace('*', "[REDACTED]"),
         );
+    }
+}
+
+fn a_whole_text_is_masked_and_not_cleaned() {
+    let table: &[(&[&[u8]], &str, &str)] = &[
+        (&[], "a\r\x1b[mb", "a\r\x1b[mb"),
+        (&[b"hunter2", b""], "-p=hunter2\r hunter", "-p=*\r hunter"),
+        (&[b"abc", b"abcdef", b"efgh"], "abcdefgh abc", "* *"),
+        (&[b"RED", b"key\n"], "key", "*"),
+        (&[b"a\xffb"], "<a\u{FFFD}b>", "<*>"),
+        (&[b"\x82\xac"], "€", "€"),
+    ];
+    for (secrets, text, expected) in table {
+        assert_eq!(mask(text, secrets), expected.replace('*', "[REDACTED]"));
     }
 }
 
