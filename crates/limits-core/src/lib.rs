@@ -23,6 +23,7 @@
 mod allowance;
 mod cancel;
 mod error;
+mod fixed;
 mod keys;
 mod lane;
 mod limits;
@@ -45,8 +46,14 @@ pub use window::{Rendered, Window};
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
+    /// Bounds that no operator needs to set, by the crate that uses them.
+    pub mod fixed {
+        pub use crate::fixed::*;
+    }
+
     pub use crate::allowance::{Allowance, Reservation};
     pub use crate::cancel::{Subscription, on_cancel};
+    pub use crate::keys::key;
     pub use crate::links::{Obstacle, Resolved, resolve_links, resolve_links_with};
     pub use crate::overrides::shared_key;
     pub use crate::units::{format_duration, format_size, parse_duration, parse_size};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::keys::KEY_COUNT;
+use crate::keys::{KEY_COUNT, key};
 use crate::overrides::shared_key;
 use crate::value::UNLIMITED;
 use crate::{Key, LimitError, Overrides, Value};
@@ -119,11 +119,10 @@ impl Limits {
 impl Overrides {
     /// What is set, with a timeout spelled out for the lanes that have a key.
     fn entries(&self) -> impl Iterator<Item = (Key, u64)> {
-        let lane_timeouts = self.timeout.into_iter().flat_map(|raw| {
-            Key::all()
-                .filter(|key| matches!(key.name(), "direct_timeout" | "job_timeout"))
-                .map(move |key| (key, raw))
-        });
+        let lane_timeouts = self
+            .timeout
+            .into_iter()
+            .flat_map(|raw| [(key::direct_timeout, raw), (key::job_timeout, raw)]);
         self.values.iter().copied().chain(lane_timeouts)
     }
 }

@@ -32,10 +32,19 @@ macro_rules! limit_group {
         ),+];
         pub(super) const END: usize = $offset + SPECS.len();
 
+        #[allow(non_upper_case_globals)]
+        pub(super) mod by_name {
+            use super::*;
+            $(
+                $(#[doc = $doc])+
+                pub const $name: Key = Key($offset + Position::$name as usize);
+            )+
+        }
+
         impl Limits {$(
             $(#[doc = $doc])+
             pub fn $name(&self) -> <$kind as Kind>::Typed {
-                <$kind as Kind>::typed(self.raw(Key($offset + Position::$name as usize)))
+                <$kind as Kind>::typed(self.raw(by_name::$name))
             }
         )+}
     };
@@ -48,6 +57,17 @@ mod script;
 mod server;
 mod source;
 mod storage;
+
+/// Each [`Key`] as a constant of its own name, so that the compiler finds a misspelt one.
+pub mod key {
+    pub use super::lanes::by_name::*;
+    pub use super::policy::by_name::*;
+    pub use super::process::by_name::*;
+    pub use super::script::by_name::*;
+    pub use super::server::by_name::*;
+    pub use super::source::by_name::*;
+    pub use super::storage::by_name::*;
+}
 
 const GROUPS: &[&[Spec]] = &[
     script::SPECS,

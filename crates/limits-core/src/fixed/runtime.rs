@@ -1,0 +1,1 @@
+//! Fixed bounds of `toolbound-runtime`.
