@@ -1,57 +1,53 @@
-//! `cargo xtask ci`: every check that a change must pass.
+//! `cargo xtask ci`: the checks that a change must pass, in two tiers.
 
 use std::env;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 
 use crate::shell::{Run, cargo};
-use crate::{clients, deny, fuzz, load, lua, package, python, tidy, tools};
+use crate::{api, clients, deny, fuzz, load, lua, package, python, tidy, tools};
 
 type Step = (&'static str, fn() -> Result<()>);
 
-/// The quick ones come first.
-const STEPS: &[Step] = &[
+/// What `cargo xtask ci` runs. The quickest come first.
+const USUAL_STEPS: &[Step] = &[
     ("format", format),
     ("tidy", tidy::run),
     ("python", python::lint),
-    ("lua", lua::lint),
     ("deny", deny::offline),
     ("clippy", clippy),
+    ("api", api::check),
     ("test", test),
     ("doc", doc),
     ("python-client", clients::python),
     ("first-run", clients::first_run),
     ("typescript-client", clients::typescript),
     ("conformance", clients::conformance),
+];
+
+/// What `--full` adds: the steps that are slow, or that need more than Rust and Python to install.
+const FULL_STEPS: &[Step] = &[
+    ("lua", lua::lint),
+    ("soak", soak),
     ("load", load::short),
     ("package", package::run),
 ];
 
-pub(crate) fn step_names() -> String {
-    STEPS
-        .iter()
-        .map(|&(name, _)| name)
-        .collect::<Vec<_>>()
-        .join(", ")
+pub(crate) fn describe_steps() -> String {
+    let names = |steps: &[Step]| Vec::from_iter(steps.iter().map(|step| step.0)).join(", ");
+    format!(
+        "The steps of `ci` are {}.\n`--full` adds {}.",
+        names(USUAL_STEPS),
+        names(FULL_STEPS)
+    )
 }
 
-/// Runs the steps in `names`, or all. A failure does not stop the rest, so one run shows them all.
-pub(crate) fn run(names: &[String]) -> Result<()> {
-    if let Some(unknown) = names
-        .iter()
-        .find(|name| STEPS.iter().all(|(step, _)| step != name))
-    {
-        bail!(
-            "there is no step {unknown:?}; the steps are {}",
-            step_names()
-        );
-    }
+/// Runs the chosen steps. A failure does not stop the rest, so one run shows them all.
+pub(crate) fn run(arguments: &[String]) -> Result<()> {
     let mut failed = Vec::new();
-    for &(name, step) in STEPS {
-        if !names.is_empty() && names.iter().all(|wanted| wanted != name) {
-            continue;
-        }
+    for (name, step) in choose(arguments)? {
         eprintln!("== {name}");
         let start = Instant::now();
         match step() {
@@ -68,6 +64,25 @@ pub(crate) fn run(names: &[String]) -> Result<()> {
         failed.join(" ")
     );
     Ok(())
+}
+
+/// The steps that `arguments` name, from either tier. If they name none, a whole tier or both.
+fn choose(arguments: &[String]) -> Result<Vec<Step>> {
+    let mut steps = [USUAL_STEPS, FULL_STEPS].concat();
+    let mut names = Vec::new();
+    for word in arguments {
+        if steps.iter().any(|(name, _)| name == word) {
+            names.push(word.as_str());
+        } else if word != "--full" {
+            bail!("there is no step {word:?}\n{}", describe_steps());
+        }
+    }
+    if arguments.is_empty() {
+        steps.truncate(USUAL_STEPS.len());
+    } else if !names.is_empty() {
+        steps.retain(|(name, _)| names.contains(name));
+    }
+    Ok(steps)
 }
 
 fn format() -> Result<()> {
@@ -95,30 +110,76 @@ fn clippy() -> Result<()> {
 
 /// Unit, integration and doc tests, with the programs that the manual's recipes call.
 fn test() -> Result<()> {
-    let mut test = cargo("test --locked --workspace --no-fail-fast --");
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders.insert(0, tools::venv("recipes")?);
-    for (program, package) in [("jq", "jq"), ("sqlite3", "sqlite"), ("make", "make")] {
-        if let Some(found) = tools::conda_program(program, package)? {
-            // One that is already on `PATH` comes as a bare name.
-            folders.extend(
-                found
-                    .parent()
-                    .filter(|folder| folder.is_absolute())
-                    .map(Into::into),
-            );
-        } else {
-            eprintln!("{program} is not installed, so its recipe goes untested");
-            test.args(["--skip", &format!("the_{package}_recipe")]);
+    for (name, conda_package) in [("jq", "jq"), ("sqlite3", "sqlite"), ("make", "make")] {
+        let program = tools::packaged_program(name, conda_package, Some(name))?;
+        // One that is already on `PATH` comes as a bare name.
+        if program.is_absolute() {
+            folders.extend(program.parent().map(Into::into));
         }
     }
-    test.env("PATH", env::join_paths(folders)?)
-        .env("INSTA_UPDATE", "no")
+    let mut test = cargo_test("--no-fail-fast --");
+    for name in soak_tests()? {
+        test.args(["--skip", &name]);
+    }
+    test.env("PATH", env::join_paths(folders)?).run()
+}
+
+fn soak() -> Result<()> {
+    cargo_test("--test exec -- --exact")
+        .args(soak_tests()?)
         .run()
+}
+
+/// The tests that `test` leaves to `soak`.
+fn soak_tests() -> Result<Vec<String>> {
+    let listing = cargo_test("--test exec -- --list soak::").read()?;
+    let names: Vec<_> = listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .map(str::to_owned)
+        .collect();
+    ensure!(
+        !names.is_empty(),
+        "the test target `exec` has no module `soak`; say where it went in {}",
+        file!()
+    );
+    Ok(names)
+}
+
+/// `cargo test`, with no test allowed to pass for want of a sandbox or to rewrite its snapshot.
+fn cargo_test(arguments: &str) -> Command {
+    let mut test = cargo(&format!("test --locked --workspace {arguments}"));
+    test.env("TOOLBOUND_REQUIRE_SANDBOX", "1")
+        .env("INSTA_UPDATE", "no");
+    test
 }
 
 fn doc() -> Result<()> {
     cargo("doc --locked --workspace --all-features --no-deps")
         .env("RUSTDOCFLAGS", "--deny warnings")
         .run()
+}
+
+#[cfg(test)]
+mod tests {
+    fn chosen(arguments: &[&str]) -> Vec<&'static str> {
+        let arguments = Vec::from_iter(arguments.iter().map(|word| word.to_string()));
+        let steps = super::choose(&arguments).unwrap();
+        steps.iter().map(|step| step.0).collect()
+    }
+
+    #[test]
+    fn full_adds_the_slow_steps_to_the_usual_ones() {
+        let (usual, full) = (chosen(&[]), chosen(&["--full"]));
+        assert!(usual.contains(&"test") && !usual.contains(&"package"));
+        assert!(full.starts_with(&usual) && full.contains(&"package"));
+    }
+
+    #[test]
+    fn a_step_of_either_tier_can_be_named() {
+        assert_eq!(chosen(&["package", "format"]), ["format", "package"]);
+        assert!(super::choose(&["--ful".to_owned()]).is_err());
+    }
 }

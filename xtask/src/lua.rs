@@ -12,10 +12,7 @@ pub(crate) fn lint() -> Result<()> {
     command(tools::rust_program("selene", SELENE_VERSION)?)
         .args(source_files("lua")?)
         .run()?;
-    let Some(checker) = tools::conda_program(TYPE_CHECKER, "lua-language-server=3.17.1")? else {
-        eprintln!("{TYPE_CHECKER} is not installed, so the types go unchecked");
-        return Ok(());
-    };
+    let checker = tools::packaged_program(TYPE_CHECKER, "lua-language-server=3.17.1", None)?;
     command(checker)
         .args(["--check=fixtures/bench", "--logpath=target/scratch/lua"])
         .run()

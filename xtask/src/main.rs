@@ -1,6 +1,7 @@
 //! The repository's own tasks. `cargo xtask` lists them.
 #![forbid(unsafe_code)]
 
+mod api;
 mod bench;
 mod ci;
 mod clients;
@@ -30,9 +31,15 @@ struct Task {
 const TASKS: &[Task] = &[
     Task {
         name: "ci",
-        arguments: "[STEP]...",
-        about: "run every check that a change must pass, or the named ones",
+        arguments: "[--full] [STEP]...",
+        about: "run the checks that a change must pass, the slow ones too, or the named ones",
         run: ci::run,
+    },
+    Task {
+        name: "record-api",
+        arguments: "SOURCE FOLDER",
+        about: "list the public Rust items of a release's source, for `ci api` to guard",
+        run: api::record,
     },
     Task {
         name: "advisories",
@@ -99,8 +106,8 @@ fn usage() -> String {
          }| { format!("  {:<30}{about}\n", format!("{name} {arguments}")) },
     );
     format!(
-        "Usage: cargo xtask TASK\n\n{}\nThe steps of `ci` are {}.\n",
+        "Usage: cargo xtask TASK\n\n{}\n{}\n",
         tasks.collect::<String>(),
-        ci::step_names()
+        ci::describe_steps()
     )
 }

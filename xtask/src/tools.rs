@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::shell::{Run, cargo, command, is_installed, root};
 
@@ -69,14 +69,34 @@ pub(crate) fn rust_program(name: &str, version: &str) -> Result<PathBuf> {
     Ok(folder.join("bin").join(name))
 }
 
-/// The program on `PATH`, else the one in conda-forge's `package` if micromamba is there to fetch it.
-pub(crate) fn conda_program(name: &str, package: &str) -> Result<Option<PathBuf>> {
+/// The program on `PATH`, else the one in conda-forge's package, else the one in Debian's.
+///
+/// Debian's goes into the system, so it is tried only as root, as in a fresh container.
+pub(crate) fn packaged_program(
+    name: &str,
+    conda_package: &str,
+    debian_package: Option<&str>,
+) -> Result<PathBuf> {
     if is_installed(name) {
-        return Ok(Some(name.into()));
+        return Ok(name.into());
     }
-    let fetch = || installed(name, package, |folder| conda_install(package, folder));
-    let folder = is_installed("micromamba").then(fetch).transpose()?;
-    Ok(folder.map(|folder| folder.join("bin").join(name)))
+    if is_installed("micromamba") {
+        let folder = installed(name, conda_package, |folder| {
+            conda_install(conda_package, folder)
+        })?;
+        return Ok(folder.join("bin").join(name));
+    }
+    if let Some(package) = debian_package
+        && rustix::process::geteuid().is_root()
+        && is_installed("apt-get")
+    {
+        command("apt-get").args(["update", "--quiet"]).run()?;
+        command("apt-get")
+            .args(["install", "--quiet", "--yes", package])
+            .run()?;
+        return Ok(name.into());
+    }
+    bail!("{name} is not on PATH; install it, or install micromamba and this task will fetch it")
 }
 
 /// Installs a conda-forge package, written `name=version`, with its programs in `folder/bin`.

@@ -66,6 +66,10 @@ fn a_sandbox_holds_at_the_level_that_doctor_reports_or_the_row_is_refused() {
         .json();
     let level = &project.run(&["doctor", "--json"]).json()["sandbox_containment"];
     if level.is_null() {
+        assert!(
+            std::env::var_os("TOOLBOUND_REQUIRE_SANDBOX").is_none(),
+            "this machine has no sandbox; see `toolbound doctor`"
+        );
         assert_eq!(
             [&result["error"]["kind"], &result["output"]],
             ["sandbox_unavailable", ""]

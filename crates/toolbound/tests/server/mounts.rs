@@ -8,8 +8,8 @@ use crate::support::Project;
 const TOOLS: &str = "sh | /bin/sh | GREEN | -c {script:text}
 box | /bin/sh | GREEN | -c {script:text} | sandbox=on net=on";
 
-/// A server that starts after `setup`, unless this machine has no namespaces or no sandbox.
-fn serve_after(project: &Project, setup: &str) -> Option<StdioClient> {
+/// A server that starts after `setup`.
+fn serve_after(project: &Project, setup: &str) -> StdioClient {
     let unshared = |script: &str| {
         let mut command = project.program("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-ec", script]);
@@ -17,13 +17,13 @@ fn serve_after(project: &Project, setup: &str) -> Option<StdioClient> {
         command
     };
     let trial = project.feed(&mut unshared(r#""$0" call box script=:"#), b"");
-    let Some(0) = trial.code else {
-        eprintln!("this machine cannot run the test: {}", trial.stderr);
-        return None;
-    };
-    Some(StdioClient::spawn(&mut unshared(&format!(
-        "{setup}\nexec \"$0\" serve"
-    ))))
+    assert_eq!(
+        trial.code,
+        Some(0),
+        "this test needs user namespaces and a sandbox; see `toolbound doctor`: {}",
+        trial.stderr
+    );
+    StdioClient::spawn(&mut unshared(&format!("{setup}\nexec \"$0\" serve")))
 }
 
 fn run(client: &mut StdioClient, tool: &str, script: &str) -> Value {
@@ -35,9 +35,7 @@ fn run(client: &mut StdioClient, tool: &str, script: &str) -> Value {
 #[test]
 fn a_sandbox_sees_what_was_mounted_since_the_last_call() {
     let project = Project::allowing(TOOLS);
-    let Some(mut client) = serve_after(&project, "mkdir volume") else {
-        return;
-    };
+    let mut client = serve_after(&project, "mkdir volume");
     run(&mut client, "box", ":");
     run(
         &mut client,
@@ -54,9 +52,7 @@ fn a_sandbox_sees_what_was_mounted_since_the_last_call() {
 fn a_sandbox_can_read_a_resolver_file_that_was_replaced() {
     let project = Project::allowing(TOOLS);
     let setup = "mkdir etc; echo old > ../resolver; ln -s $PWD/../resolver etc/resolv.conf; mount --bind etc /etc";
-    let Some(mut client) = serve_after(&project, setup) else {
-        return;
-    };
+    let mut client = serve_after(&project, setup);
     run(&mut client, "box", "cat /etc/resolv.conf");
     run(
         &mut client,
@@ -73,9 +69,7 @@ fn a_sandbox_can_read_a_resolver_file_that_was_replaced() {
 fn a_disk_that_fills_midway_costs_only_the_stored_copy() {
     let project = Project::allowing(TOOLS);
     let setup = "mount -t tmpfs -o size=1m,mode=700 none $HOME/.local/state/toolbound";
-    let Some(mut client) = serve_after(&project, setup) else {
-        return;
-    };
+    let mut client = serve_after(&project, setup);
     let flood = run(&mut client, "sh", "seq 999999");
     assert!(
         flood["output"].as_str().unwrap().ends_with("999999\n") && flood["output_id"].is_null()
