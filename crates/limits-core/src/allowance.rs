@@ -1,14 +1,19 @@
 //! A quantity that threads share, such as the memory of all scripts.
+//!
+//! An [`Allowance`] is a limit and a count of what is in use. A [`Reservation`] is one user's part
+//! of that count, and is given back when it is dropped. Allowances can nest: what is reserved from a
+//! child, such as one token's share, also counts against its parent. Nothing here waits. A request
+//! that does not fit is turned down at once.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// A bound on the sum of its [`Reservation`]s. Clones share one count.
 #[derive(Debug, Clone)]
-pub struct Allowance(Arc<Account>);
+pub struct Allowance(Arc<Counter>);
 
 #[derive(Debug)]
-struct Account {
+struct Counter {
     limit: usize,
     used: AtomicUsize,
     parent: Option<Allowance>,
@@ -17,7 +22,7 @@ struct Account {
 impl Allowance {
     /// An allowance of `limit` units.
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Account {
+        Self(Arc::new(Counter {
             limit,
             used: AtomicUsize::new(0),
             parent: None,
@@ -26,7 +31,7 @@ impl Allowance {
 
     /// An allowance of `limit` units, each of which also counts against this one.
     pub fn child(&self, limit: usize) -> Self {
-        Self(Arc::new(Account {
+        Self(Arc::new(Counter {
             limit,
             used: AtomicUsize::new(0),
             parent: Some(self.clone()),
@@ -44,7 +49,10 @@ impl Allowance {
     /// A reservation of `amount`, if that much is free here and in every parent.
     pub fn reserve(&self, amount: usize) -> Option<Reservation> {
         let mut reservation = self.reservation();
-        reservation.grow(amount).then_some(reservation)
+        if !reservation.grow(amount) {
+            return None;
+        }
+        Some(reservation)
     }
 
     /// Units now reserved.
@@ -58,12 +66,15 @@ impl Allowance {
     }
 
     fn take(&self, amount: usize) -> bool {
-        let Account {
+        let Counter {
             limit,
             used,
             parent,
         } = &*self.0;
-        let add = |used: usize| used.checked_add(amount).filter(|sum| sum <= limit);
+        let add = |used: usize| match used.checked_add(amount) {
+            Some(sum) if sum <= *limit => Some(sum),
+            _ => None,
+        };
         if used
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
             .is_err()

@@ -1,4 +1,8 @@
 //! A way to stop work from another thread.
+//!
+//! A [`Cancel`] is a flag that is set once, and a list of listeners that run when it is set. Work
+//! that loops can poll the flag. Work that sleeps registers a listener with [`on_cancel`] to be
+//! woken. A child handle is itself a listener of its parent, so a cancel passes down and never up.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -54,10 +58,9 @@ impl Cancel {
         let child = Self(Arc::new_cyclic(|child: &Weak<Shared>| {
             let child = child.clone();
             let forward = move || {
-                child
-                    .upgrade()
-                    .into_iter()
-                    .for_each(|child| Self(child).cancel())
+                if let Some(child) = child.upgrade() {
+                    Self(child).cancel();
+                }
             };
             Shared {
                 _parent: Some(on_cancel(self, forward)),
@@ -108,7 +111,8 @@ impl Drop for Subscription {
         let mut listeners = self.cancel.0.listeners();
         let position = listeners.waiting.iter().position(|&(id, _)| id == self.id);
         let withdrawn = position.map(|position| listeners.waiting.swap_remove(position));
-        // The listener may own other subscriptions to this handle, so it must outlive the lock.
+        // Unlock before dropping the listener: it may own another subscription to this handle,
+        // whose drop takes the same lock.
         drop(listeners);
         drop(withdrawn);
     }

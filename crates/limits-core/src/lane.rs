@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
+use crate::fixed::own::EDGE_MARGIN;
 use crate::keys::{Kind, OpenTime};
 use crate::{Budget, Limits};
-
-/// Kept back from the edge window, to end the processes and deliver the answer.
-const EDGE_MARGIN: Duration = Duration::from_secs(1);
 
 /// Who is waiting for a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

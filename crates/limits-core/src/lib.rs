@@ -53,6 +53,7 @@ pub mod internal {
 
     pub use crate::allowance::{Allowance, Reservation};
     pub use crate::cancel::{Subscription, on_cancel};
+    pub use crate::error::cause_and_remedy;
     pub use crate::keys::key;
     pub use crate::links::{Obstacle, Resolved, resolve_links, resolve_links_with};
     pub use crate::overrides::shared_key;

@@ -46,7 +46,7 @@ impl fmt::Display for Source {
 pub struct Limits {
     values: [u64; KEY_COUNT],
     sources: [Source; KEY_COUNT],
-    /// The call's own timeout. The sync lane has no key that it could be written to.
+    /// The call's own timeout, kept here for the sync lane, which has no timeout key to hold it.
     pub(crate) call_timeout: u64,
 }
 
@@ -79,16 +79,16 @@ impl Limits {
     /// A [timeout](Overrides::timeout) is not refused: each lane takes it if it is shorter.
     pub fn lowered(mut self, asked: &Overrides) -> Result<Self, LimitError> {
         if let Some(key) = shared_key(asked) {
-            let message = format!("`{key}` is shared by all calls; only the operator sets it");
-            return Err(LimitError::new(message));
+            let cause = format!("`{key}` is shared by all calls");
+            return Err(LimitError::new(cause, "only the operator sets it"));
         }
         for &(key, raw) in &asked.values {
             if raw > self.raw(key) {
                 let current = self.get(key);
-                return Err(LimitError::new(format!(
-                    "`{key}` is {current} here and a caller can only lower it; \
-                     ask for {current} or less, or leave it out"
-                )));
+                return Err(LimitError::new(
+                    format!("`{key}` is {current} here and a caller can only lower it"),
+                    format!("ask for {current} or less, or leave it out"),
+                ));
             }
         }
         for (key, raw) in asked.entries() {
@@ -117,7 +117,7 @@ impl Limits {
 }
 
 impl Overrides {
-    /// What is set, with a timeout spelled out for the lanes that have a key.
+    /// Each key that is set. A call's own timeout counts as `direct_timeout` and `job_timeout`.
     fn entries(&self) -> impl Iterator<Item = (Key, u64)> {
         let lane_timeouts = self
             .timeout

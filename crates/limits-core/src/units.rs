@@ -26,7 +26,7 @@ const SIZE_UNITS: &[(&[&str], u64)] = &[
     (&["tb"], 1_000_000_000_000),
 ];
 
-/// Reads `500ms`, `1.5s`, `10 min` or `1h30m`. A number alone is refused, since it could mean either.
+/// Reads `500ms`, `1.5s`, `10 min` or `1h30m`. A number without a unit is refused.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     const USAGE: &str = "write a number and a unit, such as 500ms, 30s, 10m or 1h";
     let mut rest = text.trim();
@@ -44,19 +44,21 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Reads `4096`, `64MiB`, `1.5G` or `10 MB` as bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
+    const USAGE: &str = "write a number of bytes, or a size such as 512KiB, 64MiB or 1GB";
     let (number, unit, rest) = split_quantity(text.trim());
-    scale_of(unit, SIZE_UNITS)
-        .filter(|&scale| rest.is_empty() && (scale > 1 || !number.contains('.')))
-        .and_then(|scale| scaled(number, scale))
-        .ok_or_else(|| "write a number of bytes, or a size such as 512KiB, 64MiB or 1GB".to_owned())
+    let scale = scale_of(unit, SIZE_UNITS).ok_or(USAGE)?;
+    let is_part_of_a_byte = scale == 1 && number.contains('.');
+    if !rest.is_empty() || is_part_of_a_byte {
+        return Err(USAGE.into());
+    }
+    Ok(scaled(number, scale).ok_or(USAGE)?)
 }
 
 pub(crate) fn parse_count(text: &str) -> Result<u64, String> {
-    let text = text.trim();
-    (!text.contains('.'))
-        .then(|| scaled(text, 1))
-        .flatten()
-        .ok_or_else(|| "write a whole number above zero, such as 1000".to_owned())
+    match scaled(text.trim(), 1) {
+        Some(count) if !text.contains('.') => Ok(count),
+        _ => Err("write a whole number above zero, such as 1000".to_owned()),
+    }
 }
 
 /// Splits off a leading number and the word after it.
@@ -76,7 +78,8 @@ fn scale_of(unit: &str, units: &[(&[&str], u64)]) -> Option<u64> {
         .map(|&(_, scale)| scale)
 }
 
-/// A decimal `number` times `scale`, rounded down. It saturates, and range checks refuse that.
+/// A decimal `number` times `scale`, rounded down. Overflow gives `u64::MAX`, which is past
+/// every limit's range.
 fn scaled(number: &str, scale: u64) -> Option<u64> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits = |text: &'_ str| -> Option<Vec<u64>> {
@@ -85,7 +88,8 @@ fn scaled(number: &str, scale: u64) -> Option<u64> {
             .map(|c| c.to_digit(10).map(u64::from))
             .collect()
     };
-    let (whole, fraction) = (digits(whole)?, digits(fraction)?);
+    let whole = digits(whole)?;
+    let fraction = digits(fraction)?;
     if whole.is_empty() && fraction.is_empty() {
         return None;
     }
@@ -118,11 +122,10 @@ pub fn format_duration(time: Duration) -> String {
 
 /// Writes a size exactly, in the largest binary unit that divides it.
 pub fn format_size(bytes: u64) -> String {
-    [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)]
-        .into_iter()
-        .find(|&(_, shift)| bytes != 0 && bytes.trailing_zeros() >= shift)
-        .map_or_else(
-            || format!("{bytes}B"),
-            |(unit, shift)| format!("{}{unit}", bytes >> shift),
-        )
+    for (unit, shift) in [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)] {
+        if bytes != 0 && bytes.trailing_zeros() >= shift {
+            return format!("{}{unit}", bytes >> shift);
+        }
+    }
+    format!("{bytes}B")
 }

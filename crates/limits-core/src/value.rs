@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 use serde::{Serialize, Serializer};
 
+use crate::LimitError;
 use crate::keys::Spec;
 use crate::units::{self, format_duration, format_size};
-use crate::{LimitError, wording};
 
 /// How "unlimited" is stored. It is above every ceiling, so the lower of two limits is their `min`.
 pub(crate) const UNLIMITED: u64 = u64::MAX;
@@ -33,8 +33,10 @@ impl<T> Budget<T> {
 
     /// Converts the bound, if there is one.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Budget<U> {
-        self.limit()
-            .map_or(Budget::Unlimited, |limit| Budget::Limited(convert(limit)))
+        match self {
+            Self::Limited(limit) => Budget::Limited(convert(limit)),
+            Self::Unlimited => Budget::Unlimited,
+        }
     }
 }
 
@@ -79,16 +81,14 @@ impl Value {
 
     /// The number to store for the limit that `spec` describes.
     pub(crate) fn to_raw(&self, spec: &Spec) -> Result<u64, LimitError> {
-        let refuse = |cause: String| {
-            let given = wording::quote(&self.to_string());
-            LimitError::new(format!("`{}` cannot be {given}: {cause}", spec.name))
-        };
+        let refuse = |remedy: String| LimitError::of_value(spec.name, &self.to_string(), remedy);
         let shown = |raw| Self::from_raw(spec.unit, raw);
         let raw = match (&self.0, spec.unit) {
             (Form::Text(text), _) if text.trim().eq_ignore_ascii_case("unlimited") => {
-                return spec.may_be_unlimited.then_some(UNLIMITED).ok_or_else(|| {
-                    refuse("it always has a bound; give a large value instead".to_owned())
-                });
+                if spec.may_be_unlimited {
+                    return Ok(UNLIMITED);
+                }
+                Err("it always has a bound; give a large value instead".to_owned())
             }
             (Form::Number(0), _) => Ok(0),
             (Form::Time(time), Unit::Milliseconds) => Ok(units::milliseconds(*time)),
@@ -178,7 +178,10 @@ impl Visitor<'_> for ValueVisitor {
 
     // Negative and fractional numbers go on as text, so that the refusal can name their key.
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Value, E> {
-        Ok(u64::try_from(number).map_or_else(|_| number.to_string().as_str().into(), Value::from))
+        match u64::try_from(number) {
+            Ok(number) => self.visit_u64(number),
+            Err(_) => self.visit_str(&number.to_string()),
+        }
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Value, E> {

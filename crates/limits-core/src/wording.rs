@@ -1,21 +1,15 @@
-//! Bounded, inert ways to put a user's text into a message.
+//! Puts a user's text into a message, cut short and with hidden characters escaped.
 
 use std::borrow::Cow;
 
-/// Enough of a name or value to recognise it. Longer text is neither repeated nor compared.
-const EXCERPT_CHARS: usize = 80;
-
-/// Pairs of characters that one search for a near name may compare: a few milliseconds' work.
-const SPELLING_WORK: usize = 1 << 20;
+use crate::fixed::own::{EXCERPT_CHARS, SPELLING_WORK};
 
 /// `text` in backquotes, cut short and with anything invisible spelled out.
 pub fn quote(text: &str) -> String {
-    let end = text
-        .char_indices()
-        .nth(EXCERPT_CHARS)
-        .map(|(index, _)| index);
-    let excerpt = escape_controls(&text[..end.unwrap_or(text.len())]);
-    format!("`{excerpt}{}`", if end.is_some() { "…" } else { "" })
+    match text.char_indices().nth(EXCERPT_CHARS) {
+        Some((end, _)) => format!("`{}…`", escape_controls(&text[..end])),
+        None => format!("`{}`", escape_controls(text)),
+    }
 }
 
 /// Whether a terminal would act on `c`, or hide it.
@@ -41,7 +35,7 @@ pub fn escape_controls(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
-/// The candidate that `typed` is most likely a slip for, if any is close.
+/// The candidate that `typed` is most likely a misspelling of, if any is close.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if typed.len() > EXCERPT_CHARS {
         return None;

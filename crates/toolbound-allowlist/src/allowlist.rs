@@ -1,4 +1,9 @@
 //! The whole file, and its index by name.
+//!
+//! A row is read in two steps, so that a call costs the same however long the file is.
+//! [`Allowlist::parse`] only finds where each row lies and what name it has, and keeps that as a
+//! `Record`. An [`Entry`] is a view of one such row. [`Entry::verdict`] then reads all of the row's
+//! fields, and gives a [`Row`] only if it is `GREEN`, has no fault and shares its name with no other.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,8 +18,8 @@ use limits_core::internal::{format_size, is_utf16};
 
 use crate::Row;
 use crate::fields::{Fields, GREEN};
-use crate::flaw::offset_in;
 use crate::lines::{self, Line};
+use crate::problem::offset_in;
 use crate::protected::Programs;
 use crate::verdict::{Blocked, Reason, Verdict};
 
@@ -39,7 +44,7 @@ struct Record {
     name: Range<usize>,
     has_lone_cr: bool,
     /// The line of another row with this name.
-    twin: Option<usize>,
+    same_name_line: Option<usize>,
 }
 
 /// Why a file is refused whole, so that nothing in it may run.
@@ -87,8 +92,10 @@ impl<'a> Allowlist<'a> {
 
     /// Whether the tool `name` may run. Names match exactly.
     pub fn lookup(&self, name: &str) -> Verdict<'_> {
-        self.entry(name)
-            .map_or(Verdict::NotFound, |entry| entry.verdict())
+        match self.entry(name) {
+            Some(entry) => entry.verdict(),
+            None => Verdict::NotFound,
+        }
     }
 
     /// Every row in the order of the file, whatever its verdict.
@@ -122,7 +129,7 @@ impl<'a> Allowlist<'a> {
                 bytes: &self.bytes[record.row.clone()],
                 has_lone_cr: record.has_lone_cr,
             },
-            twin: record.twin,
+            same_name_line: record.same_name_line,
         }
     }
 }
@@ -143,7 +150,7 @@ impl Record {
             row: range_of(line.bytes),
             name: range_of(line.name().as_bytes()),
             has_lone_cr: line.has_lone_cr,
-            twin: None,
+            same_name_line: None,
         }
     }
 
@@ -168,19 +175,21 @@ fn index_names(file: &[u8], records: &mut [Record], hasher: &RandomState) -> Has
         );
         let first = *slot.or_insert(position).get();
         if first != position {
-            records[position].twin = Some(records[first].number);
-            records[first].twin = records[first].twin.or(Some(records[position].number));
+            records[position].same_name_line = Some(records[first].number);
+            if records[first].same_name_line.is_none() {
+                records[first].same_name_line = Some(records[position].number);
+            }
         }
     }
     index
 }
 
-/// One row of an [`Allowlist`], not yet judged.
+/// One row of an [`Allowlist`], before its fields have been checked.
 #[derive(Debug, Clone, Copy)]
 pub struct Entry<'a> {
     pub(crate) allowlist: &'a Allowlist<'a>,
     pub(crate) line: Line<'a>,
-    pub(crate) twin: Option<usize>,
+    pub(crate) same_name_line: Option<usize>,
 }
 
 impl<'a> Entry<'a> {
@@ -197,12 +206,15 @@ impl<'a> Entry<'a> {
     /// The row's program, if it names an absolute one. That does not mean that it may run.
     pub fn program(&self) -> Option<&'a Path> {
         let program = Path::new(Fields::split(self.line.text()).ok()?.program);
-        program.is_absolute().then_some(program)
+        if !program.is_absolute() {
+            return None;
+        }
+        Some(program)
     }
 
     /// Whether this row may run. It is never [`Verdict::NotFound`].
     pub fn verdict(&self) -> Verdict<'a> {
-        let reason = match self.twin {
+        let reason = match self.same_name_line {
             Some(line) => Reason::SameNameAs(line),
             None => match Row::read(self.allowlist, self.line) {
                 Ok(row) if row.fields.status == GREEN => return Verdict::Allowed(row),

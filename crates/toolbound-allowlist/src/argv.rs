@@ -1,12 +1,18 @@
 //! Puts checked values into a row's arguments, so that none of them becomes an option.
+//!
+//! `bind` has already checked each value against its type. What is left to check depends on where
+//! the value lands: the same text is harmless in `--regexp={x:text}` and an option in `{x:text}`.
+//! [`Argv::expand`] decides how often an argument appears (never if an optional value is absent,
+//! once for each item of a list), and `fill` joins its pieces and refuses a result that the program
+//! would read as an option.
 
 use std::ffi::{OsStr, OsString};
 
 use limits_core::Limits;
-use limits_core::internal::{format_size, quote};
+use limits_core::internal::{format_size, key, quote};
 
-use crate::flaw::Problem;
 use crate::param::{Param, ParamType};
+use crate::problem::Problem;
 use crate::template::{Argument, Piece};
 use crate::{Refusal, Row};
 
@@ -14,19 +20,19 @@ use crate::{Refusal, Row};
 const KERNEL_ARGUMENT_BYTES: usize = 128 * 1024;
 
 /// A parameter with its accepted values: none if it is absent, several if it is a list.
-pub(crate) struct Bound<'a> {
+pub(crate) struct BoundParam<'a> {
     pub(crate) param: &'a Param<'a>,
     pub(crate) items: Vec<OsString>,
 }
 
 /// Counts arguments and their bytes against the limits.
-pub(crate) struct Budget<'a> {
+pub(crate) struct ArgumentCounter<'a> {
     limits: &'a Limits,
     count: usize,
     bytes: usize,
 }
 
-impl<'a> Budget<'a> {
+impl<'a> ArgumentCounter<'a> {
     pub(crate) fn new(limits: &'a Limits) -> Self {
         Self {
             limits,
@@ -35,22 +41,23 @@ impl<'a> Budget<'a> {
         }
     }
 
-    /// Adds one argument of `bytes` bytes, for which `name` is to blame.
-    pub(crate) fn charge(&mut self, name: &str, bytes: usize) -> Result<(), Refusal> {
+    /// Adds one argument of `bytes` bytes, which a refusal attributes to the parameter `name`.
+    pub(crate) fn add(&mut self, name: &str, bytes: usize) -> Result<(), Refusal> {
         self.count += 1;
         self.bytes += bytes;
-        let (count, size) = (self.limits.max_argv_count(), self.limits.max_argv_size());
+        let count = self.limits.max_argv_count();
+        let size = self.limits.max_argv_size();
         if self.count > count {
             return Err(Refusal::of_limit(
                 name,
-                "max_argv_count",
+                key::max_argv_count,
                 &count.to_string(),
             ));
         }
         if self.bytes > size {
             return Err(Refusal::of_limit(
                 name,
-                "max_argv_size",
+                key::max_argv_size,
                 &format_size(size as u64),
             ));
         }
@@ -72,7 +79,7 @@ fn check_length(name: &str, bytes: usize) -> Result<(), Refusal> {
 pub(crate) struct Argv<'a> {
     tool: &'a str,
     argv: Vec<OsString>,
-    budget: Budget<'a>,
+    counter: ArgumentCounter<'a>,
 }
 
 impl<'a> Argv<'a> {
@@ -80,12 +87,12 @@ impl<'a> Argv<'a> {
         Self {
             tool: row.name(),
             argv: vec![row.program().into()],
-            budget: Budget::new(limits),
+            counter: ArgumentCounter::new(limits),
         }
     }
 
     pub(crate) fn push(&mut self, name: &str, argument: OsString) -> Result<(), Refusal> {
-        self.budget.charge(name, argument.len())?;
+        self.counter.add(name, argument.len())?;
         self.argv.push(argument);
         Ok(())
     }
@@ -94,9 +101,9 @@ impl<'a> Argv<'a> {
     pub(crate) fn expand(
         &mut self,
         argument: &Argument<'_>,
-        bound: &[Bound<'_>],
+        bound: &[BoundParam<'_>],
     ) -> Result<(), Refusal> {
-        let used: Vec<&Bound<'_>> = (argument.placeholders())
+        let used: Vec<&BoundParam<'_>> = (argument.placeholders())
             .filter_map(|placeholder| {
                 bound
                     .iter()
@@ -107,9 +114,10 @@ impl<'a> Argv<'a> {
             return refuse_partial(absent, &used);
         }
         let longest = used.iter().max_by_key(|value| value.items.len());
-        let (name, repeats) = longest.map_or((self.tool, 1), |value| {
-            (value.param.name, value.items.len())
-        });
+        let (name, repeats) = match longest {
+            Some(value) => (value.param.name, value.items.len()),
+            None => (self.tool, 1),
+        };
         let flag = argument
             .placeholders()
             .find_map(|placeholder| placeholder.flag);
@@ -132,20 +140,15 @@ impl<'a> Argv<'a> {
 }
 
 /// Dropping an argument must not silently discard an optional value that the caller did give.
-fn refuse_partial(absent: &Bound<'_>, used: &[&Bound<'_>]) -> Result<(), Refusal> {
-    match used
-        .iter()
-        .find(|value| value.param.may_be_absent() && !value.items.is_empty())
-    {
-        None => Ok(()),
-        Some(given) => {
+fn refuse_partial(absent: &BoundParam<'_>, used: &[&BoundParam<'_>]) -> Result<(), Refusal> {
+    for given in used {
+        if given.param.may_be_absent() && !given.items.is_empty() {
             let cause = format!("is missing, and {} needs it", quote(given.param.name));
-            Err(Refusal::of_value(
-                absent.param.name,
-                Problem::new(cause, "give both or neither"),
-            ))
+            let problem = Problem::new(cause, "give both or neither");
+            return Err(Refusal::of_value(absent.param.name, problem));
         }
     }
+    Ok(())
 }
 
 /// Joins the pieces of `argument`, given a value for each of its placeholders in order.

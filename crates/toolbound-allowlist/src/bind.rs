@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::slice;
 
 use limits_core::Limits;
-use limits_core::internal::{format_size, nearest, quote};
+use limits_core::internal::{format_size, key, nearest, quote};
 
-use crate::argv::{Argv, Bound, Budget};
-use crate::flaw::Problem;
+use crate::argv::{ArgumentCounter, Argv, BoundParam};
 use crate::param::{ARGS, Param, ParamType, Presence, STDIN};
+use crate::problem::Problem;
 use crate::protected::PathGuard;
 use crate::value::Scalar;
 use crate::workspace::working_folder;
@@ -70,11 +70,11 @@ impl Row<'_> {
         };
 
         let guard = LazyCell::new(|| PathGuard::new(self, workspace, &cwd));
-        // The values are charged as they come, before any path is followed, since argv may be
-        // far shorter than what it took to check them.
-        let mut budget = Budget::new(limits);
+        // Count each value against the limits before its path is followed. Counting argv alone
+        // would not bound that work, since a long path can resolve to a short argument.
+        let mut counter = ArgumentCounter::new(limits);
         let mut bind =
-            |param| bind_param(param, given(param), &mut budget, |path| guard.admit(path));
+            |param| bind_param(param, given(param), &mut counter, |path| guard.admit(path));
         let bound = self
             .placeholders
             .iter()
@@ -87,7 +87,9 @@ impl Row<'_> {
         }
         let mut notes = Vec::new();
         if self.takes_args() {
-            (bind(&ARGS)?.items.into_iter()).try_for_each(|item| argv.push(ARGS.name, item))?;
+            for item in bind(&ARGS)?.items {
+                argv.push(ARGS.name, item)?;
+            }
         } else if !given(&ARGS).is_empty() {
             notes.push("`args` was ignored: this tool's arguments are pinned".to_owned());
         }
@@ -99,43 +101,47 @@ impl Row<'_> {
         })
     }
 
-    /// This stops at the first stranger, so its work is bounded by the row and not by the caller.
+    /// Refuses the first unknown or repeated name. Stopping there bounds the work by the row's
+    /// parameters, however many values the caller sends.
     fn check_names(&self, values: &[(&str, Value<'_>)]) -> Result<(), Refusal> {
-        let names = || self.params().map(Param::name);
         for (position, &(name, _)) in values.iter().enumerate() {
-            let problem = if name != ARGS.name && names().all(|known| known != name) {
-                let takes = match names().map(quote).collect::<Vec<_>>().join(", ") {
-                    list if list.is_empty() => "it takes none".to_owned(),
-                    list => format!("it takes {list}"),
-                };
-                let remedy =
-                    nearest(name, names()).map_or(takes, |near| format!("did you mean `{near}`?"));
-                Problem::new(
-                    format!("is not a parameter of {}", quote(self.name())),
-                    remedy,
-                )
-            } else if values[..position]
+            if name != ARGS.name && self.params().all(|param| param.name != name) {
+                return Err(Refusal::of_value(name, self.unknown_parameter(name)));
+            }
+            if values[..position]
                 .iter()
                 .any(|&(earlier, _)| earlier == name)
             {
-                Problem::new("is given twice", "give it once")
-            } else {
-                continue;
-            };
-            return Err(Refusal::of_value(name, problem));
+                let problem = Problem::new("is given twice", "give it once");
+                return Err(Refusal::of_value(name, problem));
+            }
         }
         Ok(())
+    }
+
+    fn unknown_parameter(&self, name: &str) -> Problem {
+        let known: Vec<&str> = self.params().map(Param::name).collect();
+        let remedy = if let Some(near) = nearest(name, known.iter().copied()) {
+            format!("did you mean `{near}`?")
+        } else if known.is_empty() {
+            "it takes none".to_owned()
+        } else {
+            let quoted: Vec<String> = known.into_iter().map(quote).collect();
+            format!("it takes {}", quoted.join(", "))
+        };
+        let cause = format!("is not a parameter of {}", quote(self.name()));
+        Problem::new(cause, remedy)
     }
 }
 
 fn bind_param<'p>(
     param: &'p Param<'p>,
     given: &Value<'_>,
-    budget: &mut Budget<'_>,
+    counter: &mut ArgumentCounter<'_>,
     admit_path: impl Fn(&str) -> Result<OsString, Problem>,
-) -> Result<Bound<'p>, Refusal> {
+) -> Result<BoundParam<'p>, Refusal> {
     let refuse = |problem| Refusal::of_value(param.name, problem);
-    // Empty text is a value only where it can be one. Elsewhere it is how models say "none".
+    // Models send empty text for "not given", so it counts as a value only for `text` and `any`.
     let is_unset = *given == Value::Null || (given.is_empty() && !param.kind.is_free_text());
     let values = match (param.presence, given) {
         (Presence::Required, Value::Null) => {
@@ -157,13 +163,13 @@ fn bind_param<'p>(
             (Scalar::Bool(true), ParamType::Flag(flag)) => flag,
             (Scalar::Bool(_), _) => continue,
         };
-        budget.charge(param.name, text.len())?;
+        counter.add(param.name, text.len())?;
         items.push(match param.kind {
             ParamType::Path => admit_path(text).map_err(refuse)?,
             _ => text.into(),
         });
     }
-    Ok(Bound { param, items })
+    Ok(BoundParam { param, items })
 }
 
 fn stdin<'v>(given: &Value<'v>, limits: &Limits) -> Result<&'v str, Refusal> {
@@ -172,7 +178,7 @@ fn stdin<'v>(given: &Value<'v>, limits: &Limits) -> Result<&'v str, Refusal> {
         Value::Text(text) if text.len() <= limits.max_stdin_size() => Ok(text),
         Value::Text(_) => {
             let most = format_size(limits.max_stdin_size() as u64);
-            Err(Refusal::of_limit(STDIN.name, "max_stdin_size", &most))
+            Err(Refusal::of_limit(STDIN.name, key::max_stdin_size, &most))
         }
         _ => {
             let problem = Problem::new(format!("cannot be {}", given.describe()), "give text");

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Row;
-use crate::flaw::{Flaw, Problem, offset_in};
 use crate::lines::Line;
+use crate::problem::{Problem, SpannedProblem, offset_in};
 
 /// Whether a [`Diagnostic`] stops its row from running.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,26 +38,31 @@ struct RowText {
 }
 
 impl Diagnostic {
-    /// Places `flaws`, which must point into `line`, and orders them from left to right.
+    /// Places `problems`, which must point into `line`, and orders them from left to right.
     pub(crate) fn place<'a>(
         line: &Line<'a>,
         max_row_size: usize,
-        flaws: impl Iterator<Item = (Severity, Flaw<'a>)>,
+        problems: impl Iterator<Item = (Severity, SpannedProblem<'a>)>,
     ) -> Vec<Self> {
-        let mut flaws = flaws.peekable();
-        if flaws.peek().is_none() {
+        let mut problems = problems.peekable();
+        if problems.peek().is_none() {
             return Vec::new();
         }
         let row = RowText::of(line, max_row_size);
-        let mut placed: Vec<_> = flaws
-            .map(|(severity, flaw)| Self::new(severity, line, &row, flaw))
+        let mut placed: Vec<_> = problems
+            .map(|(severity, spanned)| Self::new(severity, line, &row, spanned))
             .collect();
         placed.sort_by_key(|diagnostic| diagnostic.column);
         placed
     }
 
-    fn new(severity: Severity, line: &Line<'_>, row: &Arc<RowText>, flaw: Flaw<'_>) -> Self {
-        let start = offset_in(line.bytes, flaw.at.as_bytes());
+    fn new(
+        severity: Severity,
+        line: &Line<'_>,
+        row: &Arc<RowText>,
+        spanned: SpannedProblem<'_>,
+    ) -> Self {
+        let start = offset_in(line.bytes, spanned.at.as_bytes());
         let chars_before = |end: usize| {
             row.text[..row.text.floor_char_boundary(end)]
                 .chars()
@@ -67,8 +72,8 @@ impl Diagnostic {
             severity,
             row: Arc::clone(row),
             column: chars_before(start) + 1,
-            length: (chars_before(start + flaw.at.len()) - chars_before(start)).max(1),
-            problem: flaw.problem,
+            length: (chars_before(start + spanned.at.len()) - chars_before(start)).max(1),
+            problem: spanned.problem,
         }
     }
 
@@ -149,6 +154,6 @@ impl fmt::Display for Diagnostic {
 /// A fault that points at the option `key` of `row`, or at its options if it has no such key.
 pub fn option_fault(row: &Row<'_>, key: &str, cause: &str, remedy: &str) -> Diagnostic {
     let text = RowText::of(&row.line, row.allowlist.max_row_size);
-    let flaw = Problem::new(cause, remedy).at(row.option_text(key));
-    Diagnostic::new(Severity::Fault, &row.line, &text, flaw)
+    let spanned = Problem::new(cause, remedy).at(row.option_text(key));
+    Diagnostic::new(Severity::Fault, &row.line, &text, spanned)
 }

@@ -1,13 +1,12 @@
 //! Splits a row into its five fields and checks the first three.
 
+use limits_core::internal::fixed::allowlist::NAME_BYTES;
 use limits_core::internal::{format_size, is_hidden, quote};
 use memchr::memchr;
 
-use crate::flaw::{Flaw, Problem, end_of, offset_in};
 use crate::lines::Line;
+use crate::problem::{Problem, SpannedProblem, end_of, offset_in};
 
-/// The longest name of a tool or a parameter, as in MCP.
-pub(crate) const NAME_BYTES: usize = 128;
 const BUILT_IN_TOOLS: [&str; 4] = ["run_script", "job_status", "job_cancel", "read_output"];
 const SEPARATORS: [char; 2] = [' ', '\t'];
 pub(crate) const GREEN: &str = "GREEN";
@@ -27,12 +26,12 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     /// The fields of `line`, unless it is too damaged to tell them apart.
-    pub(crate) fn read(line: &Line<'a>, max_row_size: usize) -> Result<Self, Flaw<'a>> {
+    pub(crate) fn read(line: &Line<'a>, max_row_size: usize) -> Result<Self, SpannedProblem<'a>> {
         check_text(line, max_row_size)?;
         Self::split(line.text())
     }
 
-    pub(crate) fn split(text: &'a str) -> Result<Self, Flaw<'a>> {
+    pub(crate) fn split(text: &'a str) -> Result<Self, SpannedProblem<'a>> {
         let ([name, program, status], rest) = three_words(text)
             .or_else(|| three_fields(text))
             .ok_or_else(|| too_few_fields(text))?;
@@ -48,7 +47,7 @@ impl<'a> Fields<'a> {
         })
     }
 
-    pub(crate) fn faults(&self) -> impl Iterator<Item = Flaw<'a>> {
+    pub(crate) fn faults(&self) -> impl Iterator<Item = SpannedProblem<'a>> {
         [
             (self.name, name_fault(self.name)),
             (self.program, program_fault(self.program)),
@@ -77,19 +76,28 @@ fn three_words(text: &str) -> Option<([&str; 3], &str)> {
     let mut words = text.split(SEPARATORS).filter(|word| !word.is_empty());
     let three = [words.next()?, words.next()?, words.next()?];
     let from_status = &text[offset_in(text.as_bytes(), three[2].as_bytes())..];
-    (words.next().is_none()).then(|| (three, cut_at_tab(from_status).1))
+    if words.next().is_some() {
+        return None;
+    }
+    let (_, rest) = cut_at_tab(from_status);
+    Some((three, rest))
 }
 
+/// The first three fields that are not blank, and the text after them.
 fn three_fields(mut rest: &str) -> Option<([&str; 3], &str)> {
-    let mut next = || {
-        let field;
-        (field, rest) = cut_at_tab(rest.trim_start_matches(SEPARATORS));
-        (!field.is_empty()).then(|| field.trim_end_matches(' '))
-    };
-    Some(([next()?, next()?, next()?], rest))
+    let mut fields = [""; 3];
+    for slot in &mut fields {
+        let (field, after) = cut_at_tab(rest.trim_start_matches(SEPARATORS));
+        if field.is_empty() {
+            return None;
+        }
+        *slot = field.trim_end_matches(' ');
+        rest = after;
+    }
+    Some((fields, rest))
 }
 
-fn too_few_fields(text: &str) -> Flaw<'_> {
+fn too_few_fields(text: &str) -> SpannedProblem<'_> {
     let row = text.trim_matches(SEPARATORS);
     if row.split_ascii_whitespace().count() > 3 {
         Problem::new(
@@ -105,7 +113,7 @@ fn too_few_fields(text: &str) -> Flaw<'_> {
     .at(row)
 }
 
-fn check_text<'a>(line: &Line<'a>, max_row_size: usize) -> Result<(), Flaw<'a>> {
+fn check_text<'a>(line: &Line<'a>, max_row_size: usize) -> Result<(), SpannedProblem<'a>> {
     let text = line.text();
     if line.has_lone_cr {
         let cause = "this line is broken by a lone carriage return (CR)";
@@ -176,7 +184,8 @@ fn program_fault(program: &str) -> Option<Problem> {
     Some(Problem::new(cause, remedy))
 }
 
-/// Any other status merely blocks the row, but a near miss of `GREEN` was meant to run.
+/// A near miss such as `green` is a fault, since its writer meant the row to run. Any other status
+/// only blocks the row.
 fn status_fault(status: &str) -> Option<Problem> {
     let is_green = |word: &str| {
         word.trim_matches(|c: char| !c.is_alphanumeric())
@@ -195,11 +204,12 @@ fn status_fault(status: &str) -> Option<Problem> {
 }
 
 fn surplus_fault(surplus: &str) -> Option<Problem> {
-    (!surplus.is_empty()).then(|| {
-        Problem::new(
-            "this is a sixth field, and a row has five",
-            "after the status, put one tab before the arguments and one before the options; \
-             separate the words within each by spaces",
-        )
-    })
+    if surplus.is_empty() {
+        return None;
+    }
+    Some(Problem::new(
+        "this is a sixth field, and a row has five",
+        "after the status, put one tab before the arguments and one before the options; \
+         separate the words within each by spaces",
+    ))
 }

@@ -48,8 +48,8 @@ impl<'a> Line<'a> {
 
 /// Every line that is neither blank nor a comment.
 ///
-/// Editors disagree on whether a lone carriage return ends a line. Each side of one is therefore
-/// a row, which blocks its name: neither reading can then let more run than the other.
+/// Editors disagree on whether a lone carriage return ends a line. The text on each side of one
+/// therefore counts as a faulty row and blocks its name, which is safe whichever way it was meant.
 pub(crate) fn rows(file: &[u8]) -> impl Iterator<Item = Line<'_>> {
     split(file, b'\n')
         .zip(1..)
@@ -76,7 +76,7 @@ fn split(bytes: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
         .map(move |end| &bytes[std::mem::replace(&mut start, end + 1)..end])
 }
 
-/// Whether a reader of the file sees nothing where `c` stands.
+/// Whether `c` is white space or invisible.
 pub(crate) fn is_blank(c: char) -> bool {
     c == ' ' || is_hidden(c)
 }

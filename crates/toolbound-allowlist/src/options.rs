@@ -1,13 +1,15 @@
 //! The fifth field: a row's options.
 
+use std::num::NonZeroU16;
+use std::str::FromStr;
 use std::time::Duration;
 
 use hex::FromHex;
-use limits_core::internal::{nearest, parse_size, quote};
+use limits_core::internal::{cause_and_remedy, nearest, parse_size, quote};
 use limits_core::{LimitError, Overrides, Value};
 
 use crate::fields::{CURLY_QUOTES, words};
-use crate::flaw::{Flaw, Problem};
+use crate::problem::{Problem, SpannedProblem};
 
 const KEYS: [&str; 15] = [
     "timeout",
@@ -81,7 +83,7 @@ pub(crate) struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    pub(crate) fn read(field: &'a str, faults: &mut Vec<Flaw<'a>>) -> Self {
+    pub(crate) fn read(field: &'a str, faults: &mut Vec<SpannedProblem<'a>>) -> Self {
         let mut options = Self::default();
         for word in words(field) {
             if word.starts_with('#') {
@@ -89,8 +91,9 @@ impl<'a> Options<'a> {
                 faults.push(Problem::new("a comment cannot follow a row", remedy).at(word));
                 break;
             }
-            let outcome = options.set(word).and_then(|()| refuse_repeat(field, word));
-            faults.extend(outcome.err().map(|problem| problem.at(word)));
+            if let Err(problem) = options.set(word).and_then(|()| refuse_repeat(field, word)) {
+                faults.push(problem.at(word));
+            }
         }
         options
     }
@@ -149,14 +152,14 @@ impl<'a> Options<'a> {
             ("stdin", _) => self.stdin = switch()?,
             ("sandbox", _) => self.sandbox = Some(switch()?),
             ("ok", _) => {
-                let codes = numbers(value, |code: u8| Some(code.into()));
+                let codes = numbers::<u8, _>(value);
                 let remedy = "list exit codes from 0 to 255, such as `0,1`";
                 self.ok = Some(codes.ok_or_else(|| wrong(remedy))?);
             }
             ("net", "on") => self.net = Network::On,
             ("net", "off") => self.net = Network::Off,
             ("net", _) => {
-                let ports = numbers(value, |port: u16| (port > 0).then_some(port));
+                let ports = numbers::<NonZeroU16, _>(value);
                 let remedy = "write `on`, `off`, or ports from 1 to 65535, such as `80,443`";
                 self.net = Network::Ports(ports.ok_or_else(|| wrong(remedy))?);
             }
@@ -171,9 +174,9 @@ impl<'a> Options<'a> {
             }
             ("cwd", _) => self.cwd = Some(folder(key, value)?),
             _ => {
-                return value
-                    .split(',')
-                    .try_for_each(|item| self.add_item(key, item));
+                for item in value.split(',') {
+                    self.add_item(key, item)?;
+                }
             }
         }
         Ok(())
@@ -227,10 +230,7 @@ impl<'a> Options<'a> {
         change: impl FnOnce(Overrides) -> Result<Overrides, LimitError>,
     ) -> Result<(), Problem> {
         self.overrides = change(self.overrides.clone()).map_err(|error| {
-            let message = error.to_string();
-            let (cause, remedy) = message
-                .rsplit_once(": ")
-                .unwrap_or((&message, "correct it"));
+            let (cause, remedy) = cause_and_remedy(&error);
             Problem::new(cause, remedy)
         })?;
         Ok(())
@@ -272,9 +272,10 @@ fn unknown(word: &str) -> Problem {
     Problem::new(format!("{} is not an option", quote(key)), remedy)
 }
 
-fn numbers<N: std::str::FromStr, T>(list: &str, keep: impl Fn(N) -> Option<T>) -> Option<Vec<T>> {
+/// The numbers in a list with commas, if each is a valid `N`.
+fn numbers<N: FromStr + Into<T>, T>(list: &str) -> Option<Vec<T>> {
     list.split(',')
-        .map(|item| keep(item.parse().ok()?))
+        .map(|item| item.parse().ok().map(N::into))
         .collect()
 }
 

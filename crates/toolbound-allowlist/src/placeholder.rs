@@ -1,10 +1,10 @@
 //! Reads one `{name:type}`.
 
+use limits_core::internal::fixed::allowlist::NAME_BYTES;
 use limits_core::internal::quote;
 
-use crate::fields::NAME_BYTES;
-use crate::flaw::{Flaw, Problem};
 use crate::param::{ARGS, Param, ParamType, Presence, STDIN};
+use crate::problem::{Problem, SpannedProblem};
 use crate::value::Value;
 
 pub(crate) const TYPES: [&str; 7] = ["text", "any", "word", "int", "enum", "path", "flag"];
@@ -38,7 +38,10 @@ impl<'a> Opening<'a> {
         };
         let (name, after) = span(inside, |c| c.is_alphanumeric() || "_-".contains(c));
         let (type_name, rest) = span(after.strip_prefix(':')?, char::is_alphanumeric);
-        (!name.is_empty()).then_some(Self {
+        if name.is_empty() {
+            return None;
+        }
+        Some(Self {
             flag,
             name,
             type_name,
@@ -49,16 +52,14 @@ impl<'a> Opening<'a> {
 
 impl<'a> Placeholder<'a> {
     /// The placeholder at the start of `text`, or `None` if that brace is literal, as in `{}` or
-    /// jq's `{a:.b}`. A fault's place is the text to skip.
-    pub(crate) fn read(text: &'a str) -> Option<Result<Self, Flaw<'a>>> {
-        let opening = Opening::read(text).filter(|opening| {
-            TYPES.contains(&opening.type_name)
-                && opening
-                    .rest
-                    .chars()
-                    .next()
-                    .is_none_or(|c| "}(=?. ".contains(c))
-        })?;
+    /// jq's `{a:.b}`. After a fault, reading goes on past the text that it points at.
+    pub(crate) fn read(text: &'a str) -> Option<Result<Self, SpannedProblem<'a>>> {
+        let opening = Opening::read(text)?;
+        let type_ends =
+            opening.rest.is_empty() || opening.rest.starts_with(['}', '(', '=', '?', '.', ' ']);
+        if !TYPES.contains(&opening.type_name) || !type_ends {
+            return None;
+        }
         let (details, after) = span(opening.rest, |c| !"{}".contains(c));
         if !after.starts_with('}') {
             let source = text[..text.len() - after.len()].trim_end();
@@ -145,46 +146,40 @@ fn check_name(name: &str) -> Result<(), Problem> {
 }
 
 fn param_type<'a>(name: &str, arguments: Option<&'a str>) -> Result<ParamType<'a>, Problem> {
-    let is_word = |word: &&str| !word.is_empty() && !word.contains(' ');
-    let (kind, form) = match name {
-        "int" => (
-            int_range(arguments.unwrap_or("..")),
-            "`int` or `int(1..100)`, the lower end first",
-        ),
-        "enum" => {
-            let words = arguments.map(|words| words.split('|').collect::<Vec<_>>());
-            let is_sound = |words: &Vec<&str>| {
-                (words.iter().enumerate())
-                    .all(|(index, word)| is_word(word) && !words[..index].contains(word))
-            };
-            (
-                words.filter(is_sound).map(ParamType::Enum),
-                "`enum(a|b)`, each word once and with no spaces",
-            )
-        }
-        "flag" => (
-            arguments.filter(is_word).map(ParamType::Flag),
-            "`flag(--all)`, with one argument",
-        ),
-        _ => {
-            let kind = match name {
-                "any" => ParamType::Any,
-                "word" => ParamType::Word,
-                "path" => ParamType::Path,
-                _ => ParamType::Text,
-            };
-            (
-                arguments.is_none().then_some(kind),
-                "it without parentheses",
-            )
-        }
-    };
-    kind.ok_or_else(|| {
+    let malformed = |form: &str| {
         Problem::new(
             format!("this `{name}` is malformed"),
             format!("write {form}"),
         )
-    })
+    };
+    match (name, arguments) {
+        ("int", _) => int_range(arguments.unwrap_or(".."))
+            .ok_or_else(|| malformed("`int` or `int(1..100)`, the lower end first")),
+        ("enum", _) => enum_words(arguments.unwrap_or(""))
+            .ok_or_else(|| malformed("`enum(a|b)`, each word once and with no spaces")),
+        ("flag", Some(flag)) if is_word(flag) => Ok(ParamType::Flag(flag)),
+        ("flag", _) => Err(malformed("`flag(--all)`, with one argument")),
+        (_, Some(_)) => Err(malformed("it without parentheses")),
+        ("any", None) => Ok(ParamType::Any),
+        ("word", None) => Ok(ParamType::Word),
+        ("path", None) => Ok(ParamType::Path),
+        (_, None) => Ok(ParamType::Text),
+    }
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && !text.contains(' ')
+}
+
+fn enum_words(list: &str) -> Option<ParamType<'_>> {
+    let mut words = Vec::new();
+    for word in list.split('|') {
+        if !is_word(word) || words.contains(&word) {
+            return None;
+        }
+        words.push(word);
+    }
+    Some(ParamType::Enum(words))
 }
 
 fn int_range(range: &str) -> Option<ParamType<'static>> {
@@ -193,8 +188,10 @@ fn int_range(range: &str) -> Option<ParamType<'static>> {
         digits => digits.parse::<i64>().ok().map(Some),
     };
     let (min, max) = range.split_once("..")?;
-    let (min, max) = (end(min)?, end(max)?);
-    min.zip(max)
-        .is_none_or(|(min, max)| min <= max)
-        .then_some(ParamType::Int { min, max })
+    let min = end(min)?;
+    let max = end(max)?;
+    match (min, max) {
+        (Some(min), Some(max)) if min > max => None,
+        _ => Some(ParamType::Int { min, max }),
+    }
 }

@@ -1,4 +1,9 @@
 //! Decides whether a caller's path may be passed to a tool, and how it is spelled.
+//!
+//! A [`PathGuard`] follows every link in the path, and refuses it if it ends outside the workspace
+//! or at something protected: a policy file, the state folder or any row's program. A protected
+//! file is recognised by its resolved path and also by its inode, so a hard link does not hide it.
+//! An accepted path is rewritten relative to the tool's working folder.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -8,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use limits_core::internal::{Resolved, quote};
 
-use crate::flaw::Problem;
+use crate::problem::Problem;
 use crate::resolve::{relative, resolve, resolve_or_keep};
 use crate::{Row, Workspace};
 
@@ -34,9 +39,9 @@ impl Programs {
         let mut found = Self::default();
         for program in programs.collect::<HashSet<_>>() {
             let Resolved { entry, target, .. } = resolve_or_keep(program);
-            found
-                .by_identity
-                .extend(identity(&target).map(|id| (id, target.clone())));
+            if let Some(id) = identity(&target) {
+                found.by_identity.insert(id, target.clone());
+            }
             found.paths.extend([entry, target]);
         }
         found
@@ -57,24 +62,33 @@ pub(crate) struct PathGuard<'a> {
     cwd: &'a Path,
     programs: &'a Programs,
     /// Resolved afresh for each call, unlike `programs`.
-    places: Vec<(&'static str, PathBuf, Option<Identity>)>,
+    places: Vec<ProtectedPlace>,
+}
+
+struct ProtectedPlace {
+    /// Completes "which is ..." in a refusal.
+    description: &'static str,
+    path: PathBuf,
+    identity: Option<Identity>,
 }
 
 impl<'a> PathGuard<'a> {
     pub(crate) fn new(row: &'a Row<'a>, workspace: &'a Workspace, cwd: &'a Path) -> Self {
-        let policy = workspace
-            .policy_files
-            .iter()
-            .map(|file| ("a policy file", &**file));
-        let state = workspace
-            .state_folder
-            .iter()
-            .map(|folder| ("in the state folder", &**folder));
-        let places = (policy
-            .chain(state)
-            .chain([("a vetted program", row.program())]))
-        .map(|(what, path)| (what, resolve_or_keep(path).target, identity(path)))
-        .collect();
+        let mut places = Vec::new();
+        let mut protect = |description, path: &Path| {
+            places.push(ProtectedPlace {
+                description,
+                path: resolve_or_keep(path).target,
+                identity: identity(path),
+            });
+        };
+        for file in &workspace.policy_files {
+            protect("a policy file", file);
+        }
+        if let Some(folder) = &workspace.state_folder {
+            protect("in the state folder", folder);
+        }
+        protect("a vetted program", row.program());
         Self {
             root: workspace.root(),
             cwd,
@@ -83,7 +97,7 @@ impl<'a> PathGuard<'a> {
         }
     }
 
-    /// The argument for `given`. A problem's cause continues a sentence that starts with a name.
+    /// The argument for the path `given`. A problem's cause is worded to follow the parameter's name.
     pub(crate) fn admit(&self, given: &str) -> Result<OsString, Problem> {
         let refuse = |cause: &str, remedy| {
             Problem::new(format!("cannot be {}, which {cause}", quote(given)), remedy)
@@ -92,7 +106,8 @@ impl<'a> PathGuard<'a> {
         if given.len() >= KERNEL_PATH_BYTES {
             return Err(refuse("is longer than any path", "give a shorter one"));
         }
-        // What stops a walk outside the workspace is not the caller's to learn.
+        // An error met outside the workspace is not passed on, since it would tell the caller
+        // what is there.
         let path = resolve(self.cwd, Path::new(given)).map_err(|obstacle| {
             if !obstacle.at.starts_with(self.root) {
                 return outside();
@@ -118,26 +133,31 @@ impl<'a> PathGuard<'a> {
         } else {
             &path.target
         };
-        Ok(spell(relative(self.cwd, named), given.ends_with('/')))
+        Ok(as_argument(relative(self.cwd, named), given.ends_with('/')))
     }
 
     fn protection(&self, path: &Resolved) -> Option<&'static str> {
         let id = identity(&path.target);
-        let place = self.places.iter().find(|(_, place, place_id)| {
-            path.entry.starts_with(place)
-                || path.target.starts_with(place)
-                || (id.is_some() && id == *place_id)
-        });
-        (place.map(|&(what, ..)| what))
-            .or_else(|| self.programs.holds(path, id).then_some("a vetted program"))
+        for place in &self.places {
+            if path.entry.starts_with(&place.path)
+                || path.target.starts_with(&place.path)
+                || (id.is_some() && id == place.identity)
+            {
+                return Some(place.description);
+            }
+        }
+        if self.programs.holds(path, id) {
+            return Some("a vetted program");
+        }
+        None
     }
 }
 
 /// Writes a relative path so that no program takes it for anything else.
 ///
 /// Besides `-option` and `@file`, programs give meaning to `+command`, `~user`, `:(magic)`,
-/// `host:path`, `file:///` and `name=value`. A leading `./` defuses them all.
-fn spell(path: PathBuf, as_folder: bool) -> OsString {
+/// `host:path`, `file:///` and `name=value`. A leading `./` makes each a plain path.
+fn as_argument(path: PathBuf, as_folder: bool) -> OsString {
     let first = path
         .iter()
         .next()

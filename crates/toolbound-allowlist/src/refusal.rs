@@ -1,8 +1,9 @@
 //! The error for a call that a row does not allow.
 
+use limits_core::Key;
 use limits_core::internal::quote;
 
-use crate::flaw::Problem;
+use crate::problem::Problem;
 use crate::verdict::{Blocked, Reason};
 
 /// Why a call cannot be made. The message names the parameter or the row, the cause and the remedy.
@@ -10,33 +11,34 @@ use crate::verdict::{Blocked, Reason};
 #[error("{message}")]
 pub struct Refusal {
     message: String,
-    blame: Blame,
+    origin: RefusalSource,
 }
 
+/// What a refusal is due to: a caller's value, a limit, or the row on this line.
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Blame {
+enum RefusalSource {
     Value,
-    Limit(&'static str),
+    Limit(Key),
     Row(usize),
 }
 
 impl Refusal {
-    /// The cause continues a sentence that starts with the parameter's name.
+    /// The message is the parameter's name and then the cause, as in "`file` is missing".
     pub(crate) fn of_value(name: &str, Problem { cause, remedy }: Problem) -> Self {
         Self {
             message: format!("{} {cause}; {remedy}", quote(name)),
-            blame: Blame::Value,
+            origin: RefusalSource::Value,
         }
     }
 
-    pub(crate) fn of_limit(name: &str, key: &'static str, most: &str) -> Self {
+    pub(crate) fn of_limit(name: &str, key: Key, most: &str) -> Self {
         let message = format!(
             "{} takes the call past `{key}` ({most}); send less at a time",
             quote(name)
         );
         Self {
             message,
-            blame: Blame::Limit(key),
+            origin: RefusalSource::Limit(key),
         }
     }
 
@@ -44,22 +46,22 @@ impl Refusal {
         let reason = Reason::Fault(problem);
         Self {
             message: Blocked { name, line, reason }.to_string(),
-            blame: Blame::Row(line),
+            origin: RefusalSource::Row(line),
         }
     }
 
     /// The key of the limit that the call would pass, if that is the cause.
     pub fn limit(&self) -> Option<&'static str> {
-        match self.blame {
-            Blame::Limit(key) => Some(key),
+        match self.origin {
+            RefusalSource::Limit(key) => Some(key.name()),
             _ => None,
         }
     }
 
     /// The row's line, if the fault is the row's, so that no other values would help.
     pub fn line(&self) -> Option<usize> {
-        match self.blame {
-            Blame::Row(line) => Some(line),
+        match self.origin {
+            RefusalSource::Row(line) => Some(line),
             _ => None,
         }
     }

@@ -7,11 +7,11 @@ use limits_core::internal::quote;
 
 use crate::Allowlist;
 use crate::fields::{Fields, words};
-use crate::flaw::{Flaw, Problem};
 use crate::lines::Line;
 use crate::options::{self, ArgsMode, Network, Options, RowLane};
 use crate::param::{ARGS, Param, ParamType, STDIN};
 use crate::placeholder::Placeholder;
+use crate::problem::{Problem, SpannedProblem};
 use crate::template::{self, Argument, Piece};
 
 /// The options that mean something only inside a sandbox.
@@ -32,7 +32,7 @@ impl<'a> Row<'a> {
     pub(crate) fn read(
         allowlist: &'a Allowlist<'a>,
         line: Line<'a>,
-    ) -> Result<Self, Vec<Flaw<'a>>> {
+    ) -> Result<Self, Vec<SpannedProblem<'a>>> {
         let fields = Fields::read(&line, allowlist.max_row_size).map_err(|fault| vec![fault])?;
         let mut faults: Vec<_> = fields.faults().collect();
         let options = Options::read(fields.options, &mut faults);
@@ -47,7 +47,7 @@ impl<'a> Row<'a> {
         };
         faults.extend(row.args_fault());
         if row.sandbox() == Some(false) {
-            faults.extend(row.idle_grant());
+            faults.extend(row.grant_without_sandbox());
         }
         faults.sort_by_key(|fault| fault.at.as_ptr());
         if faults.is_empty() {
@@ -57,7 +57,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    fn args_fault(&self) -> Option<Flaw<'a>> {
+    fn args_fault(&self) -> Option<SpannedProblem<'a>> {
         let Fields {
             pinned, options, ..
         } = self.fields;
@@ -79,8 +79,8 @@ impl<'a> Row<'a> {
         Some(Problem::new(cause, remedy).at(self.option_text("args")))
     }
 
-    /// The fault of an unsandboxed row that reads as if it were confined.
-    pub(crate) fn idle_grant(&self) -> Option<Flaw<'a>> {
+    /// The fault for `read`, `write` or `net` on a row without a sandbox, which only looks confined.
+    pub(crate) fn grant_without_sandbox(&self) -> Option<SpannedProblem<'a>> {
         let grant = options::find(self.fields.options, &GRANTS)?;
         let cause = format!(
             "{} confines nothing, since this row has no sandbox",
@@ -121,9 +121,13 @@ impl<'a> Row<'a> {
 
     /// What a caller may give: each placeholder once, then `args` and `stdin` if the row takes them.
     pub fn params(&self) -> impl Iterator<Item = &Param<'a>> {
-        (self.placeholders.iter())
-            .chain(self.takes_args().then_some(&ARGS))
-            .chain(self.options.stdin.then_some(&STDIN))
+        let args = if self.takes_args() { Some(&ARGS) } else { None };
+        let stdin = if self.options.stdin {
+            Some(&STDIN)
+        } else {
+            None
+        };
+        self.placeholders.iter().chain(args).chain(stdin)
     }
 
     /// The command on one line, such as `grep -rn [-m <most?>] --regexp=<pattern> -- <path=.>`.
@@ -131,7 +135,9 @@ impl<'a> Row<'a> {
         let program = self.fields.program.rsplit('/').next().unwrap_or_default();
         let mut usage = vec![program.to_owned()];
         usage.extend(self.arguments().iter().map(argument_usage));
-        usage.extend(self.takes_args().then(|| format!("[{ARGS}]")));
+        if self.takes_args() {
+            usage.push(format!("[{ARGS}]"));
+        }
         usage.join(" ")
     }
 

@@ -1,12 +1,17 @@
 //! The fourth field: pinned arguments, split into literal text and placeholders.
+//!
+//! The field `-n --lines={count:int}` has two [`Argument`]s. The second has two [`Piece`]s: the
+//! literal `--lines=` and a placeholder. A `Scanner` makes them in one pass. It notes each fault and
+//! reads on, so that `check` can show them all. Every piece is a slice of the row, which is how a
+//! fault knows its column.
 
 use limits_core::internal::quote;
 
 use crate::fields::{CURLY_QUOTES, words};
-use crate::flaw::{Flaw, Problem};
 use crate::options::Options;
 use crate::param::Param;
 use crate::placeholder::Placeholder;
+use crate::problem::{Problem, SpannedProblem};
 
 /// One argument as the row writes it. A call may drop it or repeat it.
 #[derive(Debug)]
@@ -40,19 +45,17 @@ impl<'a> Argument<'a> {
             .collect()
     }
 
-    fn fault(&self) -> Option<Flaw<'a>> {
+    fn fault(&self) -> Option<SpannedProblem<'a>> {
+        let lists = self
+            .placeholders()
+            .filter(|placeholder| placeholder.param.is_list());
         let problem =
             if self.pieces.len() > 1 && self.placeholders().any(Placeholder::must_stand_alone) {
                 Problem::new(
                     "a placeholder with a flag cannot be part of a longer argument",
                     "put spaces around it",
                 )
-            } else if self
-                .placeholders()
-                .filter(|placeholder| placeholder.param.is_list())
-                .count()
-                > 1
-            {
+            } else if lists.count() > 1 {
                 Problem::new(
                     "one argument cannot hold two lists",
                     "give each list an argument of its own",
@@ -68,9 +71,13 @@ impl<'a> Argument<'a> {
 pub(crate) fn params<'a>(
     field: &'a str,
     quoted: bool,
-    faults: &mut Vec<Flaw<'a>>,
+    faults: &mut Vec<SpannedProblem<'a>>,
 ) -> Vec<Param<'a>> {
-    faults.extend(words(field).filter_map(|word| Some(mistyped(word)?.at(word))));
+    for word in words(field) {
+        if let Some(problem) = mistyped(word) {
+            faults.push(problem.at(word));
+        }
+    }
     let mut params: Vec<Param<'a>> = Vec::new();
     if !quoted && !field.contains('{') {
         return params;
@@ -102,19 +109,20 @@ fn mistyped(word: &str) -> Option<Problem> {
     }
     let is_restraint =
         word == "sandbox=on" || (word.starts_with("sha256=") && Options::is_option(word));
-    is_restraint.then(|| {
-        Problem::new(
-            format!("the option {} stands among the arguments", quote(word)),
-            "options follow one more tab; if it is an argument, quote it and add `args=quoted`",
-        )
-    })
+    if !is_restraint {
+        return None;
+    }
+    Some(Problem::new(
+        format!("the option {} stands among the arguments", quote(word)),
+        "options follow one more tab; if it is an argument, quote it and add `args=quoted`",
+    ))
 }
 
 /// Splits the field on spaces, honouring shell-style quotes if `quoted`.
 pub(crate) fn split<'a>(
     field: &'a str,
     quoted: bool,
-    faults: &mut Vec<Flaw<'a>>,
+    faults: &mut Vec<SpannedProblem<'a>>,
 ) -> Vec<Argument<'a>> {
     let mut scanner = Scanner {
         rest: field,
@@ -127,13 +135,16 @@ pub(crate) fn split<'a>(
 struct Scanner<'a, 'f> {
     rest: &'a str,
     quoted: bool,
-    faults: &'f mut Vec<Flaw<'a>>,
+    faults: &'f mut Vec<SpannedProblem<'a>>,
 }
 
 impl<'a> Scanner<'a, '_> {
     fn argument(&mut self) -> Option<Argument<'a>> {
         self.rest = self.rest.trim_start_matches(' ');
-        let start = Some(self.rest).filter(|rest| !rest.is_empty())?;
+        let start = self.rest;
+        if start.is_empty() {
+            return None;
+        }
         let mut pieces = Vec::new();
         let mut open_quote: Option<&str> = None;
         while let Some(c) = self.rest.chars().next() {
@@ -156,9 +167,10 @@ impl<'a> Scanner<'a, '_> {
                 _ => pieces.push(self.literal()),
             }
         }
-        let unclosed = || Problem::new("this quote is not closed", "close it before the next tab");
-        self.faults
-            .extend(open_quote.map(|mark| unclosed().at(mark)));
+        if let Some(mark) = open_quote {
+            let problem = Problem::new("this quote is not closed", "close it before the next tab");
+            self.faults.push(problem.at(mark));
+        }
         Some(Argument {
             source: &start[..start.len() - self.rest.len()],
             pieces,
@@ -166,8 +178,8 @@ impl<'a> Scanner<'a, '_> {
     }
 
     fn take(&mut self, length: usize) -> &'a str {
-        let taken;
-        (taken, self.rest) = self.rest.split_at(length);
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
         taken
     }
 

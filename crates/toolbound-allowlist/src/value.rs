@@ -2,10 +2,10 @@
 
 use limits_core::internal::quote;
 
-use crate::flaw::Problem;
 use crate::param::ParamType;
+use crate::problem::Problem;
 
-/// Beyond this, neighbouring whole numbers share one `f64`, so the caller's may be lost.
+/// Beyond this, neighbouring whole numbers share one `f64`, so the caller's number may be lost.
 const EXACT_FLOATS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 /// What a caller gave for one parameter.
@@ -55,13 +55,15 @@ impl Value<'_> {
     fn whole_number(&self) -> Option<i64> {
         match *self {
             Self::Int(number) => Some(number),
-            Self::Float(number) => {
-                (number.fract() == 0.0 && number.abs() < EXACT_FLOATS).then_some(number as i64)
+            Self::Float(number) if number.fract() == 0.0 && number.abs() < EXACT_FLOATS => {
+                Some(number as i64)
             }
             Self::Text(text) => {
                 let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-                let is_zero = !fraction.is_empty() && fraction.bytes().all(|digit| digit == b'0');
-                whole.parse().ok().filter(|_| is_zero)
+                if fraction.is_empty() || fraction.bytes().any(|digit| digit != b'0') {
+                    return None;
+                }
+                whole.parse().ok()
             }
             _ => None,
         }
@@ -77,7 +79,7 @@ pub(crate) enum Scalar<'a> {
 }
 
 impl ParamType<'_> {
-    /// Checks `value` by itself. A problem's cause continues a sentence that starts with a name.
+    /// Checks `value` by itself. A problem's cause is worded to follow the parameter's name.
     pub(crate) fn accept<'v>(&self, value: &Value<'v>) -> Result<Scalar<'v>, Problem> {
         let accepted = match (self, value) {
             (_, Value::Text(text)) if text.contains('\0') => {
@@ -88,18 +90,18 @@ impl ParamType<'_> {
             }
             (Self::Int { min, max }, _) => {
                 let range = min.unwrap_or(i64::MIN)..=max.unwrap_or(i64::MAX);
-                value
-                    .whole_number()
-                    .filter(|number| range.contains(number))
-                    .map(Scalar::Int)
+                match value.whole_number() {
+                    Some(number) if range.contains(&number) => Some(Scalar::Int(number)),
+                    _ => None,
+                }
             }
             (Self::Flag(_), Value::Bool(on)) => Some(Scalar::Bool(*on)),
             (Self::Flag(_), Value::Text(text)) => text.parse().ok().map(Scalar::Bool),
-            (_, Value::Text(text)) => self.takes_text(text).then_some(Scalar::Text(text)),
-            // Models send `5` for "5". A float has no one spelling, so it gets no such leave.
-            (_, Value::Int(number)) => self
-                .takes_text(&number.to_string())
-                .then_some(Scalar::Int(*number)),
+            (_, Value::Text(text)) if self.takes_text(text) => Some(Scalar::Text(text)),
+            // Models send `5` for "5". A float is not taken as text, since it has several spellings.
+            (_, Value::Int(number)) if self.takes_text(&number.to_string()) => {
+                Some(Scalar::Int(*number))
+            }
             _ => None,
         };
         accepted.ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::fmt;
 use limits_core::internal::quote;
 
 use crate::Row;
-use crate::flaw::Problem;
+use crate::problem::Problem;
 
 /// What the allowlist says about a name.
 #[derive(Debug, Clone)]

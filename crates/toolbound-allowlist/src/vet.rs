@@ -1,8 +1,8 @@
 //! The edit that pins a program's digest.
 
 use crate::fields::Fields;
-use crate::flaw::{Flaw, end_of, offset_in};
 use crate::lines::Line;
+use crate::problem::{SpannedProblem, end_of, offset_in};
 use crate::verdict::same_name_as;
 use crate::{Entry, Refusal, Row, options};
 
@@ -13,16 +13,16 @@ impl Entry<'_> {
     /// # Errors
     /// If the row shares its name, or has a fault that the new digest does not mend.
     pub fn with_sha256(&self, digest: [u8; 32]) -> Result<Vec<u8>, Refusal> {
-        let refuse = |fault: Flaw<'_>| Refusal::of_line(self.name(), self.line(), fault.problem);
-        if let Some(line) = self.twin {
+        let refuse =
+            |fault: SpannedProblem<'_>| Refusal::of_line(self.name(), self.line(), fault.problem);
+        if let Some(line) = self.same_name_line {
             return Err(refuse(same_name_as(line).at(self.name())));
         }
         let fields = Fields::read(&self.line, self.allowlist.max_row_size).map_err(refuse)?;
-        // The edit below would drop a sixth field.
-        fields
-            .faults()
-            .next()
-            .map_or(Ok(()), |fault| Err(refuse(fault)))?;
+        // Look for faults before the edit too, since the edit would drop a sixth field unnoticed.
+        if let Some(fault) = fields.faults().next() {
+            return Err(refuse(fault));
+        }
 
         let option = format!("sha256={}", hex::encode(digest));
         let row = set_option(self.line.text(), &fields, &option);

@@ -5,7 +5,7 @@ use std::path::{self, Component, Path, PathBuf};
 
 use limits_core::internal::quote;
 
-use crate::flaw::{Flaw, Problem};
+use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve;
 use crate::{Refusal, Row};
 
@@ -74,7 +74,7 @@ impl Workspace {
     }
 
     /// Resolves a folder of `cwd=`, `read=` or `write=`.
-    pub(crate) fn folder<'a>(&self, written: &'a str) -> Result<PathBuf, Flaw<'a>> {
+    pub(crate) fn folder<'a>(&self, written: &'a str) -> Result<PathBuf, SpannedProblem<'a>> {
         let refuse = |cause: &str, remedy| {
             Problem::new(format!("{} {cause}", quote(written)), remedy).at(written)
         };
@@ -114,7 +114,7 @@ fn absolute(path: &Path) -> PathBuf {
 }
 
 impl<'a> Row<'a> {
-    /// Whether the row runs in a sandbox, by its own word or by the workspace's default.
+    /// Whether the row runs in a sandbox, by its own `sandbox=` or by the workspace's default.
     pub fn is_sandboxed(&self, workspace: &Workspace) -> bool {
         self.sandbox().unwrap_or(workspace.sandbox_by_default)
     }
@@ -142,9 +142,12 @@ impl<'a> Row<'a> {
     }
 
     /// The working folder, provided that the row can run in this workspace.
-    pub(crate) fn settle_in(&self, workspace: &Workspace) -> Result<PathBuf, Flaw<'a>> {
+    pub(crate) fn working_folder_in(
+        &self,
+        workspace: &Workspace,
+    ) -> Result<PathBuf, SpannedProblem<'a>> {
         if !self.is_sandboxed(workspace)
-            && let Some(fault) = self.idle_grant()
+            && let Some(fault) = self.grant_without_sandbox()
         {
             return Err(fault);
         }
@@ -169,6 +172,6 @@ impl<'a> Row<'a> {
 
 /// Where `row` runs in `workspace`, or the refusal that every call of it gets there.
 pub fn working_folder(row: &Row<'_>, workspace: &Workspace) -> Result<PathBuf, Refusal> {
-    row.settle_in(workspace)
+    row.working_folder_in(workspace)
         .map_err(|fault| Refusal::of_line(row.name(), row.line(), fault.problem))
 }

@@ -11,7 +11,7 @@ use toolbound_runtime::{Call, CallResult, Runtime, Status};
 use crate::limit_flags::{CallLimits, key_and_value};
 use crate::{Outcome, foreground, terminal};
 
-/// The exit code when Toolbound, not the tool, is why there is no result. `timeout(1)` uses it so.
+/// The exit code when Toolbound refused or failed to run the tool. `timeout(1)` uses the same.
 pub(crate) const REFUSED: u8 = 125;
 
 /// Run a tool from the allowlist
@@ -63,23 +63,23 @@ impl CallTool {
 
     fn call(&self) -> Call {
         let mut lists = BTreeMap::<&str, Vec<&str>>::new();
-        let values = self.values.iter().map(|(key, value)| (key.as_str(), value));
-        for (key, value) in values.chain(self.args.iter().map(|arg| ("args", arg))) {
+        for (key, value) in &self.values {
             lists.entry(key).or_default().push(value);
         }
-        let call =
-            lists
-                .into_iter()
-                .fold(Call::tool(&self.name), |call, (key, values)| {
-                    match values[..] {
-                        [value] if key != "args" => call.arg(key, value),
-                        _ => call.arg(key, values),
-                    }
-                });
-        from_flags(
-            if self.full { call.full_capture() } else { call },
-            self.limits.overrides(),
-        )
+        for arg in &self.args {
+            lists.entry("args").or_default().push(arg);
+        }
+        let mut call = Call::tool(&self.name);
+        for (key, values) in lists {
+            call = match values[..] {
+                [value] if key != "args" => call.arg(key, value),
+                _ => call.arg(key, values),
+            };
+        }
+        if self.full {
+            call = call.full_capture();
+        }
+        from_flags(call, self.limits.overrides())
     }
 }
 
@@ -97,54 +97,39 @@ fn exit_code(result: &CallResult) -> u8 {
 
 fn show_plan(plan: &DryRun) -> Outcome {
     let mut rows = Vec::new();
-    let mut section = |label: &str, lines: Vec<String>| {
-        let labels = std::iter::once(label).chain(std::iter::repeat(""));
-        rows.extend(
-            labels
-                .zip(lines)
-                .map(|(label, line)| vec![label.to_owned(), line]),
-        );
+    let mut section = |mut label: &str, lines: Vec<String>| {
+        for line in lines {
+            rows.push(vec![label.to_owned(), line]);
+            label = "";
+        }
     };
-    section(
-        "argv",
-        plan.argv
-            .iter()
-            .map(|argument| format!("{argument:?}"))
-            .collect(),
-    );
+    let argv = plan.argv.iter().map(|argument| format!("{argument:?}"));
+    let variables = plan
+        .env
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
+    let limits = plan
+        .limits
+        .iter()
+        .map(|(key, value)| format!("{key} {value}"));
+    section("argv", argv.collect());
     section("cwd", vec![plan.cwd.clone()]);
     section("stdin", vec![format!("{} bytes", plan.stdin_bytes)]);
-    section(
-        "env",
-        plan.env
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect(),
-    );
-    section(
-        "limits",
-        plan.limits
-            .iter()
-            .map(|(key, value)| format!("{key} {value}"))
-            .collect(),
-    );
-    section(
-        "sandbox",
-        plan.sandbox
-            .as_ref()
-            .map_or(vec!["off".to_owned()], |sandbox| {
-                let read = sandbox.read.iter().map(|folder| format!("read {folder}"));
-                let write = sandbox.write.iter().map(|folder| format!("write {folder}"));
-                let always = "read the system's folders, write a private temporary one".to_owned();
-                [always]
-                    .into_iter()
-                    .chain(read)
-                    .chain(write)
-                    .chain([format!("net {}", sandbox.net)])
-                    .collect()
-            }),
-    );
+    section("env", variables.collect());
+    section("limits", limits.collect());
+    section("sandbox", sandbox_lines(plan));
     section("notes", plan.notes.clone());
     io::stdout().write_all(terminal::columns(&rows).as_bytes())?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn sandbox_lines(plan: &DryRun) -> Vec<String> {
+    let Some(sandbox) = &plan.sandbox else {
+        return vec!["off".to_owned()];
+    };
+    let mut lines = vec!["read the system's folders, write a private temporary one".to_owned()];
+    lines.extend(sandbox.read.iter().map(|folder| format!("read {folder}")));
+    lines.extend(sandbox.write.iter().map(|folder| format!("write {folder}")));
+    lines.push(format!("net {}", sandbox.net));
+    lines
 }

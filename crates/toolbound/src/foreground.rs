@@ -17,18 +17,17 @@ use crate::terminal;
 pub(crate) fn call(runtime: &Runtime, call: Call, label: &str) -> io::Result<CallResult> {
     let cancel = cancel_on(&[SIGINT, SIGTERM])?;
     let result = with_progress(label, || runtime.call(call.cancel_with(&cancel)));
+    // With the call over, the next signal should end this process as usual.
     cancel.cancel();
     Ok(result)
 }
 
-/// A handle that the first of `signals` cancels. Once it is cancelled, they mean what they usually do.
+/// A handle that the first of `signals` cancels. A later one has its default effect.
 ///
-/// Ctrl-Z is turned down: it would stop the clock that bounds the tools, and not the tools.
+/// Ctrl-Z is refused: it would suspend Toolbound, which enforces timeouts, while the tools run on.
 pub(crate) fn cancel_on(signals: &[i32]) -> io::Result<Cancel> {
-    let (mut signals, cancel) = (
-        Signals::new(signals.iter().chain([&SIGTSTP]))?,
-        Cancel::new(),
-    );
+    let mut signals = Signals::new(signals.iter().chain([&SIGTSTP]))?;
+    let cancel = Cancel::new();
     let on_signal = cancel.clone();
     thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
@@ -79,18 +78,16 @@ pub(crate) fn show(result: &CallResult, as_json: bool) -> io::Result<()> {
     } else {
         show_text(result)
     };
-    // The exit code still tells the ending to a reader who has seen enough.
-    shown.or_else(|error| {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match shown {
+        // A reader such as `head` may close the pipe early. Keep the call's own exit code then.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
 fn show_text(result: &CallResult) -> io::Result<()> {
-    let (mut stdout, output) = (io::stdout().lock(), result.output());
+    let mut stdout = io::stdout().lock();
+    let output = result.output();
     stdout.write_all(output.as_bytes())?;
     stdout.write_all(result.stdout())?;
     if stdout.is_terminal() && !output.is_empty() && !output.ends_with('\n') {
@@ -98,7 +95,11 @@ fn show_text(result: &CallResult) -> io::Result<()> {
     }
     stdout.flush()?;
     io::stderr().write_all(result.stderr())?;
-    result.error().into_iter().for_each(terminal::error);
-    remarks(result).for_each(terminal::note);
+    if let Some(error) = result.error() {
+        terminal::error(error);
+    }
+    for remark in remarks(result) {
+        terminal::note(remark);
+    }
     Ok(())
 }

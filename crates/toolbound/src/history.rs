@@ -31,7 +31,8 @@ pub(crate) struct Jobs {
 
 impl Jobs {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
-        let (operator, count) = (Operator::of(runtime), self.view.last.unwrap_or(usize::MAX));
+        let operator = Operator::of(runtime);
+        let count = self.view.last.unwrap_or(usize::MAX);
         if self.view.json {
             let mut jobs = Vec::new();
             operator.jobs(count, |job| jobs.push(job))?;
@@ -65,7 +66,8 @@ pub(crate) struct Audit {
 
 impl Audit {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
-        let (mut records, mut damaged) = (VecDeque::<Box<RawValue>>::new(), 0);
+        let mut records = VecDeque::<Box<RawValue>>::new();
+        let mut damaged = 0;
         Operator::of(runtime).audit(|line| {
             match serde_json::from_slice(line) {
                 Ok(record) => records.push_back(record),

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 
 use clap::Args;
 use serde_json::{Map, Value, json};
-use toolbound_runtime::internal::{self, Key, Listing, Operator, Severity, format_duration};
+use toolbound_runtime::internal::{
+    self, Diagnostic, Key, Listing, Operator, Severity, format_duration,
+};
 use toolbound_runtime::{Builder, Overrides, Runtime};
 
 use crate::limit_flags::ScriptLimits;
@@ -42,25 +44,23 @@ impl Check {
             .iter()
             .filter(|finding| finding.severity == Severity::Error)
             .count();
-        // A reader who stops early must not turn a fault into success.
-        drop(if self.json {
+        // A write error is ignored: `main` takes a closed pipe for success, which would hide a fault.
+        let _ = if self.json {
             terminal::write_json(&json!({"ok": faults == 0, "diagnostics": findings}))
         } else {
-            let shown = findings
-                .iter()
-                .map(|finding| terminal::highlight(&finding.to_string()) + "\n");
-            let (faults, warnings) = (
-                counted(faults, "fault"),
-                counted(findings.len() - faults, "warning"),
-            );
-            writeln!(
-                anstream::stdout(),
-                "{}{faults}, {warnings}",
-                shown.collect::<String>()
-            )
-        });
+            show_findings(&findings, faults)
+        };
         Ok(terminal::success_if(faults == 0))
     }
+}
+
+fn show_findings(findings: &[Diagnostic], faults: usize) -> io::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    for finding in findings {
+        writeln!(stdout, "{}", terminal::highlight(&finding.to_string()))?;
+    }
+    let warnings = counted(findings.len() - faults, "warning");
+    writeln!(stdout, "{}, {warnings}", counted(faults, "fault"))
 }
 
 fn counted(count: usize, noun: &str) -> String {
@@ -83,10 +83,9 @@ pub(crate) struct Tools {
 impl Tools {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
         let operator = Operator::of(runtime);
-        operator
-            .allowlist_trouble()
-            .into_iter()
-            .for_each(terminal::warning);
+        if let Some(trouble) = operator.allowlist_trouble() {
+            terminal::warning(trouble);
+        }
         let listings = operator.listings();
         if self.json {
             let with_verdict = |listing| {

@@ -46,7 +46,8 @@ impl RunScript {
     }
 }
 
-/// A pipe has no folder to import from, and only a person at a shell should wait on one.
+/// The call for the script in `file`. A pipe or a device is read here, since the runtime opens only
+/// regular files, so that it never blocks. Such a script has no folder, and cannot import files.
 pub(crate) fn script_at(file: &Path, runtime: &Runtime, overrides: &Overrides) -> io::Result<Call> {
     let from = |stream: &mut dyn Read| Operator::of(runtime).script_from(stream, overrides);
     if file == "-" {

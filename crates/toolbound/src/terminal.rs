@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
+use limits_core::internal::fixed::command::WIDEST_COLUMN;
 use serde::Serialize;
 use toolbound_runtime::internal::{escape_controls, is_hidden};
 
@@ -37,53 +38,48 @@ fn labelled(text: String) {
     drop(anstream::stderr().write_all(highlight(&text).as_bytes()));
 }
 
-/// `text` made inert, with each line's leading `error:`, `warning:` or `note:` in colour.
+/// `text` with hidden characters escaped, and each line's leading label, such as `error:`, in colour.
 pub(crate) fn highlight(text: &str) -> String {
-    text.lines()
-        .map(escape_controls)
-        .fold(String::new(), |mut shown, line| {
-            let label = LABELS.iter().find(|(label, _)| {
-                line.split_once(": ")
-                    .is_some_and(|(start, _)| start == *label)
-            });
-            let _ = match label {
-                Some((label, style)) => {
-                    writeln!(shown, "{style}{label}{style:#}{}", &line[label.len()..])
-                }
-                None => writeln!(shown, "{line}"),
-            };
-            shown
-        })
+    let mut shown = String::new();
+    for line in text.lines().map(escape_controls) {
+        let _ = if let Some((start, rest)) = line.split_once(": ")
+            && let Some((label, style)) = LABELS.iter().find(|(label, _)| *label == start)
+        {
+            writeln!(shown, "{style}{label}{style:#}: {rest}")
+        } else {
+            writeln!(shown, "{line}")
+        };
+    }
+    shown
 }
 
 /// Rows as aligned columns, with control characters escaped.
 pub(crate) fn columns(rows: &[Vec<String>]) -> String {
-    // One long cell, which a caller may have chosen, must not push every row's later cells away.
-    const WIDEST_PADDING: usize = 40;
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
-    for (width, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-        widths[width] = escape_controls(cell)
-            .chars()
-            .count()
-            .clamp(widths[width], WIDEST_PADDING);
+    for row in rows {
+        for (cell, width) in row.iter().zip(&mut widths) {
+            let length = escape_controls(cell).chars().count();
+            *width = length.clamp(*width, WIDEST_COLUMN);
+        }
     }
-    rows.iter().fold(String::new(), |text, row| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, &width)| format!("{:width$}", escape_controls(cell)));
-        text + cells.collect::<Vec<_>>().join("  ").trim_end() + "\n"
-    })
+    let mut text = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, &width) in row.iter().zip(&widths) {
+            let _ = write!(line, "{:width$}  ", escape_controls(cell));
+        }
+        text.push_str(line.trim_end());
+        text.push('\n');
+    }
+    text
 }
 
 /// Prints `rows` under a line of `headings`.
 pub(crate) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Outcome {
     let headings = headings.iter().map(|&heading| heading.to_owned()).collect();
     let text = columns(&std::iter::once(headings).chain(rows).collect::<Vec<_>>());
-    let ((heading, rows), bold) = (
-        text.split_once('\n').unwrap_or_default(),
-        Style::new().bold(),
-    );
+    let (heading, rows) = text.split_once('\n').unwrap_or_default();
+    let bold = Style::new().bold();
     write!(anstream::stdout(), "{bold}{heading}{bold:#}\n{rows}")?;
     Ok(ExitCode::SUCCESS)
 }
@@ -94,7 +90,7 @@ pub(crate) fn json(value: &impl Serialize) -> Outcome {
 }
 
 pub(crate) fn write_json(value: &impl Serialize) -> io::Result<()> {
-    let mut stdout = InertJson(BufWriter::new(io::stdout().lock()));
+    let mut stdout = EscapeHidden(BufWriter::new(io::stdout().lock()));
     if io::IsTerminal::is_terminal(&io::stdout()) {
         serde_json::to_writer_pretty(&mut stdout, value)?;
     } else {
@@ -104,12 +100,14 @@ pub(crate) fn write_json(value: &impl Serialize) -> io::Result<()> {
     stdout.flush()
 }
 
-/// Escapes the hidden characters that JSON lets a string hold as they are. Each write is whole text.
-struct InertJson<W>(W);
+/// A writer of JSON that escapes the hidden characters which `serde_json` leaves as they are.
+/// It relies on `serde_json` never splitting a character between two writes.
+struct EscapeHidden<W>(W);
 
-impl<W: Write> Write for InertJson<W> {
+impl<W: Write> Write for EscapeHidden<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (text, mut done) = (str::from_utf8(bytes).map_err(io::Error::other)?, 0);
+        let text = str::from_utf8(bytes).map_err(io::Error::other)?;
+        let mut done = 0;
         for (at, c) in text
             .char_indices()
             .filter(|&(_, c)| c > '~' && is_hidden(c))
@@ -117,7 +115,8 @@ impl<W: Write> Write for InertJson<W> {
             write!(self.0, "{}\\u{:04x}", &text[done..at], u32::from(c))?;
             done = at + c.len_utf8();
         }
-        self.0.write_all(&bytes[done..]).map(|()| bytes.len())
+        self.0.write_all(&bytes[done..])?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

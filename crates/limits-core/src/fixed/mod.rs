@@ -6,6 +6,7 @@
 pub mod allowlist;
 pub mod command;
 pub mod exec;
+pub(crate) mod own;
 pub mod runtime;
 pub mod server;
 pub mod syntax;

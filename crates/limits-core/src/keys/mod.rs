@@ -284,7 +284,7 @@ impl FromStr for Key {
             } else {
                 "`toolbound limits` lists them".to_owned()
             };
-            LimitError::new(format!("{} is not a limit; {remedy}", wording::quote(name)))
+            LimitError::new(format!("{} is not a limit", wording::quote(name)), remedy)
         })
     }
 }

@@ -5,10 +5,10 @@ use limits_core::internal::{nearest, quote};
 use crate::Row;
 use crate::argv::looks_like_option;
 use crate::fields::{CURLY_QUOTES, words};
-use crate::flaw::{Flaw, Problem};
 use crate::options::{ArgsMode, Options};
 use crate::param::{ParamType, Presence};
 use crate::placeholder::{Opening, Placeholder, TYPES};
+use crate::problem::{Problem, SpannedProblem};
 use crate::template::{Argument, Piece};
 
 /// What other languages call our types.
@@ -22,7 +22,7 @@ const FOREIGN_TYPES: [(&str, &str); 7] = [
     ("dir", "path"),
 ];
 
-pub(super) fn warnings<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Vec<Flaw<'a>> {
+pub(super) fn warnings<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Vec<SpannedProblem<'a>> {
     let field = row.fields.pinned;
     let mut warnings = Vec::new();
     if !field.is_empty()
@@ -36,16 +36,12 @@ pub(super) fn warnings<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Vec<Fla
     if row.options.args != Some(ArgsMode::Quoted) {
         warnings.extend(literal_quotes(arguments));
     }
-    warnings.extend(
-        field
-            .match_indices('{')
-            .filter_map(|(start, _)| near_placeholder(&field[start..])),
-    );
-    warnings.extend(
-        arguments
-            .windows(2)
-            .filter_map(|pair| dangling_flag(&pair[0], &pair[1])),
-    );
+    for (start, _) in field.match_indices('{') {
+        warnings.extend(near_placeholder(&field[start..]));
+    }
+    for pair in arguments.windows(2) {
+        warnings.extend(dangling_flag(&pair[0], &pair[1]));
+    }
     for argument in arguments {
         let problems = [
             misplaced(argument.source),
@@ -53,17 +49,14 @@ pub(super) fn warnings<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Vec<Fla
             joined_path(argument),
             unusable_value(argument),
         ];
-        warnings.extend(
-            problems
-                .into_iter()
-                .flatten()
-                .map(|problem| problem.at(argument.source)),
-        );
+        for problem in problems.into_iter().flatten() {
+            warnings.push(problem.at(argument.source));
+        }
     }
     warnings
 }
 
-fn literal_quotes<'a>(arguments: &[Argument<'a>]) -> Option<Flaw<'a>> {
+fn literal_quotes<'a>(arguments: &[Argument<'a>]) -> Option<SpannedProblem<'a>> {
     let is_quote = |c: char| c == '"' || c == '\'' || CURLY_QUOTES.contains(&c);
     let mark = arguments
         .iter()
@@ -88,7 +81,7 @@ fn literal_quotes<'a>(arguments: &[Argument<'a>]) -> Option<Flaw<'a>> {
     Some(Problem::new(cause, remedy).at(mark))
 }
 
-fn near_placeholder(text: &str) -> Option<Flaw<'_>> {
+fn near_placeholder(text: &str) -> Option<SpannedProblem<'_>> {
     if Placeholder::read(text).is_some() {
         return None;
     }
@@ -107,7 +100,7 @@ fn near_placeholder(text: &str) -> Option<Flaw<'_>> {
     Some(Problem::new(cause, format!("for a parameter, write `{{name:{meant}}}`")).at(source))
 }
 
-fn dangling_flag<'a>(before: &Argument<'a>, argument: &Argument<'a>) -> Option<Flaw<'a>> {
+fn dangling_flag<'a>(before: &Argument<'a>, argument: &Argument<'a>) -> Option<SpannedProblem<'a>> {
     let flag = before.prefix();
     let is_flag = before.placeholders().next().is_none()
         && flag.starts_with('-')
@@ -116,14 +109,18 @@ fn dangling_flag<'a>(before: &Argument<'a>, argument: &Argument<'a>) -> Option<F
     let optional = argument
         .placeholders()
         .find(|placeholder| placeholder.param.may_be_absent())?;
-    (is_flag && !optional.must_stand_alone() && !argument.prefix().starts_with('-')).then(|| {
-        let (name, flag) = (optional.param.name, quote(&flag));
-        Problem::new(
-            format!("when `{name}` is left out, {flag} stays and may take the next argument as its value"),
-            format!("move {flag} inside the braces; if it takes no value, put `--` after it"),
-        )
-        .at(argument.source)
-    })
+    if !is_flag || optional.must_stand_alone() || argument.prefix().starts_with('-') {
+        return None;
+    }
+    let name = optional.param.name;
+    let flag = quote(&flag);
+    let problem = Problem::new(
+        format!(
+            "when `{name}` is left out, {flag} stays and may take the next argument as its value"
+        ),
+        format!("move {flag} inside the braces; if it takes no value, put `--` after it"),
+    );
+    Some(problem.at(argument.source))
 }
 
 fn misplaced(word: &str) -> Option<Problem> {
@@ -151,32 +148,38 @@ fn misplaced(word: &str) -> Option<Problem> {
 fn chosen_option(argument: &Argument<'_>) -> Option<Problem> {
     let param = &argument.placeholders().next()?.param;
     let is_open = param.kind.is_free_text() || param.kind == ParamType::Word;
-    (is_open && matches!(&*argument.prefix(), "-" | "--" | "@")).then(|| {
-        let cause = format!(
-            "`{}` lets a caller name any option of the program",
-            param.name
-        );
-        Problem::new(cause, "list the ones that you allow with `enum(a|b)`")
-    })
+    if !is_open || !matches!(&*argument.prefix(), "-" | "--" | "@") {
+        return None;
+    }
+    let cause = format!(
+        "`{}` lets a caller name any option of the program",
+        param.name
+    );
+    Some(Problem::new(
+        cause,
+        "list the ones that you allow with `enum(a|b)`",
+    ))
 }
 
-/// Only a path that ends its argument, after a flag or a key, names the file that was checked.
+/// A path joined to other text may name another file than the one that was checked. A flag or a
+/// key in front of it is harmless.
 fn joined_path(argument: &Argument<'_>) -> Option<Problem> {
     let path = argument
         .placeholders()
         .find(|placeholder| placeholder.param.kind == ParamType::Path)?;
     let is_last = matches!(argument.pieces.last(), Some(Piece::Placeholder(last)) if std::ptr::eq(last, path));
     let is_alone = argument.placeholders().count() == 1 && !argument.prefix().contains('/');
-    (!is_last || !is_alone).then(|| {
-        let cause = format!(
-            "the path `{}` is checked before it is joined to the text around it",
-            path.param.name
-        );
-        Problem::new(
-            cause,
-            "let the caller give the whole path, or add `sandbox=on`",
-        )
-    })
+    if is_last && is_alone {
+        return None;
+    }
+    let cause = format!(
+        "the path `{}` is checked before it is joined to the text around it",
+        path.param.name
+    );
+    Some(Problem::new(
+        cause,
+        "let the caller give the whole path, or add `sandbox=on`",
+    ))
 }
 
 fn unusable_value(argument: &Argument<'_>) -> Option<Problem> {

@@ -1,55 +1,60 @@
 //! The warning for a row that lets a caller run a program or code of its choice.
 //!
-//! It knows common programs by name. A row without this warning is not thereby safe.
+//! A launcher is a program that runs other programs or code, such as `sh`, `env` or `make`. This
+//! module knows common ones by name, and its [`LauncherKind`] says which of a launcher's arguments
+//! are code. A row gets the warning if a caller can fill such an argument, or can pass the launcher
+//! any option. For a wrapper such as `env`, the wrapped command is examined in turn.
+//!
+//! An unknown program gets no warning, so a row without one is not thereby safe.
 
 use std::path::Path;
 
 use limits_core::internal::quote;
 
 use crate::Row;
-use crate::flaw::{Flaw, Problem};
 use crate::param::ParamType;
 use crate::placeholder::Placeholder;
+use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve_or_keep;
 use crate::template::{Argument, Piece};
 
-/// How a program comes to run other things.
+/// The way in which a program runs other things. An operand is an argument that is no option.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Habit {
+enum LauncherKind {
     /// Its first operand is code, and what follows belongs to that code.
-    Interprets,
+    Interpreter,
     /// Its first operand is code, and options may come anywhere.
-    Edits,
+    StreamEditor,
     /// Its first operand is a command, and what follows belongs to that command.
-    Wraps,
+    Wrapper,
     /// Its first operand picks a subcommand, and some of those and their options run programs.
-    Dispatches,
+    Subcommands,
     /// Any operand may be code.
-    Evaluates,
+    Evaluator,
     /// Some of its options run programs.
-    HasHooks,
+    OptionsRunPrograms,
 }
 
-const PROGRAMS: [(Habit, &str); 6] = [
+const PROGRAMS: [(LauncherKind, &str); 6] = [
     (
-        Habit::Interprets,
+        LauncherKind::Interpreter,
         "sh ash bash csh dash fish ksh tcsh zsh pwsh python pypy node nodejs perl ruby php lua luajit tclsh expect java julia Rscript",
     ),
-    (Habit::Edits, "sed awk gawk mawk nawk"),
+    (LauncherKind::StreamEditor, "sed awk gawk mawk nawk"),
     (
-        Habit::Wraps,
+        LauncherKind::Wrapper,
         "env xargs busybox chroot doas flock ionice nice nohup npx nsenter setsid stdbuf strace sudo taskset time timeout unshare uvx",
     ),
     (
-        Habit::Dispatches,
+        LauncherKind::Subcommands,
         "git bun cargo deno docker go hg kubectl npm pip pnpm podman rustup uv yarn",
     ),
     (
-        Habit::Evaluates,
+        LauncherKind::Evaluator,
         "make gmake sqlite3 dc ed emacs ex gdb mysql nvim parallel psql ssh su vi vim watch",
     ),
     (
-        Habit::HasHooks,
+        LauncherKind::OptionsRunPrograms,
         "find cc clang cmake fd gcc less man pytest rg rsync scp sort split tar zip",
     ),
 ];
@@ -68,15 +73,11 @@ const CODE_FLAGS: [&str; 8] = [
 /// A program that is known to run other things.
 struct Launcher {
     name: &'static str,
-    habit: Habit,
+    kind: LauncherKind,
 }
 
-pub(super) fn warning<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Option<Flaw<'a>> {
-    let launcher = Launcher::named(row.program()).or_else(|| {
-        // A link to busybox or rustup acts by the link's name, not as the file that it leads to.
-        Launcher::named(&resolve_or_keep(row.program()).target)
-            .filter(|found| !matches!(found.name, "busybox" | "rustup"))
-    })?;
+pub(super) fn warning<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Option<SpannedProblem<'a>> {
+    let launcher = Launcher::behind(row.program())?;
     if row.takes_args() {
         return Some(launcher.free_arguments().at(row.fields.program));
     }
@@ -84,41 +85,61 @@ pub(super) fn warning<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Option<F
 }
 
 impl Launcher {
+    /// The launcher that `program` is, or that it is a link to.
+    fn behind(program: &Path) -> Option<Self> {
+        if let Some(launcher) = Self::named(program) {
+            return Some(launcher);
+        }
+        let target = Self::named(&resolve_or_keep(program).target)?;
+        // A link to busybox or rustup acts by the link's name, not as the file that it leads to.
+        if matches!(target.name, "busybox" | "rustup") {
+            return None;
+        }
+        Some(target)
+    }
+
     fn named(program: &Path) -> Option<Self> {
         let file = program.file_name()?.to_str()?;
         let unversioned = file.trim_end_matches(|c: char| c.is_ascii_digit() || ".-".contains(c));
-        PROGRAMS.iter().find_map(|&(habit, names)| {
+        PROGRAMS.iter().find_map(|&(kind, names)| {
             let name = names
                 .split(' ')
                 .find(|&name| name == file || name == unversioned)?;
-            Some(Self { name, habit })
+            Some(Self { name, kind })
         })
     }
 
-    fn examine<'a>(self, row: &Row<'a>, arguments: &[Argument<'a>]) -> Option<Flaw<'a>> {
-        let (mut launcher, mut arguments) = (self, arguments);
+    fn examine<'a>(
+        self,
+        row: &Row<'a>,
+        mut arguments: &[Argument<'a>],
+    ) -> Option<SpannedProblem<'a>> {
+        let mut launcher = self;
         loop {
             let operand = launcher.first_operand(arguments);
             let found = launcher
                 .option_from_caller(arguments, operand)
                 .or_else(|| launcher.code_from_caller(row, arguments, operand));
-            if found.is_some() || launcher.habit != Habit::Wraps {
+            if found.is_some() || launcher.kind != LauncherKind::Wrapper {
                 return found;
             }
             let (command, rest) = arguments[operand..].split_first()?;
-            (launcher, arguments) = (Self::named(command.prefix().as_ref())?, rest);
+            launcher = Self::named(command.prefix().as_ref())?;
+            arguments = rest;
         }
     }
 
     /// The position of the first argument that is no option or setting, or else the end.
     fn first_operand(&self, arguments: &[Argument<'_>]) -> usize {
         let is_operand = |position: &usize| {
-            let (argument, text) = (&arguments[*position], arguments[*position].prefix());
+            let argument = &arguments[*position];
+            let text = argument.prefix();
             let is_setting = text.contains('=') || text.starts_with(|c: char| c.is_ascii_digit());
             let is_data = self.data_flags().contains(&&*flag_of(arguments, *position));
             !(text.starts_with('-')
                 || is_data
-                || (is_setting && matches!(self.habit, Habit::Wraps | Habit::Dispatches))
+                || (is_setting
+                    && matches!(self.kind, LauncherKind::Wrapper | LauncherKind::Subcommands))
                 || argument.placeholders().any(Placeholder::must_stand_alone))
         };
         (0..arguments.len())
@@ -130,17 +151,19 @@ impl Launcher {
         &self,
         arguments: &[Argument<'a>],
         operand: usize,
-    ) -> Option<Flaw<'a>> {
-        let own = match self.habit {
-            Habit::Interprets | Habit::Wraps => arguments.get(..=operand).unwrap_or(arguments),
+    ) -> Option<SpannedProblem<'a>> {
+        let own = match self.kind {
+            LauncherKind::Interpreter | LauncherKind::Wrapper => {
+                arguments.get(..=operand).unwrap_or(arguments)
+            }
             _ => arguments,
         };
-        // find reads its expression even after `--`, and the dispatchers forward what follows it.
-        let heeds_dashes =
-            self.name == "git" || (self.name != "find" && self.habit != Habit::Dispatches);
+        // find reads its expression even after `--`, and programs such as cargo pass on what follows.
+        let dashes_end_options =
+            self.name == "git" || (self.name != "find" && self.kind != LauncherKind::Subcommands);
         let mut options = own
             .iter()
-            .take_while(|argument| !heeds_dashes || argument.source != "--");
+            .take_while(|argument| !dashes_end_options || argument.source != "--");
         options.find_map(|argument| match argument.pieces.first()? {
             Piece::Placeholder(Placeholder {
                 source,
@@ -156,7 +179,7 @@ impl Launcher {
         row: &Row<'a>,
         arguments: &[Argument<'a>],
         operand: usize,
-    ) -> Option<Flaw<'a>> {
+    ) -> Option<SpannedProblem<'a>> {
         // sqlite3 takes its options with one dash or two.
         let is_pinned = |flag| {
             let mut sources = arguments.iter().map(|argument| argument.source);
@@ -165,13 +188,13 @@ impl Launcher {
         if self.safe_flag().is_some_and(is_pinned) {
             return None;
         }
-        let is_code = |position: usize| match self.habit {
-            Habit::Evaluates => true,
-            Habit::HasHooks => false,
-            Habit::Wraps | Habit::Dispatches => position == operand,
+        let is_code = |position: usize| match self.kind {
+            LauncherKind::Evaluator => true,
+            LauncherKind::OptionsRunPrograms => false,
+            LauncherKind::Wrapper | LauncherKind::Subcommands => position == operand,
             // After a script's name, `-c` and the like are the script's own flags.
-            Habit::Interprets if position > operand => false,
-            Habit::Edits | Habit::Interprets => {
+            LauncherKind::Interpreter if position > operand => false,
+            LauncherKind::StreamEditor | LauncherKind::Interpreter => {
                 position == operand || CODE_FLAGS.contains(&&*flag_of(arguments, position))
             }
         };
@@ -182,13 +205,15 @@ impl Launcher {
         if let Some(open) = code.find_map(|(_, argument)| self.open_value(argument)) {
             return Some(self.executes(open.param.name).at(open.source));
         }
-        let reads_code = match self.habit {
-            Habit::Evaluates => self.name != "make",
-            Habit::Interprets => operand == arguments.len(),
+        let reads_code = match self.kind {
+            LauncherKind::Evaluator => self.name != "make",
+            LauncherKind::Interpreter => operand == arguments.len(),
             _ => false,
         };
-        (reads_code && row.options.stdin)
-            .then(|| self.executes("stdin").at(row.option_text("stdin")))
+        if reads_code && row.options.stdin {
+            return Some(self.executes("stdin").at(row.option_text("stdin")));
+        }
+        None
     }
 
     /// A placeholder in `argument` that leaves the caller room to write code or to name it.
@@ -198,17 +223,21 @@ impl Launcher {
             .find(|placeholder| match placeholder.param.kind {
                 ParamType::Text | ParamType::Any => true,
                 // A file may be named `a=$(shell b)`, which make evaluates.
-                ParamType::Path => self.habit != Habit::Evaluates || self.name.ends_with("make"),
-                ParamType::Word => self.habit != Habit::Evaluates && argument.prefix().is_empty(),
+                ParamType::Path => {
+                    self.kind != LauncherKind::Evaluator || self.name.ends_with("make")
+                }
+                ParamType::Word => {
+                    self.kind != LauncherKind::Evaluator && argument.prefix().is_empty()
+                }
                 _ => false,
             })
     }
 
     /// Flags whose value could be mistaken for the first operand.
     fn data_flags(&self) -> &'static [&'static str] {
-        match self.habit {
-            Habit::Interprets => &["-o", "-W", "-X"],
-            Habit::Edits => &["-v", "-F"],
+        match self.kind {
+            LauncherKind::Interpreter => &["-o", "-W", "-X"],
+            LauncherKind::StreamEditor => &["-v", "-F"],
             _ => &["-C"],
         }
     }
@@ -258,9 +287,7 @@ fn flag_of(arguments: &[Argument<'_>], position: usize) -> String {
     match (own, argument.prefix()) {
         (Some(flag), _) => flag.to_owned(),
         (None, text) if text.starts_with('-') => text.trim_end_matches('=').to_owned(),
-        _ => position
-            .checked_sub(1)
-            .map(|before| arguments[before].prefix())
-            .unwrap_or_default(),
+        _ if position == 0 => String::new(),
+        _ => arguments[position - 1].prefix(),
     }
 }

@@ -2,12 +2,12 @@
 
 mod arguments;
 mod launchers;
-mod surroundings;
+mod machine;
 
 use limits_core::Limits;
 
 use crate::fields::GREEN;
-use crate::flaw::Flaw;
+use crate::problem::SpannedProblem;
 use crate::verdict::same_name_as;
 use crate::{Allowlist, Diagnostic, Entry, Row, Severity, Workspace};
 
@@ -20,16 +20,16 @@ impl Allowlist<'_> {
         workspace: &'s Workspace,
         limits: &'s Limits,
     ) -> impl Iterator<Item = Diagnostic> {
-        let mut exposure = surroundings::exposed_policy(self, workspace);
+        let mut exposure = machine::exposed_policy(self, workspace);
         self.entries().flat_map(move |entry| {
             let (faults, mut warnings) = findings(&entry, workspace, limits);
-            warnings.extend(
-                exposure
-                    .take_if(|(line, _)| *line == entry.line())
-                    .map(|(_, flaw)| flaw),
-            );
-            let faults = faults.into_iter().map(|flaw| (Severity::Fault, flaw));
-            let warnings = warnings.into_iter().map(|flaw| (Severity::Warning, flaw));
+            if let Some((_, warning)) = exposure.take_if(|(line, _)| *line == entry.line()) {
+                warnings.push(warning);
+            }
+            let faults = faults.into_iter().map(|spanned| (Severity::Fault, spanned));
+            let warnings = warnings
+                .into_iter()
+                .map(|spanned| (Severity::Warning, spanned));
             Diagnostic::place(&entry.line, self.max_row_size, faults.chain(warnings))
         })
     }
@@ -40,18 +40,26 @@ fn findings<'a>(
     entry: &Entry<'a>,
     workspace: &Workspace,
     limits: &Limits,
-) -> (Vec<Flaw<'a>>, Vec<Flaw<'a>>) {
-    let mut faults = Vec::from_iter(entry.twin.map(|line| same_name_as(line).at(entry.name())));
+) -> (Vec<SpannedProblem<'a>>, Vec<SpannedProblem<'a>>) {
+    let mut faults = Vec::new();
+    if let Some(line) = entry.same_name_line {
+        faults.push(same_name_as(line).at(entry.name()));
+    }
     let mut warnings = Vec::new();
     match Row::read(entry.allowlist, entry.line) {
         Err(own) => faults.extend(own),
         Ok(row) if row.fields.status == GREEN => {
-            faults.extend(row.settle_in(workspace).err());
-            let folders = row.options.read.iter().chain(&row.options.write);
-            faults.extend(folders.filter_map(|folder| workspace.folder(folder).err()));
+            if let Err(fault) = row.working_folder_in(workspace) {
+                faults.push(fault);
+            }
+            for folder in row.options.read.iter().chain(&row.options.write) {
+                if let Err(fault) = workspace.folder(folder) {
+                    faults.push(fault);
+                }
+            }
 
             let arguments = row.arguments();
-            warnings.extend(surroundings::warnings(&row, workspace, limits));
+            warnings.extend(machine::warnings(&row, workspace, limits));
             warnings.extend(launchers::warning(&row, &arguments));
             warnings.extend(arguments::warnings(&row, &arguments));
         }

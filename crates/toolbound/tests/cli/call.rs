@@ -78,7 +78,7 @@ fn a_flood_ends_on_time_with_124_and_the_suffix() {
 #[test]
 fn two_gibibytes_pass_through_a_small_process() {
     let project = shell();
-    // The tool's last words are the peak memory of the command that has just drained the flood.
+    // After its long output, the tool prints the peak memory of the `toolbound` process.
     let script =
         "script=echo first; yes 0123456789abcde | head -c 2G; grep VmHWM /proc/$(cat pid)/status";
     let child = project

@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod call;
-mod habits;
+mod conventions;
 mod history;
 mod init;
 mod manual;

@@ -1,4 +1,4 @@
-//! The habits of a good command.
+//! What every subcommand has in common: help, colour, closed pipes and `-C`.
 
 use crate::support::Project;
 

@@ -1,8 +1,8 @@
-//! Something wrong with a part of a row.
+//! What is wrong with a row or a value, and where in the row it is.
 
-/// A fault or a warning, before it is given a line and a column.
+/// A [`Problem`] and the part of a row that has it. It becomes a fault or a warning.
 #[derive(Debug, Clone)]
-pub(crate) struct Flaw<'a> {
+pub(crate) struct SpannedProblem<'a> {
     /// A slice of the row's text; its address gives the column.
     pub(crate) at: &'a str,
     pub(crate) problem: Problem,
@@ -23,8 +23,8 @@ impl Problem {
         }
     }
 
-    pub(crate) fn at(self, at: &str) -> Flaw<'_> {
-        Flaw { at, problem: self }
+    pub(crate) fn at(self, at: &str) -> SpannedProblem<'_> {
+        SpannedProblem { at, problem: self }
     }
 }
 

@@ -4,24 +4,22 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use limits_core::internal::fixed::allowlist::HOST_NAME_CHARS;
 use limits_core::internal::{format_duration, quote};
 use limits_core::{Budget, Lane, Limits, Source};
 
-use crate::flaw::{Flaw, Problem};
+use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve_or_keep;
 use crate::{Allowlist, Row, RowLane, Verdict, Workspace, options};
-
-/// The strictest host allows 60 characters for the tool's name and the server's, `toolbound_`.
-const HOST_NAME_CHARS: usize = 50;
 
 pub(super) fn warnings<'a>(
     row: &Row<'a>,
     workspace: &Workspace,
     limits: &Limits,
-) -> impl Iterator<Item = Flaw<'a>> {
+) -> impl Iterator<Item = SpannedProblem<'a>> {
     [
         unportable_name(row.name()).map(|problem| problem.at(row.name())),
-        unsound_program(row.program()).map(|problem| problem.at(row.fields.program)),
+        program_problem(row.program()).map(|problem| problem.at(row.fields.program)),
         unreachable_timeout(row, limits),
         writable_git(row, workspace),
     ]
@@ -31,15 +29,16 @@ pub(super) fn warnings<'a>(
 
 fn unportable_name(name: &str) -> Option<Problem> {
     let is_portable = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-    (name.len() > HOST_NAME_CHARS || !name.chars().all(is_portable)).then(|| {
-        Problem::new(
-            format!("some MCP hosts reject or rewrite the name {}", quote(name)),
-            format!("use at most {HOST_NAME_CHARS} ASCII letters, digits, `_` and `-`"),
-        )
-    })
+    if name.len() <= HOST_NAME_CHARS && name.chars().all(is_portable) {
+        return None;
+    }
+    Some(Problem::new(
+        format!("some MCP hosts reject or rewrite the name {}", quote(name)),
+        format!("use at most {HOST_NAME_CHARS} ASCII letters, digits, `_` and `-`"),
+    ))
 }
 
-fn unsound_program(program: &Path) -> Option<Problem> {
+fn program_problem(program: &Path) -> Option<Problem> {
     let Ok(file) = fs::metadata(program) else {
         let remedy = if program.as_os_str().as_encoded_bytes().contains(&b' ') {
             "correct the path; arguments belong in the fourth field"
@@ -80,28 +79,30 @@ fn unsound_program(program: &Path) -> Option<Problem> {
     ))
 }
 
-/// A group with its owner's number is, by convention, that user's alone.
+/// Write access for the group does not count if the group's id is the owner's, since by convention
+/// such a group has no other member.
 fn others_may_write(file: &Metadata) -> bool {
     file.mode() & 0o002 != 0 || (file.mode() & 0o020 != 0 && file.gid() != file.uid())
 }
 
-fn unreachable_timeout<'a>(row: &Row<'a>, limits: &Limits) -> Option<Flaw<'a>> {
+fn unreachable_timeout<'a>(row: &Row<'a>, limits: &Limits) -> Option<SpannedProblem<'a>> {
     let written = options::find(row.fields.options, &["timeout"])?;
     let timeout = limits
         .clone()
         .with(row.overrides(), Source::Row)
         .timeout(Lane::Direct);
-    (row.lane() == RowLane::Sync && timeout > Budget::Limited(limits.sync_budget())).then(|| {
-        let budget = format_duration(limits.sync_budget());
-        Problem::new(
-            format!("a server ends this call at the sync budget of {budget}, before this timeout"),
-            "add `lane=auto` or `lane=job`, or raise `edge_window`",
-        )
-        .at(written)
-    })
+    if row.lane() != RowLane::Sync || timeout <= Budget::Limited(limits.sync_budget()) {
+        return None;
+    }
+    let budget = format_duration(limits.sync_budget());
+    let problem = Problem::new(
+        format!("a server ends this call at the sync budget of {budget}, before this timeout"),
+        "add `lane=auto` or `lane=job`, or raise `edge_window`",
+    );
+    Some(problem.at(written))
 }
 
-fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<Flaw<'a>> {
+fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<SpannedProblem<'a>> {
     let git = workspace.root().join(".git");
     let touches_git = |folder: &Path| git.starts_with(folder) || folder.starts_with(&git);
     let written = (row.options.write.iter()).find(|written| {
@@ -109,20 +110,22 @@ fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<Flaw<'a>> {
             .folder(written)
             .is_ok_and(|folder| touches_git(&folder))
     })?;
-    git.exists().then(|| {
-        Problem::new(
-            "this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox",
-            "name only the folders that the tool needs, unless you trust it with `.git`",
-        )
-        .at(written)
-    })
+    if !git.exists() {
+        return None;
+    }
+    let problem = Problem::new(
+        "this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox",
+        "name only the folders that the tool needs, unless you trust it with `.git`",
+    );
+    Some(problem.at(written))
 }
 
-/// One warning for all unsandboxed rows, and the line of the first, since they share one remedy.
+/// The warning that unsandboxed rows could rewrite the policy, and the line of the first such row.
+/// The rows share one warning because they share one remedy.
 pub(super) fn exposed_policy<'a>(
     allowlist: &'a Allowlist<'a>,
     workspace: &Workspace,
-) -> Option<(usize, Flaw<'a>)> {
+) -> Option<(usize, SpannedProblem<'a>)> {
     let policy = workspace.policy_files.iter().find(|file| {
         let path = resolve_or_keep(file);
         path.entry.starts_with(workspace.root()) || path.target.starts_with(workspace.root())
