@@ -12,6 +12,7 @@ mod library;
 mod limits;
 mod reports;
 mod runaways;
+mod steps;
 mod tasks;
 mod tools;
 

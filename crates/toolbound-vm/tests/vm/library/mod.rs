@@ -56,7 +56,7 @@ impl Host for Tools<'_> {
 }
 
 /// The transcript and the steps of a script whose `search` finds `text`.
-fn run_on(text: &str, source: &str) -> (String, u64) {
+pub(crate) fn run_on(text: &str, source: &str) -> (String, u64) {
     let tools = Tools {
         text,
         replies: RefCell::default(),
