@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use limits_core::Key;
+
 use crate::ast::Span;
 use crate::excerpt::Excerpt;
 
@@ -34,8 +36,8 @@ impl SyntaxError {
         self
     }
 
-    pub(crate) fn with_limit(mut self, key: &'static str) -> Self {
-        self.0.limit = Some(key);
+    pub(crate) fn with_limit(mut self, key: Key) -> Self {
+        self.0.limit = Some(key.name());
         self
     }
 
@@ -87,8 +89,10 @@ impl fmt::Display for SyntaxError {
         if !self.source_line().is_empty() {
             write!(f, "\n{}", self.0.excerpt)?;
         }
-        self.hint()
-            .map_or(Ok(()), |hint| write!(f, "\nhint: {hint}"))
+        if let Some(hint) = self.hint() {
+            write!(f, "\nhint: {hint}")?;
+        }
+        Ok(())
     }
 }
 

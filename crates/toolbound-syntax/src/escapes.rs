@@ -77,7 +77,8 @@ fn unicode_escape(text: &str) -> Option<(char, usize)> {
 fn code_unit(text: &str, prefix: &str, digits: usize) -> Option<u16> {
     let hex = text.strip_prefix(prefix)?.get(..digits)?;
     // `from_str_radix` would take a sign.
-    u16::from_str_radix(hex, 16)
-        .ok()
-        .filter(|_| !hex.starts_with('+'))
+    if hex.starts_with('+') {
+        return None;
+    }
+    u16::from_str_radix(hex, 16).ok()
 }

@@ -3,11 +3,10 @@
 use std::fmt;
 
 use limits_core::internal::escape_controls;
+use limits_core::internal::fixed::syntax::EXCERPT_CONTEXT_CHARS;
+use unicode_width::UnicodeWidthStr;
 
 use crate::ast::Span;
-
-/// Characters shown on each side of the column: together about one line of a terminal.
-const CONTEXT_CHARS: usize = 60;
 
 /// The part of a line around a [`Span`]. It displays as two lines: the text, then a caret.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -22,19 +21,21 @@ impl Excerpt {
     pub fn new(source: &str, span: Span) -> Self {
         let line = nth_line(source.strip_prefix('\u{feff}').unwrap_or(source), span.line);
         let column = (span.column as usize).saturating_sub(1);
-        let skipped = column.saturating_sub(CONTEXT_CHARS);
+        let skipped = column.saturating_sub(EXCERPT_CONTEXT_CHARS);
         let mut chars = line
             .chars()
             .skip(skipped)
             .map(|c| if c == '\t' { ' ' } else { c });
         let before: String = chars.by_ref().take(column - skipped).collect();
-        let after: String = chars.by_ref().take(CONTEXT_CHARS).collect();
+        let after: String = chars.by_ref().take(EXCERPT_CONTEXT_CHARS).collect();
 
         let mut text = String::from(if skipped > 0 { "…" } else { "" });
         text += &escape_controls(&before);
         let caret = text.chars().count();
         text += &escape_controls(&after);
-        text.extend(chars.next().map(|_| '…'));
+        if chars.next().is_some() {
+            text.push('…');
+        }
         Self {
             line: span.line,
             text,
@@ -56,12 +57,11 @@ impl Excerpt {
 impl fmt::Display for Excerpt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let number = self.line.to_string();
-        let (gutter, caret) = (number.len(), self.caret);
-        write!(
-            f,
-            "{number} | {}\n{:gutter$} | {:caret$}^",
-            self.text, "", ""
-        )
+        let gutter = " ".repeat(number.len());
+        // A terminal gives a wide character two columns, and a combining mark none.
+        let before: String = self.text.chars().take(self.caret).collect();
+        let indent = " ".repeat(before.width());
+        write!(f, "{number} | {}\n{gutter} | {indent}^", self.text)
     }
 }
 

@@ -4,7 +4,7 @@ use limits_core::internal::{escape_controls, quote};
 
 use crate::SyntaxError;
 use crate::ast::Span;
-use crate::habits;
+use crate::foreign_syntax_hints;
 use crate::token::{Kind, Token, is_keyword};
 
 /// The tokens up to the first fault, closed by [`Kind::End`], and that fault.
@@ -51,7 +51,11 @@ impl Lexer<'_> {
                 _ => self.symbol(first)?,
             }
         }
-        self.unclosed_interpolation().map_or(Ok(()), Err)
+        if let Some(open) = self.interpolations.last() {
+            let error = SyntaxError::new(open.span, "Unclosed interpolation expression");
+            return Err(error.with_hint(foreign_syntax_hints::INTERPOLATION));
+        }
+        Ok(())
     }
 
     fn skip(&mut self, length: usize) {
@@ -96,7 +100,7 @@ impl Lexer<'_> {
     fn word(&mut self) -> Result<(), SyntaxError> {
         let (word, after) = self.rest.split_at(self.scan(0, is_word_byte));
         if after.starts_with(['"', '\''])
-            && let Some(hint) = habits::string_prefix(word)
+            && let Some(hint) = foreign_syntax_hints::string_prefix(word)
         {
             let message = format!("Unsupported string prefix '{word}'");
             return Err(SyntaxError::new(self.span, message).with_hint(hint));
@@ -115,7 +119,10 @@ impl Lexer<'_> {
         let mut end = self.scan(0, u8::is_ascii_digit);
         let mut kind = Kind::Float;
         match bytes[end..] {
-            [b'i', ..] => (kind, end) = (Kind::Int, end + 1),
+            [b'i', ..] => {
+                kind = Kind::Int;
+                end += 1;
+            }
             [b'.', b'0'..=b'9', ..] => end = self.scan(end + 1, u8::is_ascii_digit),
             _ => {}
         }
@@ -128,7 +135,9 @@ impl Lexer<'_> {
         let word_end = self.scan(end, is_word_byte);
         if word_end > end {
             let message = format!("Invalid number {}", quote(&self.rest[..word_end]));
-            return Err(SyntaxError::new(self.span, message).with_hint(habits::NUMBERS));
+            return Err(
+                SyntaxError::new(self.span, message).with_hint(foreign_syntax_hints::NUMBERS)
+            );
         }
         self.push(kind, end);
         Ok(())
@@ -139,7 +148,7 @@ impl Lexer<'_> {
         let bytes = self.rest.as_bytes();
         if bytes.starts_with(b"\"\"\"") {
             let error = SyntaxError::new(self.span, "Unsupported triple-quoted string");
-            return Err(error.with_hint(habits::ONE_LINE_STRINGS));
+            return Err(error.with_hint(foreign_syntax_hints::ONE_LINE_STRINGS));
         }
         let mut end = 1;
         loop {
@@ -163,19 +172,13 @@ impl Lexer<'_> {
 
     fn unterminated(&self, text: &str) -> SyntaxError {
         let hint = if text.contains(['“', '”']) {
-            habits::CURLY_QUOTES
+            foreign_syntax_hints::CURLY_QUOTES
         } else if self.interpolations.is_empty() {
-            habits::ONE_LINE_STRINGS
+            foreign_syntax_hints::ONE_LINE_STRINGS
         } else {
-            habits::INTERPOLATION
+            foreign_syntax_hints::INTERPOLATION
         };
         SyntaxError::new(self.span, "Unterminated string literal").with_hint(hint)
-    }
-
-    fn unclosed_interpolation(&self) -> Option<SyntaxError> {
-        let span = self.interpolations.last()?.span;
-        let error = SyntaxError::new(span, "Unclosed interpolation expression");
-        Some(error.with_hint(habits::INTERPOLATION))
     }
 
     fn symbol(&mut self, first: u8) -> Result<(), SyntaxError> {
@@ -188,7 +191,8 @@ impl Lexer<'_> {
                 (b':', 0) => {
                     let message = "Format specifiers are reserved for a future version; \
                                    remove ':' from the top-level interpolation expression";
-                    return Err(SyntaxError::new(self.span, message).with_hint(habits::FORMATTING));
+                    return Err(SyntaxError::new(self.span, message)
+                        .with_hint(foreign_syntax_hints::FORMATTING));
                 }
                 (b')', _) => open.open_parentheses -= 1,
                 (b'(', _) => open.open_parentheses += 1,
@@ -224,8 +228,8 @@ impl Lexer<'_> {
             ),
         };
         let hint = match stray {
-            '\\' if !self.interpolations.is_empty() => Some(habits::INTERPOLATION),
-            _ => habits::stray_character(stray),
+            '\\' if !self.interpolations.is_empty() => Some(foreign_syntax_hints::INTERPOLATION),
+            _ => foreign_syntax_hints::stray_character(stray),
         };
         SyntaxError::new(self.span, message).with_hint(hint)
     }

@@ -22,7 +22,7 @@ mod ast;
 mod error;
 mod escapes;
 mod excerpt;
-mod habits;
+mod foreign_syntax_hints;
 mod lexer;
 mod parser;
 mod source;

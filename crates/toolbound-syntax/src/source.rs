@@ -1,7 +1,7 @@
 //! Checks a script's size and encoding before it is parsed.
 
 use limits_core::Limits;
-use limits_core::internal::{format_size, is_utf16};
+use limits_core::internal::{format_size, is_utf16, key};
 
 use crate::SyntaxError;
 use crate::ast::Span;
@@ -35,7 +35,7 @@ pub(crate) fn check_size(size: usize, limits: &Limits) -> Result<(), SyntaxError
     let message = format!("The script is larger than {}", format_size(most as u64));
     Err(SyntaxError::new(Span::START, message)
         .with_hint("read large data through a tool, or raise `max_source_size`")
-        .with_limit("max_source_size"))
+        .with_limit(key::max_source_size))
 }
 
 fn end_of(text: &str) -> Span {

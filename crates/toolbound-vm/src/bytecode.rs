@@ -7,8 +7,8 @@ use std::rc::Rc;
 use toolbound_syntax::internal::{BinaryOp, Span};
 
 use crate::heap::{Shape, Shapes, Symbol};
-use crate::library::Native;
-use crate::trap::Failure;
+use crate::unwind::CatchableError;
+use crate::value::NativeId;
 
 /// A register of the current call. Register 0 holds the function, and the arguments follow.
 pub(crate) type Reg = u8;
@@ -109,7 +109,7 @@ pub(crate) enum Op {
     CallMethod { dst: Reg, base: Reg, count: u8 },
     /// Calls a top-level function that is never reassigned, with the right number of arguments.
     CallDirect { dst: Reg, base: Reg, function: u32, cost: u32, entry: u32 },
-    CallNative { dst: Reg, arguments: [Reg; NATIVE_ARGUMENTS], native: &'static Native },
+    CallNative { dst: Reg, arguments: [Reg; NATIVE_ARGUMENTS], native: NativeId },
     /// Calls a function of the host with the list in `arguments`.
     CallHost { dst: Reg, arguments: Reg, function: u32 },
     /// The builtin `len`.
@@ -313,9 +313,9 @@ pub(crate) struct Site {
     pub(crate) handler: Option<u32>,
     /// Registers from this one up hold nothing that is still needed.
     pub(crate) live: Reg,
-    /// A bit for each of the first registers that is waiting for a value. What it holds meanwhile
-    /// is left from earlier, and may be large.
-    pub(crate) blank: u64,
+    /// A bit for each of the first 64 registers that is allocated but not written yet. Such a
+    /// register holds a value from an earlier use, which the collector must not keep alive.
+    pub(crate) unwritten: u64,
 }
 
 /// A `catch` or `finally` clause.
@@ -357,7 +357,7 @@ pub(crate) struct Global {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Constant {
     Function(u32),
-    Native(&'static Native),
+    Native(NativeId),
     Module(u32),
 }
 
@@ -381,7 +381,7 @@ pub(crate) struct Program {
     pub(crate) handlers: Vec<Handler>,
     /// These become the first strings on the heap, so a position here is also a handle.
     pub(crate) strings: Vec<Rc<str>>,
-    pub(crate) failures: Vec<Failure>,
+    pub(crate) failures: Vec<CatchableError>,
     pub(crate) globals: Vec<Global>,
     pub(crate) modules: Vec<Module>,
     /// The function that runs each module in turn, the script's own last.

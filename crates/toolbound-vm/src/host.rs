@@ -7,7 +7,7 @@ use std::time::Instant;
 use limits_core::internal::{Reservation, on_cancel};
 use limits_core::{Budget, Cancel};
 
-use crate::Data;
+use crate::data::Data;
 
 /// Runs a script's tools and watches its progress. Every method is called on the script's thread.
 ///

@@ -4,6 +4,7 @@ use limits_core::Limits;
 use toolbound_syntax::internal::{StmtKind, statements};
 
 use crate::library::{self, StdModule};
+use crate::machine::Run;
 
 /// A builtin, or a function that a `std:` module exports.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,7 +25,7 @@ pub fn library_functions() -> Vec<LibraryFunction> {
     for module in library::modules() {
         let mut add = |name: &str, is_global: bool, arity, left_out| {
             if is_global || !module.is_internal() {
-                let module = (!is_global).then_some(module.name);
+                let module = if is_global { None } else { Some(module.name) };
                 functions.push(LibraryFunction {
                     module,
                     name: name.to_owned(),
@@ -34,15 +35,18 @@ pub fn library_functions() -> Vec<LibraryFunction> {
             }
         };
         for native in module.natives {
-            let left_out = if let library::Run::LeftOut(feature) = native.run() {
+            let left_out = if let Run::LeftOut(feature) = native.run() {
                 Some(feature)
             } else {
                 None
             };
-            let member = native.member_name().filter(|_| native.is_exported());
-            for (name, is_global) in [(native.global_name(), true), (member, false)] {
-                name.into_iter()
-                    .for_each(|name| add(name, is_global, native.arity(), left_out));
+            if let Some(name) = native.global_name() {
+                add(name, true, native.arity(), left_out);
+            }
+            if let Some(name) = native.member_name()
+                && native.is_exported()
+            {
+                add(name, false, native.arity(), left_out);
             }
         }
         for (name, arity, is_exported) in written_functions(module) {

@@ -28,27 +28,40 @@
 //! The count follows the source alone, not the instructions that it compiles to.
 #![forbid(unsafe_code)]
 
+// Imports run only down this list, which `tests/vm/layers.rs` checks:
+//
+//   script, inventory        the public entry points
+//   compiler                 source to bytecode
+//   library                  the builtins and the `std:` modules
+//   machine                  runs bytecode
+//   inputs, hints, outcome, bytecode, meter, host, data
+//   heap, value, unwind      these three refer to each other
+//   cost                     the price of each kind of work
+
 mod bytecode;
 mod compiler;
+mod cost;
 mod data;
 mod heap;
 mod hints;
 mod host;
+mod inputs;
 mod inventory;
 mod library;
 mod machine;
 mod meter;
 mod outcome;
 mod script;
-mod trap;
+mod unwind;
 mod value;
 
 pub use data::Data;
 pub use host::{CallId, Host, ToolReply};
+pub use inputs::decode;
 #[doc(no_inline)]
 pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Rendered, Source, Window};
 pub use outcome::{Ending, Outcome, ScriptError};
-pub use script::{Script, decode};
+pub use script::Script;
 
 /// Nodus and its library in brief, for a model that has never seen the language.
 pub const PRIMER: &str = include_str!("primer.md");

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use limits_core::internal::escape_controls;
-use limits_core::{Limits, Rendered, Window};
+use limits_core::internal::{escape_controls, key};
+use limits_core::{Key, Limits, Rendered, Window};
 use toolbound_syntax::SyntaxError;
 use toolbound_syntax::internal::{Excerpt, Span};
 
 use crate::bytecode::Module;
-use crate::trap::{Failure, Halt};
+use crate::unwind::{CatchableError, FatalError};
 
 /// The ways that a run can end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum Ending {
     Cancelled,
 }
 
-/// All that is left of a run.
+/// What a run printed, how it ended and what it cost.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Outcome {
@@ -152,7 +152,7 @@ impl ScriptError {
         }))
     }
 
-    pub(crate) fn from_failure(failure: &Failure, limits: &Limits) -> Self {
+    pub(crate) fn from_catchable(failure: &CatchableError, limits: &Limits) -> Self {
         Self::new(
             failure.kind,
             &failure.message,
@@ -179,15 +179,12 @@ impl ScriptError {
         )
     }
 
-    pub(crate) fn from_halt(halt: Halt, limits: &Limits) -> Self {
-        let spent = |message, key: &'static str, remedy: &str| {
-            let value = key
-                .parse()
-                .map(|key| limits.get(key).to_string())
-                .unwrap_or_default();
+    pub(crate) fn from_fatal(fatal: FatalError, limits: &Limits) -> Self {
+        let spent = |message, key: Key, remedy: &str| {
+            let value = limits.get(key);
             let hint = format!("`{key}` is {value}; {remedy}, or have it raised");
             let mut error = Self::new("sandbox", message, Some(&hint), limits);
-            error.0.limit = Some(key);
+            error.0.limit = Some(key.name());
             error
         };
         let stopped = |ending, kind, message| {
@@ -195,34 +192,34 @@ impl ScriptError {
             error.0.ending = ending;
             error
         };
-        match halt {
-            Halt::Steps => spent(
+        match fatal {
+            FatalError::Steps => spent(
                 "Execution step limit exceeded",
-                "max_steps",
+                key::max_steps,
                 "look for a loop that never ends, do less",
             ),
-            Halt::Frames => spent(
+            FatalError::Frames => spent(
                 "Call stack overflow",
-                "max_frames",
+                key::max_frames,
                 "give the recursion a base case, use a loop",
             ),
-            Halt::Memory => spent(
+            FatalError::Memory => spent(
                 "Memory limit exceeded",
-                "max_memory",
+                key::max_memory,
                 "keep less data at once",
             ),
-            Halt::TotalMemory => spent(
+            FatalError::TotalMemory => spent(
                 "Memory limit exceeded",
-                "max_total_memory",
+                key::max_total_memory,
                 "try again when other scripts have ended",
             ),
-            Halt::ToolCalls => spent(
+            FatalError::ToolCalls => spent(
                 "Tool call limit exceeded",
-                "max_tool_calls",
+                key::max_tool_calls,
                 "do more in each call",
             ),
-            Halt::Deadline => stopped(Ending::TimedOut, "sandbox", "Execution timed out"),
-            Halt::Cancelled => stopped(Ending::Cancelled, "cancelled", "Execution cancelled"),
+            FatalError::Deadline => stopped(Ending::TimedOut, "sandbox", "Execution timed out"),
+            FatalError::Cancelled => stopped(Ending::Cancelled, "cancelled", "Execution cancelled"),
         }
     }
 
@@ -277,9 +274,9 @@ impl fmt::Display for ScriptError {
         }
         // A trace of one line only repeats the place.
         if self.trace().len() > 1 {
-            self.trace()
-                .iter()
-                .try_for_each(|line| write!(f, "\n  {}", escape_controls(line)))?;
+            for line in self.trace() {
+                write!(f, "\n  {}", escape_controls(line))?;
+            }
         }
         Ok(())
     }

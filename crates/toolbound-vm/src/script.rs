@@ -7,23 +7,20 @@ use std::time::{Duration, Instant};
 use limits_core::internal::Allowance;
 use limits_core::{Budget, Cancel, Lane, Limits, Window};
 
+use crate::compiler::{self, Compiled};
+use crate::data::Data;
 use crate::heap::Memory;
-use crate::host::NoHost;
+use crate::host::{Host, NoHost};
+use crate::inputs::Inputs;
+use crate::library;
 use crate::machine::Vm;
 use crate::meter::Meter;
-use crate::{Data, Host, Outcome, ScriptError, compiler};
-
-type Loader<'a> = dyn Fn(&str) -> Result<Option<Vec<u8>>, String> + 'a;
-type Function<'a> = dyn Fn(Vec<Data>) -> Result<Data, String> + 'a;
+use crate::outcome::{Outcome, ScriptError};
 
 /// The text of a script, and what it runs with. Whatever is not set has its default.
 #[must_use]
 pub struct Script<'a> {
-    pub(crate) source: &'a str,
-    pub(crate) name: &'a str,
-    pub(crate) limits: Cow<'a, Limits>,
-    pub(crate) loader: Option<Box<Loader<'a>>>,
-    pub(crate) functions: Vec<(String, Box<Function<'a>>)>,
+    inputs: Inputs<'a>,
     timeout: Option<Budget<Duration>>,
     cancel: Cancel,
     host: Option<&'a dyn Host>,
@@ -35,11 +32,14 @@ impl<'a> Script<'a> {
     /// A script with the default limits, no tools and no imports but the `std:` modules.
     pub fn new(source: &'a str) -> Self {
         Self {
-            source,
-            name: "<script>",
-            limits: Cow::Owned(Limits::default()),
-            loader: None,
-            functions: Vec::new(),
+            inputs: Inputs {
+                source,
+                name: "<script>",
+                limits: Cow::Owned(Limits::default()),
+                loader: None,
+                functions: Vec::new(),
+                import_hint: library::import_hint,
+            },
             timeout: None,
             cancel: Cancel::new(),
             host: None,
@@ -49,16 +49,15 @@ impl<'a> Script<'a> {
     }
 
     /// Sets the file name that errors show.
-    pub fn name(self, name: &'a str) -> Self {
-        Self { name, ..self }
+    pub fn name(mut self, name: &'a str) -> Self {
+        self.inputs.name = name;
+        self
     }
 
     /// Sets the limits.
-    pub fn limits(self, limits: &'a Limits) -> Self {
-        Self {
-            limits: Cow::Borrowed(limits),
-            ..self
-        }
+    pub fn limits(mut self, limits: &'a Limits) -> Self {
+        self.inputs.limits = Cow::Borrowed(limits);
+        self
     }
 
     /// Sets the time for compiling and running, in place of the limits' `direct_timeout`.
@@ -91,11 +90,9 @@ impl<'a> Script<'a> {
     /// Its argument is a path below the script's folder, such as `lib/util.nd`, with `/` between
     /// its parts and no `.` or `..` among them. Links are for `load` to deal with, and it need not
     /// read more than one byte past `max_source_size`.
-    pub fn loader(self, load: impl Fn(&str) -> Result<Option<Vec<u8>>, String> + 'a) -> Self {
-        Self {
-            loader: Some(Box::new(load)),
-            ..self
-        }
+    pub fn loader(mut self, load: impl Fn(&str) -> Result<Option<Vec<u8>>, String> + 'a) -> Self {
+        self.inputs.loader = Some(Box::new(load));
+        self
     }
 
     /// Adds a function that the script can call, and can declare with `extern`. An `Err` is thrown
@@ -106,8 +103,8 @@ impl<'a> Script<'a> {
         function: impl Fn(Vec<Data>) -> Result<Data, String> + 'a,
     ) -> Self {
         let name = name.into();
-        self.functions.retain(|(other, _)| *other != name);
-        self.functions.push((name, Box::new(function)));
+        self.inputs.functions.retain(|(other, _)| *other != name);
+        self.inputs.functions.push((name, Box::new(function)));
         self
     }
 
@@ -116,31 +113,32 @@ impl<'a> Script<'a> {
     /// # Errors
     /// The first fault found. An `extern` that has no [function](Self::function) yet is not one.
     pub fn check(&self) -> Result<(), ScriptError> {
-        self.metered(|meter, mut memory, _| compiler::compile(self, &meter, &mut memory).map(drop))
+        self.metered(|meter, mut memory, _| {
+            compiler::compile(&self.inputs, &meter, &mut memory)?;
+            Ok(())
+        })
     }
 
     /// Compiles and runs the script on this thread.
     pub fn run(&self) -> Outcome {
         self.metered(|meter, mut memory, host| {
-            let compiled = compiler::compile(self, &meter, &mut memory);
-            let error = match compiled {
-                Ok(compiled) => match compiled.missing_extern {
-                    None => {
-                        return Vm::new(
-                            self,
-                            &compiled.program,
-                            compiled.shapes,
-                            meter,
-                            memory,
-                            host,
-                        )
+            let error = match compiler::compile(&self.inputs, &meter, &mut memory) {
+                Ok(Compiled {
+                    program,
+                    shapes,
+                    natives,
+                    missing_extern: None,
+                }) => {
+                    return Vm::new(&self.inputs, &program, shapes, natives, meter, memory, host)
                         .run();
-                    }
-                    Some(error) => error,
-                },
-                Err(error) => error,
+                }
+                Ok(Compiled {
+                    missing_extern: Some(error),
+                    ..
+                })
+                | Err(error) => error,
             };
-            let window = Window::new(self.limits.max_output());
+            let window = Window::new(self.inputs.limits.max_output());
             Outcome {
                 error: Some(error),
                 window,
@@ -155,10 +153,10 @@ impl<'a> Script<'a> {
         let host = self.host.unwrap_or(&no_host);
         let timeout = self
             .timeout
-            .unwrap_or_else(|| self.limits.timeout(Lane::Direct));
+            .unwrap_or_else(|| self.inputs.limits.timeout(Lane::Direct));
         let deadline = timeout.deadline_from(Instant::now());
-        let meter = Meter::new(self.limits.max_steps(), deadline, &self.cancel, host);
-        let limit = self.limits.max_memory();
+        let meter = Meter::new(self.inputs.limits.max_steps(), deadline, &self.cancel, host);
+        let limit = self.inputs.limits.max_memory();
         let allowance = self
             .allowance
             .clone()
@@ -174,18 +172,9 @@ impl<'a> Script<'a> {
 impl fmt::Debug for Script<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Script")
-            .field("name", &self.name)
+            .field("name", &self.inputs.name)
             .finish_non_exhaustive()
     }
-}
-
-/// Reads the bytes of the file called `name` as the text of a script.
-///
-/// # Errors
-/// If they are not UTF-8, or there are more than `max_source_size`.
-pub fn decode<'a>(name: &str, bytes: &'a [u8], limits: &Limits) -> Result<&'a str, ScriptError> {
-    toolbound_syntax::decode(bytes, limits)
-        .map_err(|error| ScriptError::from_syntax(&error, name, "", limits))
 }
 
 /// Collects garbage at every allocation, for tests of the collector and of builtins.

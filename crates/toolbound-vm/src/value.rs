@@ -1,7 +1,14 @@
-//! What a register holds.
+//! The layout of a script's values.
+//!
+//! A [`Value`] is 16 bytes: a tag that gives its type, and 8 bytes of payload. Nil, bools, floats
+//! and ints that fit in 64 bits lie wholly within it. Anything larger is an object on the
+//! [heap](crate::heap), and the payload is a [`Ref`]: the number of the object's slot among the
+//! objects of its type. A value therefore owns nothing. It is `Copy`, has no destructor and no
+//! reference count, and copying one shares the object. The collector decides when an object ends.
+//!
+//! An int is an `Int` whenever it fits, so each number has one form and a `BigInt` is never small.
 
 use crate::heap::{Big, Bytes, Channel, Closure, Coroutine, List, Map, Record, Ref, Str, Variable};
-use crate::library::Native;
 
 /// A script's value, or a handle to one on the heap.
 ///
@@ -29,7 +36,7 @@ pub(crate) enum Value {
     Bytes(Ref<Bytes>),
     Coroutine(Ref<Coroutine>),
     Channel(Ref<Channel>),
-    Native(&'static Native),
+    Native(NativeId),
     /// A position in [`Program::modules`](crate::bytecode::Program).
     Module(usize),
     /// A captured variable that is also assigned. Scripts see only its content.
@@ -39,6 +46,11 @@ pub(crate) enum Value {
 }
 
 const _: () = assert!(size_of::<Value>() <= 16);
+
+/// A builtin that is written in Rust: its number among the run's
+/// [`Natives`](crate::machine::Natives).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct NativeId(pub(crate) usize);
 
 /// The bits of an `f64`.
 #[derive(Debug, Clone, Copy)]
@@ -76,7 +88,11 @@ impl Value {
             Self::Float(float) => {
                 // The cast saturates, and only 2^63 would pass for the `i64::MAX` that it gives.
                 let whole = float.get() as i64;
-                (whole as f64 == float.get() && whole != i64::MAX).then_some(whole)
+                if whole as f64 == float.get() && whole != i64::MAX {
+                    Some(whole)
+                } else {
+                    None
+                }
             }
             _ => None,
         }

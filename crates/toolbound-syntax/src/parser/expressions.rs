@@ -1,6 +1,6 @@
 //! Operators, from assignment down to calls and indexing.
 
-use super::{Lines, Parsed, Parser, push_tight};
+use super::{Lines, Parsed, Parser, push_compact};
 use crate::SyntaxError;
 use crate::ast::{
     Assign, BinaryOp, Expr, ExprKind, Name, Operation, Suffix, SuffixKind, Target, UnaryOp,
@@ -75,7 +75,8 @@ impl Parser<'_> {
     }
 
     fn assignment(&mut self, left: Expr, op: Option<BinaryOp>) -> Parsed<Expr> {
-        let (start, span) = (left.span, self.advance().span);
+        let start = left.span;
+        let span = self.advance().span;
         let target = target(left).ok_or_else(|| {
             SyntaxError::new(span, "Invalid assignment target")
                 .with_hint("assign to a name, `x[i]` or `x.field`; compare with `==`")
@@ -121,7 +122,7 @@ impl Parser<'_> {
         while let Some((_, Some(op))) = self.peek_infix().filter(|&(next, _)| next == level) {
             let span = self.advance().span;
             let operand = self.operand(|parser| parser.tighter_than(level))?;
-            push_tight(&mut rest, Operation { op, span, operand });
+            push_compact(&mut rest, Operation { op, span, operand });
         }
         Ok(ExprKind::Binary {
             first: Box::new(first),
@@ -183,7 +184,7 @@ fn append(suffixes: &mut Vec<Suffix>, suffix: Suffix) {
                 *last = SuffixKind::Method(name.clone(), arguments);
             }
         }
-        (_, kind) => push_tight(suffixes, Suffix { kind, ..suffix }),
+        (_, kind) => push_compact(suffixes, Suffix { kind, ..suffix }),
     }
 }
 

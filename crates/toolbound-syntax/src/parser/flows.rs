@@ -34,11 +34,11 @@ pub(super) struct Context {
     /// The checkpoints of each finished flow.
     recorded: HashMap<Box<str>, Labels>,
     /// Each `goal ... over`. Its workflow may be declared further down.
-    pursuits: Vec<Waiter>,
+    pursuits: Vec<GoalReferences>,
 }
 
 /// A goal, and the checkpoints of a workflow that it names.
-struct Waiter {
+struct GoalReferences {
     goal: Name,
     workflow: Name,
     labels: Vec<Name>,
@@ -50,7 +50,7 @@ impl Context {
     }
 
     pub(super) fn check_pursuits(&self) -> Parsed<()> {
-        for Waiter {
+        for GoalReferences {
             goal,
             workflow,
             labels,
@@ -113,7 +113,9 @@ impl Parser<'_> {
                 flow.steps.push(step);
             } else if !self.eat(";") {
                 let message = format!("{keyword} body must contain state declarations or steps");
-                return Err(self.fault_with(message, "write `state n = 0i` or `step name { ... }`"));
+                return Err(
+                    self.error_with_hint(message, "write `state n = 0i` or `step name { ... }`")
+                );
             }
         }
         Ok(())
@@ -121,7 +123,7 @@ impl Parser<'_> {
 
     fn step_header(&mut self, keyword: &str) -> Parsed<Step> {
         let name = self.name()?;
-        let compensates = self.eat("compensates").then(|| self.name()).transpose()?;
+        let compensates = self.optional("compensates", Self::name)?;
         let mut each = None;
         if self.eat("each") {
             let variable = self.name()?;
@@ -135,7 +137,7 @@ impl Parser<'_> {
         while self.eat(if after.is_empty() { "after" } else { "," }) {
             after.push(self.name()?);
         }
-        let when = self.eat("when").then(|| self.predicate()).transpose()?;
+        let when = self.optional("when", Self::predicate)?;
         let options = self.with_options(keyword, "step", STEP_OPTIONS)?;
         Ok(Step {
             name,
@@ -171,7 +173,9 @@ impl Parser<'_> {
     fn pursuit(&mut self, name: Name) -> Parsed<StmtKind> {
         const HINT: &str = "write `until reached(\"label\")` and `budget { max_iterations: 5i }`";
         let workflow = self.name()?;
-        let (mut until, mut budget, mut retry_from) = (None, Vec::new(), None);
+        let mut until = None;
+        let mut budget = Vec::new();
+        let mut retry_from = None;
         self.braced(|parser| {
             while !parser.at("}") {
                 if parser.eat("until") {
@@ -183,7 +187,7 @@ impl Parser<'_> {
                     retry_from = Some(parser.label()?);
                 } else if !parser.eat(";") {
                     let message = format!("Unsupported goal clause: {}", shown(parser.peek().text));
-                    return Err(parser.fault_with(message, HINT));
+                    return Err(parser.error_with_hint(message, HINT));
                 }
             }
             Ok(())
@@ -198,7 +202,7 @@ impl Parser<'_> {
         }
         let mut labels = Vec::from_iter(retry_from.clone());
         collect_labels(&until, &mut labels);
-        self.flows.pursuits.push(Waiter {
+        self.flows.pursuits.push(GoalReferences {
             goal: name.clone(),
             workflow: workflow.clone(),
             labels,
@@ -247,7 +251,7 @@ impl Parser<'_> {
         } else if self.at("(") {
             self.parenthesized(Self::predicate)
         } else {
-            Err(self.fault_with(
+            Err(self.error_with_hint(
                 "`when` and `until` support reached(\"label\"), &&, ||, ! and parentheses",
                 "to branch on a value, write `if (n < 80i) { checkpoint \"low\" }` in an earlier step",
             ))
@@ -258,7 +262,7 @@ impl Parser<'_> {
         self.advance();
         if self.peek().kind != Kind::Str {
             let hint = "write `checkpoint \"label\"`, with no value inserted";
-            return Err(self.fault_with("checkpoint label must be a string", hint));
+            return Err(self.error_with_hint("checkpoint label must be a string", hint));
         }
         let label = self.label()?;
         if let Some(labels) = &mut self.flows.recording {
@@ -270,7 +274,7 @@ impl Parser<'_> {
     pub(super) fn action(&mut self) -> Parsed<ExprKind> {
         if !self.flows.is_in_step() {
             let message = "action expressions are only valid inside steps";
-            return Err(self.fault_with(message, "elsewhere, write `tool_call(name, args)`"));
+            return Err(self.error_with_hint(message, "elsewhere, write `tool_call(name, args)`"));
         }
         self.advance();
         let kind = self.name()?;
@@ -342,9 +346,9 @@ fn collect_labels(predicate: &Predicate, labels: &mut Vec<Name>) {
         Predicate::Reached(label) => labels.push(label.clone()),
         Predicate::Not(inner) => collect_labels(inner, labels),
         Predicate::All(operands) | Predicate::Any(operands) => {
-            operands
-                .iter()
-                .for_each(|operand| collect_labels(operand, labels));
+            for operand in operands {
+                collect_labels(operand, labels);
+            }
         }
     }
 }

@@ -1,10 +1,12 @@
 //! What an expression starts with: literals, names, functions and `match`.
 
+use limits_core::internal::fixed::syntax::MATCH_LOOKAHEAD_TOKENS;
+
 use super::expressions::with_suffixes;
 use super::{Lines, Parsed, Parser, shown};
 use crate::ast::{Arm, Expr, ExprKind, Fields, Name, Stmt, Suffix, SuffixKind};
 use crate::token::{Kind, Token};
-use crate::{SyntaxError, escapes, habits};
+use crate::{SyntaxError, escapes, foreign_syntax_hints};
 
 const MAP_OR_RECORD: &str = "write `{\"a\": 1i}` for a map, `{(k): 1i}` for a key held in a \
                              variable, and `{a: 1i}` for a record";
@@ -79,7 +81,7 @@ impl Parser<'_> {
             }
             Kind::Keyword => error.with_hint(self.reserved()),
             Kind::Symbol if token.starts_line && !matches!(token.text, ")" | "]" | "}") => {
-                error.with_hint(habits::CONTINUATION)
+                error.with_hint(foreign_syntax_hints::CONTINUATION)
             }
             Kind::StrMiddle | Kind::StrTail => error.with_hint(
                 "`\\(` inserts a value; for a backslash and a parenthesis write `\\\\(`",
@@ -96,15 +98,15 @@ impl Parser<'_> {
         };
         let span = self.peek().span;
         if !self.at("(") {
-            return Err(self.hinted(self.expected("'('"), HINT));
+            return Err(self.replace_hint(self.expected("'('"), HINT));
         }
         let argument = self.parenthesized(|parser| {
             if parser.at(")") && !parser.peek_second().is("=>") {
-                return Err(parser.fault_with("Unexpected ')' in expression", HINT));
+                return Err(parser.error_with_hint("Unexpected ')' in expression", HINT));
             }
             let argument = parser.expression()?;
             if parser.at(",") && !parser.peek_second().is(")") {
-                return Err(parser.hinted(parser.expected("')'"), HINT));
+                return Err(parser.replace_hint(parser.expected("')'"), HINT));
             }
             parser.eat(",");
             Ok(argument)
@@ -156,7 +158,7 @@ impl Parser<'_> {
         if self.peek().kind == Kind::Name && matches!(self.peek_second().text, ":" | "," | "}") {
             let name = shown(self.peek().text);
             let message = format!("bare identifier \"{name}\" cannot be a map key");
-            return Err(self.fault_with(message, MAP_OR_RECORD));
+            return Err(self.error_with_hint(message, MAP_OR_RECORD));
         }
         let key = self.expression()?;
         self.expect(":")?;
@@ -171,7 +173,7 @@ impl Parser<'_> {
     pub(super) fn field(&mut self) -> Parsed<(Name, Expr)> {
         if self.peek().kind == Kind::Str {
             let message = "cannot mix quoted and bare-identifier keys in the same literal";
-            return Err(self.fault_with(message, MAP_OR_RECORD));
+            return Err(self.error_with_hint(message, MAP_OR_RECORD));
         }
         let name = self.name()?;
         self.expect(":")?;
@@ -187,9 +189,10 @@ impl Parser<'_> {
         if !next.is("[") || next.span != self.peek().end() {
             return true;
         }
-        // `match[0i]` is an index unless arms follow it. An index is short, so a long list is not
-        // searched to its end, which nested lists could make slow.
-        let mut ahead = self.tokens[self.position..].iter().take(8);
+        // `match[0i]` is an index unless arms follow it.
+        let mut ahead = self.tokens[self.position..]
+            .iter()
+            .take(MATCH_LOOKAHEAD_TOKENS);
         !ahead.any(|token| token.is("]")) || ahead.next().is_none_or(|token| token.is("{"))
     }
 
@@ -199,7 +202,7 @@ impl Parser<'_> {
         let span = self.advance().span;
         let subject = Box::new(self.expression()?);
         if !self.at("{") {
-            return Err(self.hinted(self.expected("the arms of a match in braces"), HINT));
+            return Err(self.replace_hint(self.expected("the arms of a match in braces"), HINT));
         }
         let arms = self.braced(Self::arms)?;
         if arms.is_empty() {
@@ -216,10 +219,14 @@ impl Parser<'_> {
                 return Ok(arms);
             }
             if arms.last().is_some_and(|arm| arm.pattern.is_none()) {
-                return Err(self.fault("the wildcard arm '_' must be the last arm in a match"));
+                return Err(self.error("the wildcard arm '_' must be the last arm in a match"));
             }
-            let is_wildcard = self.at("_") && self.peek_second().is("=>") && self.eat("_");
-            let pattern = (!is_wildcard).then(|| self.expression()).transpose()?;
+            let pattern = if self.at("_") && self.peek_second().is("=>") {
+                self.advance();
+                None
+            } else {
+                Some(self.expression()?)
+            };
             self.expect("=>")?;
             arms.push(Arm {
                 pattern,

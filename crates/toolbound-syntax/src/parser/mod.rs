@@ -6,33 +6,31 @@ mod literals;
 mod modules;
 mod statements;
 
-use limits_core::internal::escape_controls;
+use limits_core::internal::fixed::syntax::SHOWN_TOKEN_CHARS;
+use limits_core::internal::{escape_controls, key};
 
 use crate::ast::{Block, Name, Span};
-use crate::habits::{self, Scene};
+use crate::foreign_syntax_hints::{self, TokenContext};
 use crate::token::{Kind, Token};
 use crate::{SyntaxError, escapes, lexer};
 
 type Parsed<T> = Result<T, SyntaxError>;
 
-/// Enough of a token to recognise it in a message.
-const SHOWN_CHARS: usize = 40;
-
 pub(crate) fn parse(source: &str, max_nesting: usize) -> Parsed<Block> {
-    let (tokens, lexer_fault) = lexer::tokenize(source);
+    let (tokens, lexer_error) = lexer::tokenize(source);
     let mut parser = Parser {
         tokens,
         position: 0,
-        lexer_fault,
+        lexer_error,
         lines: Lines::End,
         depth: 0,
         max_nesting,
         flows: flows::Context::default(),
     };
     let statements = parser.statements()?;
-    if parser.peek().kind != Kind::End || parser.lexer_fault.is_some() {
+    if parser.peek().kind != Kind::End || parser.lexer_error.is_some() {
         let message = "Unexpected '}' - check for a missing expression or extra closing brace";
-        return Err(parser.fault(message));
+        return Err(parser.error(message));
     }
     parser.flows.check_pursuits()?;
     Ok(statements)
@@ -54,7 +52,7 @@ struct Parser<'s> {
     /// Never empty: the last one is [`Kind::End`], which is never passed.
     tokens: Vec<Token<'s>>,
     position: usize,
-    lexer_fault: Option<SyntaxError>,
+    lexer_error: Option<SyntaxError>,
     lines: Lines,
     depth: usize,
     max_nesting: usize,
@@ -84,6 +82,18 @@ impl<'s> Parser<'s> {
         let found = self.at(text);
         self.position += usize::from(found);
         found
+    }
+
+    /// Parses a clause that starts with `keyword`, if that comes next.
+    fn optional<T>(
+        &mut self,
+        keyword: &str,
+        parse: impl FnOnce(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Option<T>> {
+        if !self.eat(keyword) {
+            return Ok(None);
+        }
+        parse(self).map(Some)
     }
 
     fn expect(&mut self, text: &str) -> Parsed<Span> {
@@ -152,7 +162,7 @@ impl<'s> Parser<'s> {
         self.enclosed(brackets, Lines::Ignored, |parser| {
             let mut items = Vec::new();
             while !parser.at(close) {
-                push_tight(&mut items, item(parser)?);
+                push_compact(&mut items, item(parser)?);
                 if !parser.eat(",") {
                     break;
                 }
@@ -188,29 +198,29 @@ impl<'s> Parser<'s> {
         })
     }
 
-    fn scene(&self) -> Scene<'_, 's> {
-        Scene {
+    fn context(&self) -> TokenContext<'_, 's> {
+        TokenContext {
             tokens: &self.tokens,
             position: self.position,
         }
     }
 
     /// An error at the current token, unless the lexer had already stopped there.
-    fn fault(&self, message: impl Into<String>) -> SyntaxError {
-        match &self.lexer_fault {
+    fn error(&self, message: impl Into<String>) -> SyntaxError {
+        match &self.lexer_error {
             Some(fault) if self.peek().kind == Kind::End => fault.clone(),
             _ => SyntaxError::new(self.peek().span, message),
         }
     }
 
-    /// Like [`Self::fault`], with the given hint in place of any that the tokens suggest.
-    fn fault_with(&self, message: impl Into<String>, hint: &str) -> SyntaxError {
-        self.hinted(self.fault(message), hint)
+    /// Like [`Self::error`], with the given hint in place of any that the tokens suggest.
+    fn error_with_hint(&self, message: impl Into<String>, hint: &str) -> SyntaxError {
+        self.replace_hint(self.error(message), hint)
     }
 
     /// Replaces the hint of an error at the current token. The lexer's own fault keeps its hint.
-    fn hinted(&self, error: SyntaxError, hint: &str) -> SyntaxError {
-        if self.lexer_fault.as_ref() == Some(&error) {
+    fn replace_hint(&self, error: SyntaxError, hint: &str) -> SyntaxError {
+        if self.lexer_error.as_ref() == Some(&error) {
             return error;
         }
         error.with_hint(hint)
@@ -218,9 +228,9 @@ impl<'s> Parser<'s> {
 
     /// The current token is not allowed here; the tokens around it may suggest why.
     fn misplaced(&self, message: String) -> SyntaxError {
-        let error = self.fault(message);
-        match self.scene().hint() {
-            Some(hint) => self.hinted(error, hint),
+        let error = self.error(message);
+        match self.context().hint() {
+            Some(hint) => self.replace_hint(error, hint),
             None => error,
         }
     }
@@ -272,7 +282,10 @@ impl<'s> Parser<'s> {
     fn incomplete(&self) -> SyntaxError {
         let previous = self.tokens[self.position.saturating_sub(1)];
         let message = "Unexpected end of statement - expression is incomplete";
-        let hint = self.scene().hint().unwrap_or(habits::CONTINUATION);
+        let hint = self
+            .context()
+            .hint()
+            .unwrap_or(foreign_syntax_hints::CONTINUATION);
         SyntaxError::new(previous.end(), message).with_hint(hint)
     }
 
@@ -283,12 +296,12 @@ impl<'s> Parser<'s> {
         );
         SyntaxError::new(self.peek().span, message)
             .with_hint("move the inner part into a variable or a function")
-            .with_limit("max_nesting")
+            .with_limit(key::max_nesting)
     }
 }
 
 /// Most lists in a tree have one item, and `Vec` would make room for four.
-fn push_tight<T>(items: &mut Vec<T>, item: T) {
+fn push_compact<T>(items: &mut Vec<T>, item: T) {
     if items.is_empty() {
         items.reserve_exact(1);
     }
@@ -298,7 +311,9 @@ fn push_tight<T>(items: &mut Vec<T>, item: T) {
 /// A script's own text, cut short and made safe for a message.
 fn shown(text: &str) -> String {
     let mut chars = text.chars();
-    let mut start: String = chars.by_ref().take(SHOWN_CHARS).collect();
-    start.extend(chars.next().map(|_| '…'));
+    let mut start: String = chars.by_ref().take(SHOWN_TOKEN_CHARS).collect();
+    if chars.next().is_some() {
+        start.push('…');
+    }
     escape_controls(&start).into_owned()
 }

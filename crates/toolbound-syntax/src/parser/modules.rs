@@ -2,7 +2,7 @@
 
 use super::{Parsed, Parser};
 use crate::ast::{Import, ImportBinding, StmtKind};
-use crate::habits;
+use crate::foreign_syntax_hints;
 use crate::token::Kind;
 
 impl Parser<'_> {
@@ -10,7 +10,7 @@ impl Parser<'_> {
     fn top_level_keyword(&mut self) -> Parsed<()> {
         let keyword = self.peek().text;
         if self.depth > 0 {
-            return Err(self.fault(format!(
+            return Err(self.error(format!(
                 "{keyword} statements must be at the top level of a module; \
                  move this {keyword} to the top of the file"
             )));
@@ -30,7 +30,7 @@ impl Parser<'_> {
             }
         } else if self.peek().kind == Kind::Str {
             let path = self.label()?;
-            let alias = self.eat("as").then(|| self.name()).transpose()?;
+            let alias = self.optional("as", Self::name)?;
             Import {
                 path,
                 binding: alias.map_or(ImportBinding::All, ImportBinding::Namespace),
@@ -41,9 +41,9 @@ impl Parser<'_> {
                 "os" | "sys" | "subprocess" | "fs" => {
                     "a script reaches outside only by `tool_call`"
                 }
-                _ => habits::IMPORTS,
+                _ => foreign_syntax_hints::IMPORTS,
             };
-            return Err(self.hinted(self.expected("string literal"), hint));
+            return Err(self.replace_hint(self.expected("string literal"), hint));
         };
         Ok(StmtKind::Import(Box::new(import)))
     }
@@ -51,7 +51,7 @@ impl Parser<'_> {
     pub(super) fn export(&mut self) -> Parsed<StmtKind> {
         self.top_level_keyword()?;
         match (self.peek().text, self.peek_second().text) {
-            ("let", "[" | "{") => Err(self.fault_with(
+            ("let", "[" | "{") => Err(self.error_with_hint(
                 "Destructuring cannot be exported",
                 "unpack it first, then write `export { a, b }`",
             )),
@@ -59,16 +59,17 @@ impl Parser<'_> {
             ("fn", _) => self.fn_statement(true),
             ("{", _) => {
                 let names = self.list(["{", "}"], Self::name)?;
-                let from = self.eat("from").then(|| self.label()).transpose()?;
+                let from = self.optional("from", Self::label)?;
                 Ok(StmtKind::Export { names, from })
             }
-            _ => Err(self.fault("Expected 'let', 'fn', or '{' after export")),
+            _ => Err(self.error("Expected 'let', 'fn', or '{' after export")),
         }
     }
 
     pub(super) fn extern_statement(&mut self) -> Parsed<StmtKind> {
         self.top_level_keyword()?;
-        let (name, params) = (self.name()?, self.params()?);
+        let name = self.name()?;
+        let params = self.params()?;
         self.optional_type("->")?;
         Ok(StmtKind::Extern { name, params })
     }

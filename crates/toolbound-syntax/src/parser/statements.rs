@@ -1,11 +1,11 @@
 //! Statements, blocks, functions and patterns.
 
-use super::{Parsed, Parser, push_tight, shown};
+use super::{Parsed, Parser, push_compact, shown};
 use crate::SyntaxError;
 use crate::ast::{
     Annotation, Block, CountedFor, Expr, FnDecl, Function, Name, Pattern, Stmt, StmtKind, Try,
 };
-use crate::habits;
+use crate::foreign_syntax_hints;
 use crate::token::Kind;
 
 impl Parser<'_> {
@@ -17,18 +17,17 @@ impl Parser<'_> {
             if self.at("}") || self.peek().kind == Kind::End {
                 return Ok(statements);
             }
-            push_tight(&mut statements, self.statement()?);
+            push_compact(&mut statements, self.statement()?);
             self.refuse_run_on()?;
         }
     }
 
     fn refuse_run_on(&self) -> Parsed<()> {
-        self.scene()
-            .run_on_statement()
-            .map_or(Ok(()), |(word, hint)| {
-                let message = format!("'{}' is not a keyword of this language", word.text);
-                Err(SyntaxError::new(word.span, message).with_hint(hint))
-            })
+        if let Some((word, hint)) = self.context().run_on_statement() {
+            let message = format!("'{}' is not a keyword of this language", word.text);
+            return Err(SyntaxError::new(word.span, message).with_hint(hint));
+        }
+        Ok(())
     }
 
     pub(super) fn block(&mut self) -> Parsed<Block> {
@@ -38,7 +37,7 @@ impl Parser<'_> {
                 let statements = parser.statements()?;
                 if !parser.at("}") {
                     let hint = format!("add a `}}` to close the `{{` on line {}", opening.line);
-                    return Err(parser.fault_with("Unterminated block", &hint));
+                    return Err(parser.error_with_hint("Unterminated block", &hint));
                 }
                 Ok(statements)
             })
@@ -46,7 +45,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn statement(&mut self) -> Parsed<Stmt> {
-        let (first, second) = (self.peek(), self.peek_second());
+        let first = self.peek();
+        let second = self.peek_second();
         let span = first.span;
         // Choosing a function, and calling it once, keeps this recursive frame small.
         let parse: fn(&mut Self) -> Parsed<StmtKind> = match first.text {
@@ -86,7 +86,7 @@ impl Parser<'_> {
                 _ if self.at(",") => "unpack a list with `let [a, b] = pair`",
                 _ => "a variable needs a value from the start: `let x = nil`",
             };
-            return Err(self.hinted(self.expected("'='"), hint));
+            return Err(self.replace_hint(self.expected("'='"), hint));
         }
         let value = self.operand(Self::expression)?;
         Ok(StmtKind::Let {
@@ -174,7 +174,7 @@ impl Parser<'_> {
             parser.optional_type(":")?;
             if parser.at("=") {
                 let hint = "there are no default parameters; pass `nil` and test for it";
-                return Err(parser.hinted(parser.expected("')'"), hint));
+                return Err(parser.replace_hint(parser.expected("')'"), hint));
             }
             Ok(name)
         })
@@ -183,10 +183,10 @@ impl Parser<'_> {
     /// A keyword and the `(condition)` after it.
     fn condition(&mut self) -> Parsed<Expr> {
         if !self.peek_second().is("(") {
-            let run_on = self.scene().hint();
+            let run_on = self.context().hint();
             let keyword = self.advance().text;
             let usual = format!("put the condition in parentheses: `{keyword} (x > 0i) {{ ... }}`");
-            return Err(self.hinted(self.expected("'('"), run_on.unwrap_or(&usual)));
+            return Err(self.replace_hint(self.expected("'('"), run_on.unwrap_or(&usual)));
         }
         self.advance();
         self.parenthesized(Self::expression)
@@ -203,7 +203,7 @@ impl Parser<'_> {
     fn if_statement(&mut self) -> Parsed<StmtKind> {
         let mut branches = Vec::new();
         let otherwise = loop {
-            push_tight(&mut branches, (self.condition()?, self.block()?));
+            push_compact(&mut branches, (self.condition()?, self.block()?));
             if !self.eat_clause("else") {
                 break None;
             }
@@ -215,11 +215,11 @@ impl Parser<'_> {
         if matches!(self.peek().text, "elif" | "elsif" | "elseif")
             && self.peek_second().starts_expression()
         {
-            let error = self.fault(format!(
+            let error = self.error(format!(
                 "'{}' is not a keyword of this language",
                 self.peek().text
             ));
-            return Err(error.with_hint(habits::leading_word("elif")));
+            return Err(error.with_hint(foreign_syntax_hints::leading_word("elif")));
         }
         Ok(StmtKind::If {
             branches,
@@ -237,7 +237,10 @@ impl Parser<'_> {
     fn for_in(&mut self) -> Parsed<StmtKind> {
         self.advance();
         if self.at("[") || self.peek_second().is(",") || self.peek_second().is("of") {
-            return Err(self.fault_with("Expected one name and 'in'", habits::FOR_LOOPS));
+            return Err(self.error_with_hint(
+                "Expected one name and 'in'",
+                foreign_syntax_hints::FOR_LOOPS,
+            ));
         }
         let variable = self.name()?;
         self.expect("in")?;
@@ -259,9 +262,9 @@ impl Parser<'_> {
     fn for_header(&mut self) -> Parsed<Box<CountedFor>> {
         let mut words = self.tokens[self.position..].windows(2).take(2);
         if words.any(|pair| pair[0].kind == Kind::Name && matches!(pair[1].text, "in" | "of")) {
-            return Err(self.fault_with(
+            return Err(self.error_with_hint(
                 "Expected the three parts of a counted loop",
-                habits::FOR_LOOPS,
+                foreign_syntax_hints::FOR_LOOPS,
             ));
         }
         let span = self.peek().span;
@@ -284,7 +287,10 @@ impl Parser<'_> {
     }
 
     fn expression_before(&mut self, end: &str) -> Parsed<Option<Expr>> {
-        (!self.at(end)).then(|| self.expression()).transpose()
+        if self.at(end) {
+            return Ok(None);
+        }
+        self.expression().map(Some)
     }
 
     fn jump(&mut self) -> Parsed<StmtKind> {
@@ -295,8 +301,10 @@ impl Parser<'_> {
             "break" => StmtKind::Break,
             "continue" => StmtKind::Continue,
             "throw" => StmtKind::Throw(self.operand(Self::expression)?),
-            "return" => StmtKind::Return(has_value.then(|| self.expression()).transpose()?),
-            _ => StmtKind::Yield(has_value.then(|| self.expression()).transpose()?),
+            "return" if has_value => StmtKind::Return(Some(self.expression()?)),
+            "return" => StmtKind::Return(None),
+            _ if has_value => StmtKind::Yield(Some(self.expression()?)),
+            _ => StmtKind::Yield(None),
         })
     }
 
@@ -308,15 +316,15 @@ impl Parser<'_> {
         if self.eat_clause("catch") {
             let name = match self.peek().text {
                 "(" => self.parenthesized(Self::name)?,
-                "{" => return Err(self.hinted(self.expected("identifier"), HINT)),
+                "{" => return Err(self.replace_hint(self.expected("identifier"), HINT)),
                 _ => self.name()?,
             };
             catch = Some((name, self.block()?));
         }
-        let finally = self
-            .eat_clause("finally")
-            .then(|| self.block())
-            .transpose()?;
+        let mut finally = None;
+        if self.eat_clause("finally") {
+            finally = Some(self.block()?);
+        }
         if catch.is_none() && finally.is_none() {
             let message = "try needs a 'catch', a 'finally', or both";
             return Err(SyntaxError::new(span, message).with_hint(HINT));

@@ -1,13 +1,30 @@
 //! The function being compiled: its instructions, labels and registers.
+//!
+//! Each call has its own window of up to 256 registers, and instructions name their operands by
+//! register. Register 0 holds the function and the arguments follow. The compiler hands out the
+//! rest like a stack: `top` is the first free one, [`Compiler::temporary`] takes it, and
+//! [`Compiler::release`] frees everything from a given register up. Local variables thus lie at the
+//! bottom, in the order declared, with the partial results of the current expression above them. A
+//! call puts the callee and its arguments at the top, where they become the first registers of the
+//! callee's window with no copy. Once registers run short, further variables go in a list (see
+//! [`variables`](super::variables)).
+//!
+//! Registers are not cleared between uses, so one may still hold a handle to an object that has
+//! been freed. For each instruction the compiler therefore records a [`Site`], which tells the
+//! collector where the registers in use end and which of them have not been written yet.
+//!
+//! Jumps name a [`Label`], which becomes a position when the function is finished.
 
+use limits_core::internal::fixed::vm::NODES_PER_POLL;
 use toolbound_syntax::internal::{self as ast, Span};
 
 use super::usage::Usage;
 use super::variables::{Captured, Local, Scope};
-use super::{Compiler, NODES_PER_POLL, Result};
+use super::{Compiler, Result};
 use crate::bytecode::{Function, Op, Reg, Site};
+use crate::cost;
 use crate::heap::block;
-use crate::trap::Failure;
+use crate::unwind::CatchableError;
 
 /// Registers that a function may use. The rest of the window is for the calls that the machine
 /// makes on its behalf, such as `__next__`.
@@ -29,8 +46,8 @@ pub(super) struct Body {
 
     /// The first free register.
     pub(super) top: Reg,
-    /// See [`Site::blank`].
-    blank: u64,
+    /// See [`Site::unwritten`].
+    unwritten: u64,
     pub(super) locals: Vec<Local>,
     pub(super) scopes: Vec<Scope>,
     pub(super) captures: Vec<Captured>,
@@ -94,16 +111,16 @@ impl Compiler<'_> {
             function: body.function,
             handler: body.context.handler,
             live: body.top,
-            blank: body.blank,
+            unwritten: body.unwritten,
         });
-        body.blank &= !op.dst().map_or(0, bit);
+        body.unwritten &= !op.dst().map_or(0, bit);
         body.code.push(op);
     }
 
     /// Emits an error that is thrown only if the run gets there.
-    pub(super) fn emit_failure(&mut self, failure: Failure, span: Span) -> Result<()> {
+    pub(super) fn emit_failure(&mut self, failure: CatchableError, span: Span) -> Result<()> {
         let hint = failure.hint.as_ref().map_or(0, |hint| hint.len());
-        self.reserve(2 * size_of::<Failure>() + block(failure.message.len()) + block(hint))?;
+        self.reserve(2 * size_of::<CatchableError>() + block(failure.message.len()) + block(hint))?;
         if self.has_hints_left() {
             // Its hint may have taken a search through every name.
             self.pay(NODES_PER_POLL)?;
@@ -149,8 +166,9 @@ impl Compiler<'_> {
 
     /// A new register, which holds nothing until it is some instruction's [`dst`](Op::dst).
     pub(super) fn temporary(&mut self, span: Span) -> Result<Reg> {
-        self.register(span)
-            .inspect(|&reg| self.unit.body.blank |= bit(reg))
+        let reg = self.register(span)?;
+        self.unit.body.unwritten |= bit(reg);
+        Ok(reg)
     }
 
     /// A new register that is filled in some other way, such as by a call or by unwinding.
@@ -166,7 +184,7 @@ impl Compiler<'_> {
                 span,
             ));
         }
-        self.unit.body.blank &= !bit(self.top());
+        self.unit.body.unwritten &= !bit(self.top());
         self.unit.body.top += 1;
         Ok(self.top() - 1)
     }
@@ -212,7 +230,7 @@ impl Compiler<'_> {
     ) -> Result<()> {
         let ast::Function { params, mut body } = function;
         let usage = Usage::of_body(&mut body);
-        self.pay(usage.nodes / 8)?;
+        self.pay(usage.nodes / cost::SCANNED_NODES_PER_NODE)?;
         let outer = std::mem::replace(&mut self.unit.body, Body::new(id, usage));
         self.unit.enclosing.push(outer);
 
@@ -249,7 +267,9 @@ impl Compiler<'_> {
         } = std::mem::take(&mut self.unit.body);
         let entry = self.program.code.len() as u32;
         let resolve = |target: &mut u32| *target = entry + labels[*target as usize];
-        code.iter_mut().filter_map(Op::target_mut).for_each(resolve);
+        for target in code.iter_mut().filter_map(Op::target_mut) {
+            resolve(target);
+        }
         for handler in handlers {
             resolve(&mut self.program.handlers[handler as usize].target);
         }

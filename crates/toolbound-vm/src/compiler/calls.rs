@@ -11,8 +11,9 @@ use super::variables::Place;
 use super::{Compiler, Result};
 use crate::bytecode::{Constant, NATIVE_ARGUMENTS, Op, Reg};
 use crate::hints;
-use crate::library::{self, Builtin, Native};
-use crate::trap::Failure;
+use crate::library::{self, Builtin};
+use crate::machine::Native;
+use crate::unwind::CatchableError;
 
 /// What a call reaches, where that can be told from its text.
 #[derive(Clone, Copy)]
@@ -27,17 +28,14 @@ pub(super) enum Callee {
     Variable(Place),
 }
 
-impl Callee {
-    fn of(binding: Binding) -> Self {
+impl Compiler<'_> {
+    fn callee_of(&self, binding: Binding) -> Callee {
         match binding.constant {
-            Some(Constant::Function(function)) => Self::Function(function),
-            Some(Constant::Native(native)) => Self::Member(native),
-            _ => Self::Variable(Place::Global(binding)),
+            Some(Constant::Function(function)) => Callee::Function(function),
+            Some(Constant::Native(native)) => Callee::Member(self.natives[native]),
+            _ => Callee::Variable(Place::Global(binding)),
         }
     }
-}
-
-impl Compiler<'_> {
     pub(super) fn postfix(&mut self, base: Expr, suffixes: Vec<Suffix>, dst: Reg) -> Result<()> {
         let work = self.workspace(dst, base.span)?;
         let mut suffixes = suffixes.into_iter();
@@ -147,7 +145,7 @@ impl Compiler<'_> {
             (SuffixKind::Method(member, arguments), Some(module)) => {
                 match self.member(module, member) {
                     Ok(binding) => self.call(
-                        Callee::of(binding),
+                        self.callee_of(binding),
                         &member.text,
                         std::mem::take(arguments),
                         work,
@@ -165,18 +163,18 @@ impl Compiler<'_> {
         Ok(true)
     }
 
-    fn member(&self, module: u32, name: &Name) -> std::result::Result<Binding, Failure> {
-        self.namespaces[module as usize]
-            .exports
-            .get(&name.text)
-            .copied()
-            .ok_or_else(|| {
-                let hint = self.has_hints_left().then(|| {
-                    hints::missing_export(&name.text, &self.program.modules[module as usize])
-                });
-                Failure::new("key", format!("Missing module export: {}", name.text))
-                    .hint(hint.flatten())
-            })
+    fn member(&self, module: u32, name: &Name) -> std::result::Result<Binding, CatchableError> {
+        if let Some(&binding) = self.namespaces[module as usize].exports.get(&name.text) {
+            return Ok(binding);
+        }
+        let error = CatchableError::new("key", format!("Missing module export: {}", name.text));
+        if !self.has_hints_left() {
+            return Err(error);
+        }
+        Err(error.hint(hints::missing_export(
+            &name.text,
+            &self.program.modules[module as usize],
+        )))
     }
 
     pub(super) fn callee(&mut self, name: &str) -> Result<Option<Callee>> {
@@ -185,14 +183,14 @@ impl Compiler<'_> {
             Some(Place::Global(binding))
                 if binding.is_pending && self.unit.enclosing.is_empty() =>
             {
-                self.builtin(name)?.or(Some(Callee::of(binding)))
+                self.builtin(name)?.or(Some(self.callee_of(binding)))
             }
-            Some(Place::Global(binding)) => Some(Callee::of(binding)),
+            Some(Place::Global(binding)) => Some(self.callee_of(binding)),
             Some(place) => Some(Callee::Variable(place)),
-            None => match self
-                .host_function(name)
-                .filter(|_| !self.program.modules[self.unit.module as usize].is_library)
-            {
+            None if self.program.modules[self.unit.module as usize].is_library => {
+                self.builtin(name)?
+            }
+            None => match self.host_function(name) {
                 Some(function) => Some(Callee::Host(function)),
                 None => self.builtin(name)?,
             },
@@ -200,7 +198,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn host_function(&self, name: &str) -> Option<u32> {
-        self.script
+        self.inputs
             .functions
             .iter()
             .position(|(other, _)| other == name)
@@ -220,7 +218,7 @@ impl Compiler<'_> {
                     .bindings
                     .get(name)
                     .copied()
-                    .map(Callee::of)
+                    .map(|binding| self.callee_of(binding))
             }
         };
         self.builtins.insert(name.into(), callee);
@@ -337,13 +335,18 @@ impl Compiler<'_> {
             _ => Op::CallNative {
                 dst,
                 arguments,
-                native,
+                native: self.natives.intern(native),
             },
         })
     }
 
     /// A call that is sure to fail still evaluates its arguments first.
-    fn failing_call(&mut self, failure: Failure, arguments: Vec<Expr>, span: Span) -> Result<()> {
+    fn failing_call(
+        &mut self,
+        failure: CatchableError,
+        arguments: Vec<Expr>,
+        span: Span,
+    ) -> Result<()> {
         let top = self.top();
         for argument in arguments {
             self.operand(argument)?;

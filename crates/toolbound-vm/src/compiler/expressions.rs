@@ -12,12 +12,13 @@ use super::variables::Place;
 use super::{Compiler, Result};
 use crate::bytecode::{FieldSite, Op, Reg, Test};
 use crate::heap::Shape;
-use crate::trap::Failure;
+use crate::unwind::CatchableError;
 
 impl Compiler<'_> {
     pub(super) fn expression(&mut self, expression: Expr, dst: Reg) -> Result<()> {
         self.pay(1)?;
-        let (top, span) = (self.top(), expression.span);
+        let top = self.top();
+        let span = expression.span;
         match literal(&expression) {
             Some(Literal::Int(int)) => self.emit(Op::LoadInt { dst, int }, span),
             Some(Literal::Float(float)) => self.emit(Op::LoadFloat { dst, float }, span),
@@ -62,7 +63,9 @@ impl Compiler<'_> {
             ExprKind::Fn(function) => {
                 return self.closure("<anonymous>", *function, None, dst, span);
             }
-            ExprKind::Match { subject, arms } => return self.choice(*subject, arms, dst, span),
+            ExprKind::Match { subject, arms } => {
+                return self.match_expression(*subject, arms, dst, span);
+            }
             ExprKind::Binary { first, rest } => return self.chain(*first, rest, dst),
             ExprKind::Postfix { base, suffixes } => return self.postfix(*base, suffixes, dst),
             ExprKind::Assign(assign) => return self.assignment(*assign, Some(dst)),
@@ -72,7 +75,8 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    /// The register of a local variable, if that is what `expression` is and it can be used in place.
+    /// The register of a local variable, if that is what `expression` is and it can be used in
+    /// place.
     pub(super) fn register_of(&mut self, expression: &Expr) -> Option<Reg> {
         let ExprKind::Name(name) = &expression.kind else {
             return None;
@@ -86,7 +90,8 @@ impl Compiler<'_> {
     /// Evaluates into a new register.
     pub(super) fn push(&mut self, expression: Expr) -> Result<Reg> {
         let dst = self.temporary(expression.span)?;
-        self.expression(expression, dst).map(|()| dst)
+        self.expression(expression, dst)?;
+        Ok(dst)
     }
 
     /// Evaluates into new registers, and says how many.
@@ -110,7 +115,10 @@ impl Compiler<'_> {
     pub(super) fn operand_in(&mut self, expression: Expr, work: Reg) -> Result<Reg> {
         match self.register_of(&expression) {
             Some(reg) => Ok(reg),
-            None => self.expression(expression, work).map(|()| work),
+            None => {
+                self.expression(expression, work)?;
+                Ok(work)
+            }
         }
     }
 
@@ -150,7 +158,8 @@ impl Compiler<'_> {
 
     pub(super) fn list(&mut self, items: Vec<Expr>, dst: Reg, span: Span) -> Result<()> {
         let list = self.workspace(dst, span)?;
-        let (first, mut items) = (list + 1, items.into_iter());
+        let first = list + 1;
+        let mut items = items.into_iter();
         let count = self.push_all(items.by_ref().take(self.batch()))?;
         let whole = if items.len() == 0 { dst } else { list };
         self.emit(
@@ -175,7 +184,8 @@ impl Compiler<'_> {
         self.emit(Op::NewMap { dst: container }, span);
         for (key, value) in entries {
             let span = key.span;
-            let (index, src) = (self.operand(key)?, self.operand(value)?);
+            let index = self.operand(key)?;
+            let src = self.operand(value)?;
             self.emit(
                 Op::SetIndex {
                     container,
@@ -192,7 +202,9 @@ impl Compiler<'_> {
 
     fn record(&mut self, fields: Fields, dst: Reg, span: Span) -> Result<()> {
         let record = self.workspace(dst, span)?;
-        let (first, batch, mut shape) = (record + 1, self.batch(), Shape::default());
+        let first = record + 1;
+        let batch = self.batch();
+        let mut shape = Shape::default();
         let mut fields = fields.into_iter().peekable();
         // The first fields make the record in one go. A repeated one is assigned, like the rest.
         for _ in 0..batch {
@@ -221,7 +233,8 @@ impl Compiler<'_> {
         );
         for (name, value) in fields {
             self.release(first);
-            let (src, site) = (self.operand(value)?, self.field_site(&name));
+            let src = self.operand(value)?;
+            let site = self.field_site(&name);
             self.emit(Op::SetField { record, src, site }, name.span);
         }
         self.emit_move(dst, whole, span);
@@ -246,7 +259,13 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn choice(&mut self, subject: Expr, arms: Vec<Arm>, dst: Reg, span: Span) -> Result<()> {
+    fn match_expression(
+        &mut self,
+        subject: Expr,
+        arms: Vec<Arm>,
+        dst: Reg,
+        span: Span,
+    ) -> Result<()> {
         let work = self.workspace(dst, span)?;
         self.expression(subject, work)?;
         let end = self.label();
@@ -255,7 +274,8 @@ impl Compiler<'_> {
             if let Some(pattern) = pattern {
                 self.compare_and_jump(work, Test::IS_EQUAL.when(false), pattern, next, span)?;
             }
-            let (top, last) = (self.enter_scope(), body.pop());
+            let top = self.enter_scope();
+            let last = body.pop();
             self.statements(body)?;
             match last {
                 Some(last) => self.statement(last, Some(dst))?,
@@ -265,7 +285,7 @@ impl Compiler<'_> {
             self.jump(end, span);
             self.place(next);
         }
-        let failure = Failure::new("thrown", "match: no arm matched the value");
+        let failure = CatchableError::new("thrown", "match: no arm matched the value");
         self.emit_failure(failure.hint("add a last arm `_ => ...`".to_owned()), span)?;
         self.place(end);
         Ok(())
@@ -284,7 +304,8 @@ impl Compiler<'_> {
                 return self.assign_variable(&name, op.map(|op| (op, span)), value, result);
             }
             Target::Index { container, index } => {
-                let (container, index) = (self.operand(container)?, self.operand(index)?);
+                let container = self.operand(container)?;
+                let index = self.operand(index)?;
                 let src = self.new_value(op, value, span, |dst| Op::GetIndex {
                     dst,
                     container,
@@ -301,7 +322,8 @@ impl Compiler<'_> {
                 src
             }
             Target::Field { record, field } => {
-                let (record, site) = (self.operand(record)?, self.field_site(&field));
+                let record = self.operand(record)?;
+                let site = self.field_site(&field);
                 let src = self.new_value(op, value, span, |dst| Op::GetField {
                     dst,
                     record,
@@ -311,9 +333,9 @@ impl Compiler<'_> {
                 src
             }
         };
-        result
-            .into_iter()
-            .for_each(|dst| self.emit_move(dst, src, span));
+        if let Some(dst) = result {
+            self.emit_move(dst, src, span);
+        }
         self.release(top);
         Ok(())
     }
@@ -331,7 +353,7 @@ impl Compiler<'_> {
         };
         let current = self.temporary(span)?;
         self.emit(read(current), span);
-        self.operation(op, current, current, value, span)
-            .map(|()| current)
+        self.operation(op, current, current, value, span)?;
+        Ok(current)
     }
 }

@@ -18,9 +18,9 @@ use toolbound_syntax::internal::{
 use self::build::At;
 use self::step::{Cells, Rewriter};
 use super::walk::{Visitor, walk_block, walk_statement};
-use crate::trap::Failure;
+use crate::unwind::CatchableError;
 
-type Result<T> = std::result::Result<T, (Span, Failure)>;
+type Result<T> = std::result::Result<T, (Span, CatchableError)>;
 
 /// Called once for each module. The compiler refuses any flow node that this leaves in the tree.
 pub(super) fn lower(statements: &mut Block) -> Result<()> {
@@ -33,16 +33,19 @@ pub(super) fn lower(statements: &mut Block) -> Result<()> {
 }
 
 fn refuse<T>(span: Span, message: String, hint: impl Into<String>) -> Result<T> {
-    Err((span, Failure::new("syntax", message).hint(hint.into())))
+    Err((
+        span,
+        CatchableError::new("syntax", message).hint(hint.into()),
+    ))
 }
 
 #[derive(Default)]
 struct Lowering {
     /// For each flow, whether it has a checkpoint outside every `when`, branch and loop.
-    has_waypoint: HashMap<Box<str>, bool>,
+    always_checkpoints: HashMap<Box<str>, bool>,
     /// Each `goal ... over`, and its workflow, which may be declared further down.
     pursuits: Vec<(Name, Name)>,
-    fault: Option<(Span, Failure)>,
+    fault: Option<(Span, CatchableError)>,
 }
 
 impl Visitor for Lowering {
@@ -63,7 +66,9 @@ impl Visitor for Lowering {
                     exported: false,
                 };
             }
-            Err(fault) => drop(self.fault.get_or_insert(fault)),
+            Err(fault) => {
+                self.fault.get_or_insert(fault);
+            }
         }
     }
 }
@@ -80,7 +85,10 @@ impl Lowering {
         let at = At(name.span);
         let unguarded = steps.iter().filter(|step| step.when.is_none());
         let mut statements = unguarded.flat_map(|step| &step.body);
-        *self.has_waypoint.entry(name.text.clone()).or_default() |=
+        *self
+            .always_checkpoints
+            .entry(name.text.clone())
+            .or_default() |=
             statements.any(|statement| matches!(statement.kind, StmtKind::Checkpoint(_)));
 
         let mut cells = Cells::new(&params);
@@ -118,8 +126,9 @@ impl Lowering {
             return Ok(Vec::new());
         }
         let keys = at.texts(states.iter().map(|state| &*state.name.text));
-        let (mut rewriter, mut body, mut policies) =
-            (Rewriter::new(at, Vec::new()), Vec::new(), Vec::new());
+        let mut rewriter = Rewriter::new(at, Vec::new());
+        let mut body = Vec::new();
+        let mut policies = Vec::new();
         for State {
             name,
             mut value,
@@ -190,15 +199,19 @@ impl Lowering {
             ("fn", rewriter.into_closure(body)),
             ("options", self.options(at, options)),
         ];
-        entries.extend(each.map(|each| {
+        if let Some(each) = each {
             let parts = vec![
                 ("var", at.text(&each.variable.text)),
                 ("source", at.text(&each.producer.text)),
             ];
-            ("each", at.map(parts))
-        }));
-        entries.extend(when.map(|when| ("when", predicate(at, when))));
-        entries.extend(compensates.map(|undone| ("compensates", at.text(&undone.text))));
+            entries.push(("each", at.map(parts)));
+        }
+        if let Some(when) = when {
+            entries.push(("when", predicate(at, when)));
+        }
+        if let Some(undone) = compensates {
+            entries.push(("compensates", at.text(&undone.text)));
+        }
         entries.extend(accesses);
         Ok(at.map(entries))
     }
@@ -225,35 +238,40 @@ impl Lowering {
                 at.closure(Vec::new(), vec![at.statement(look_up)]),
             ),
         ];
-        entries.extend(retry_from.map(|label| ("retry_from", at.text(&label.text))));
+        if let Some(label) = retry_from {
+            entries.push(("retry_from", at.text(&label.text)));
+        }
         self.pursuits.push((name, workflow));
         at.map(entries)
     }
 
     fn options(&mut self, at: At, mut options: Fields) -> Expr {
-        options
-            .iter_mut()
-            .for_each(|(_, value)| self.expression(value));
+        for (_, value) in &mut options {
+            self.expression(value);
+        }
         at.fields(options)
     }
 
     fn check_pursuits(&self) -> Result<()> {
-        self.pursuits.iter().try_for_each(|(goal, Name { text: workflow, span })| {
+        for (goal, workflow) in &self.pursuits {
             let goal = &goal.text;
-            match self.has_waypoint.get(workflow) {
-                Some(true) => Ok(()),
-                Some(false) => refuse(
-                    *span,
-                    format!("goal '{goal}' cannot iterate: every checkpoint in '{workflow}' is conditional"),
+            let name = &workflow.text;
+            let (message, hint) = match self.always_checkpoints.get(name) {
+                Some(true) => continue,
+                Some(false) => (
+                    format!(
+                        "goal '{goal}' cannot iterate: every checkpoint in '{name}' is conditional"
+                    ),
                     "each pass resumes from a checkpoint, so put one directly in the body of a step",
                 ),
-                None => refuse(
-                    *span,
-                    format!("goal '{goal}' pursues '{workflow}', which is not declared in this file"),
+                None => (
+                    format!("goal '{goal}' pursues '{name}', which is not declared in this file"),
                     "declare the goal and its workflow in one file",
                 ),
-            }
-        })
+            };
+            return refuse(workflow.span, message, hint);
+        }
+        Ok(())
     }
 }
 

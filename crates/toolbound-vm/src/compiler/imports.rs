@@ -7,10 +7,11 @@ use toolbound_syntax::internal::{self as ast, Block, Name, StmtKind};
 
 use super::modules::Namespace;
 use super::{Compiler, Result, flow};
-use crate::ScriptError;
 use crate::bytecode::Module;
+use crate::inputs::decode;
 use crate::library::{self, StdModule};
-use crate::trap::Failure;
+use crate::outcome::ScriptError;
+use crate::unwind::CatchableError;
 
 /// The most that one token takes, as a node of the tree and then as instructions.
 const BYTES_PER_TOKEN: usize = 64;
@@ -31,7 +32,7 @@ impl Compiler<'_> {
     /// Compiles each module after those that it imports. The chain of importers is a list, since
     /// the script decides how long it gets.
     pub(super) fn script_and_imports(&mut self) -> Result<()> {
-        let mut chain = vec![self.parse(self.script.name, self.script.source, false)?];
+        let mut chain = vec![self.parse(self.inputs.name, self.inputs.source, false)?];
         while let Some(mut importer) = chain.pop() {
             let Some(path) = importer.pending.pop() else {
                 self.module(importer, None)?;
@@ -65,7 +66,8 @@ impl Compiler<'_> {
     /// The module that `path` names, with its tree if it has yet to be compiled.
     fn import(&mut self, importer: &Parsed, path: &Name) -> Result<(u32, Option<Parsed>)> {
         let refuse = |compiler: &Self, problem: &str, hint: String| {
-            let failure = Failure::new("import", format!("{problem}: {}", path.text)).hint(hint);
+            let failure =
+                CatchableError::new("import", format!("{problem}: {}", path.text)).hint(hint);
             compiler.error_in(importer.module, &failure, path.span)
         };
         if let Some(name) = path.text.strip_prefix("std:") {
@@ -79,7 +81,7 @@ impl Compiler<'_> {
             Some(module) => format!("write `import \"std:{0}\" as {0}`", module.name),
             None => otherwise,
         };
-        let Some(load) = &self.script.loader else {
+        let Some(load) = &self.inputs.loader else {
             return Err(refuse(
                 self,
                 "Import not found",
@@ -107,11 +109,8 @@ impl Compiler<'_> {
             if let Some(bytes) =
                 load(file).map_err(|reason| refuse(self, "Import failed", reason))?
             {
-                let mut parsed = self.parse(
-                    file,
-                    crate::decode(file, &bytes, &self.script.limits)?,
-                    false,
-                )?;
+                let mut parsed =
+                    self.parse(file, decode(file, &bytes, &self.inputs.limits)?, false)?;
                 parsed.folder = file[..file.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
                 self.modules_by_name.insert(file.clone(), parsed.module);
                 return Ok((parsed.module, Some(parsed)));
@@ -126,9 +125,12 @@ impl Compiler<'_> {
     }
 
     fn parse(&mut self, name: &str, source: &str, is_library: bool) -> Result<Parsed> {
-        // The library is not the script's text, so the limits on that are not its limits.
-        let defaults = is_library.then(limits_core::Limits::default);
-        let limits = defaults.as_ref().unwrap_or(&self.script.limits);
+        // The limits on a script's size and nesting do not apply to the library's source.
+        let limits = if is_library {
+            &limits_core::Limits::default()
+        } else {
+            &*self.inputs.limits
+        };
         if source.len() <= limits.max_source_size() {
             let tokens = count_tokens(source);
             self.reserve(tokens * BYTES_PER_TOKEN + 4 * source.len())?;
@@ -192,7 +194,9 @@ fn candidates(folder: &str, path: &str) -> Option<Vec<String>> {
     for part in folder.split('/').chain(path.split('/')) {
         match part {
             "" | "." => {}
-            ".." => drop(parts.pop()?),
+            ".." => {
+                parts.pop()?;
+            }
             _ => parts.push(part),
         }
     }

@@ -44,38 +44,42 @@ impl Compiler<'_> {
             effects.assigns_midway |= more.assigns_midway;
         }
         self.prepare_for(&effects)?;
-        self.repeat(condition, step, body, span)?;
+        self.conditional_loop(condition, step, body, span)?;
         self.leave_scope(top);
         Ok(())
     }
 
-    pub(super) fn repeat(
+    pub(super) fn conditional_loop(
         &mut self,
         mut condition: Option<Expr>,
         step: Option<Expr>,
         body: Block,
         span: Span,
     ) -> Result<()> {
-        let (top, cost) = (self.top(), self.loop_cost(span));
-        let (test, start, end) = (self.label(), self.label(), self.label());
-        let comparison = condition
-            .as_mut()
-            .map(|condition| self.comparison(condition))
-            .transpose()?
-            .flatten();
+        let top = self.top();
+        let cost = self.loop_cost(span);
+        let test = self.label();
+        let start = self.label();
+        let end = self.label();
+        let comparison = match &mut condition {
+            Some(condition) => self.comparison(condition)?,
+            None => None,
+        };
         self.place(test);
         if let Some(condition) = condition {
             self.branch(condition, false, end)?;
         }
         self.place(start);
-        self.pass(None, body, end)?;
+        self.loop_body(None, body, end)?;
 
         let fused = comparison
             .as_ref()
             .zip(step.as_ref())
             .and_then(|(comparison, step)| {
-                let (a, b) = (self.register_of(&comparison.left)?, comparison.limit?);
-                let (test, target) = (comparison.test, start.0);
+                let a = self.register_of(&comparison.left)?;
+                let b = comparison.limit?;
+                let test = comparison.test;
+                let target = start.0;
                 let op = match self.increment(step, a)? {
                     (step, Literal::Int(_)) => Op::LoopStep {
                         a,
@@ -99,7 +103,9 @@ impl Compiler<'_> {
         if let Some((op, span)) = fused {
             self.emit(op, span);
         } else {
-            step.map(|step| self.discard(step)).transpose()?;
+            if let Some(step) = step {
+                self.discard(step)?;
+            }
             match comparison {
                 None => self.emit(
                     Op::Loop {
@@ -116,7 +122,10 @@ impl Compiler<'_> {
                     span,
                 }) => {
                     let a = self.operand(left)?;
-                    let b = limit.map_or_else(|| self.operand(right), Ok)?;
+                    let b = match limit {
+                        Some(reg) => reg,
+                        None => self.operand(right)?,
+                    };
                     self.emit(
                         Op::LoopIf {
                             a,
@@ -162,8 +171,8 @@ impl Compiler<'_> {
         }))
     }
 
-    /// The small whole number that `step` adds to the variable in `counter`, if that is all it does,
-    /// and how it is written.
+    /// The small whole number that `step` adds to the variable in `counter`, if that is all it
+    /// does, and how it is written.
     fn increment(&mut self, step: &Expr, counter: Reg) -> Option<(i32, Literal)> {
         let ExprKind::Assign(assign) = &step.kind else {
             return None;
@@ -202,7 +211,9 @@ impl Compiler<'_> {
         body: Block,
         span: Span,
     ) -> Result<()> {
-        let (state, cost, place) = (self.top(), self.loop_cost(span), iterable.span);
+        let state = self.top();
+        let cost = self.loop_cost(span);
+        let place = iterable.span;
         let openers = match self.range_arguments(iterable)? {
             Ok(arguments) => {
                 let count = self.push_all(arguments)?;
@@ -217,12 +228,16 @@ impl Compiler<'_> {
         while self.top() <= dst {
             self.register(span)?;
         }
-        openers.into_iter().for_each(|op| self.emit(op, place));
+        for op in openers {
+            self.emit(op, place);
+        }
 
-        let (start, fetch, end) = (self.label(), self.label(), self.label());
+        let start = self.label();
+        let fetch = self.label();
+        let end = self.label();
         self.jump(fetch, span);
         self.place(start);
-        self.pass(Some((variable, dst)), body, end)?;
+        self.loop_body(Some((variable, dst)), body, end)?;
         self.place(fetch);
         self.emit(
             Op::IterNext {
@@ -264,8 +279,9 @@ impl Compiler<'_> {
     }
 
     /// A loop's body, with its variable if it has one. `continue` leads to the code that follows.
-    fn pass(&mut self, variable: Option<(&Name, Reg)>, body: Block, end: Label) -> Result<()> {
-        let (top, next) = (self.enter_scope(), self.label());
+    fn loop_body(&mut self, variable: Option<(&Name, Reg)>, body: Block, end: Label) -> Result<()> {
+        let top = self.enter_scope();
+        let next = self.label();
         let outside =
             std::mem::replace(&mut self.unit.body.context.exits, Exits::Loop { next, end });
         if let Some((name, reg)) = variable {

@@ -9,6 +9,7 @@ mod loops;
 mod modules;
 mod operators;
 mod statements;
+mod unknown_names;
 mod usage;
 mod variables;
 mod walk;
@@ -16,24 +17,22 @@ mod walk;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use limits_core::internal::fixed::vm::NODES_PER_POLL;
 use toolbound_syntax::internal::Span;
 
 use self::body::Body;
 use self::calls::Callee;
 use self::modules::Namespace;
 use crate::bytecode::{Op, Program};
+use crate::cost;
 use crate::heap::{Memory, Shapes};
+use crate::inputs::Inputs;
+use crate::machine::Natives;
 use crate::meter::Meter;
-use crate::trap::{Failure, Halt};
-use crate::{Script, ScriptError};
+use crate::outcome::ScriptError;
+use crate::unwind::{CatchableError, FatalError};
 
 type Result<T> = std::result::Result<T, ScriptError>;
-
-/// Tree nodes that are compiled for one step.
-const NODES_PER_STEP: usize = 16;
-
-/// Tree nodes that are compiled between looks at the clock.
-const NODES_PER_POLL: usize = 1024;
 
 /// The place of code that stands for no source.
 const START: Span = Span { line: 1, column: 1 };
@@ -41,12 +40,13 @@ const START: Span = Span { line: 1, column: 1 };
 pub(crate) struct Compiled {
     pub(crate) program: Program,
     pub(crate) shapes: Shapes,
-    /// Keeps the program from running, though it is sound in itself.
+    pub(crate) natives: Natives,
+    /// An `extern` that the host has no function for. The program compiles, but must not run.
     pub(crate) missing_extern: Option<ScriptError>,
 }
 
 struct Compiler<'a> {
-    script: &'a Script<'a>,
+    inputs: &'a Inputs<'a>,
     meter: &'a Meter<'a>,
     memory: &'a mut Memory,
     /// Pinned for trees and unfinished code.
@@ -55,6 +55,7 @@ struct Compiler<'a> {
 
     program: Program,
     shapes: Shapes,
+    natives: Natives,
     strings: HashMap<Rc<str>, u32>,
     builtins: HashMap<Box<str>, Option<Callee>>,
     /// One for each of the program's modules.
@@ -78,15 +79,16 @@ struct Unit {
     ended: HashSet<Box<str>>,
 }
 
-pub(crate) fn compile(script: &Script, meter: &Meter, memory: &mut Memory) -> Result<Compiled> {
+pub(crate) fn compile(inputs: &Inputs, meter: &Meter, memory: &mut Memory) -> Result<Compiled> {
     let mut compiler = Compiler {
-        script,
+        inputs,
         meter,
         memory,
         reserved: 0,
         unpaid_nodes: 0,
         program: Program::default(),
         shapes: Shapes::new(),
+        natives: Natives::default(),
         strings: HashMap::new(),
         builtins: HashMap::new(),
         namespaces: Vec::new(),
@@ -97,16 +99,11 @@ pub(crate) fn compile(script: &Script, meter: &Meter, memory: &mut Memory) -> Re
     };
     compiler.script_and_imports()?;
     compiler.link()?;
-    let Compiler {
-        program,
-        shapes,
-        missing_extern,
-        ..
-    } = compiler;
     Ok(Compiled {
-        program,
-        shapes,
-        missing_extern,
+        program: compiler.program,
+        shapes: compiler.shapes,
+        natives: compiler.natives,
+        missing_extern: compiler.missing_extern,
     })
 }
 
@@ -140,7 +137,8 @@ impl Compiler<'_> {
             } = op
             {
                 let callee = &self.program.functions[*function as usize];
-                (*cost, *entry) = (callee.cost, callee.entry);
+                *cost = callee.cost;
+                *entry = callee.entry;
             }
         }
         self.program.code.shrink_to_fit();
@@ -152,7 +150,7 @@ impl Compiler<'_> {
     fn reserve(&mut self, bytes: usize) -> Result<()> {
         self.memory
             .take(bytes, 0)
-            .map_err(|halt| self.halted(halt))?;
+            .map_err(|fatal| self.fatal_error(fatal))?;
         self.memory.pin(bytes);
         self.reserved += bytes;
         Ok(())
@@ -163,33 +161,36 @@ impl Compiler<'_> {
         if self.unpaid_nodes < NODES_PER_POLL {
             return Ok(());
         }
-        let steps = std::mem::take(&mut self.unpaid_nodes) / NODES_PER_STEP;
+        let steps = std::mem::take(&mut self.unpaid_nodes) / cost::NODES_PER_STEP;
         self.meter
             .pay(steps)
-            .and_then(|()| self.meter.check_clock())
-            .map_err(|halt| self.halted(halt))
+            .map_err(|fatal| self.fatal_error(fatal))?;
+        self.meter
+            .check_clock()
+            .map_err(|fatal| self.fatal_error(fatal))
     }
 
-    fn halted(&self, halt: Halt) -> ScriptError {
-        ScriptError::from_halt(halt, &self.script.limits)
+    fn fatal_error(&self, fatal: FatalError) -> ScriptError {
+        ScriptError::from_fatal(fatal, &self.inputs.limits)
     }
 
-    fn error_in(&self, module: u32, failure: &Failure, span: Span) -> ScriptError {
-        ScriptError::from_failure(failure, &self.script.limits)
+    fn error_in(&self, module: u32, failure: &CatchableError, span: Span) -> ScriptError {
+        ScriptError::from_catchable(failure, &self.inputs.limits)
             .at(&self.program.modules[module as usize], span)
     }
 
     fn syntax_error(&self, message: impl Into<String>, hint: &str, span: Span) -> ScriptError {
         self.error_in(
             self.unit.module,
-            &Failure::new("syntax", message).hint(hint.to_owned()),
+            &CatchableError::new("syntax", message).hint(hint.to_owned()),
             span,
         )
     }
 
     fn string(&mut self, text: &str) -> u32 {
         self.strings.get(text).copied().unwrap_or_else(|| {
-            let (position, text) = (self.program.strings.len() as u32, Rc::<str>::from(text));
+            let position = self.program.strings.len() as u32;
+            let text = Rc::<str>::from(text);
             self.program.strings.push(text.clone());
             self.strings.insert(text, position);
             position

@@ -13,7 +13,7 @@ use super::{Compiler, Result, START, Unit};
 use crate::bytecode::{Constant, Global, Op};
 use crate::hints;
 use crate::library::StdModule;
-use crate::trap::Failure;
+use crate::unwind::CatchableError;
 
 /// Top-level variables that may live in registers, which leaves the other half for blocks.
 const TOP_LEVEL_REGISTERS: usize = 100;
@@ -102,7 +102,8 @@ impl Compiler<'_> {
 
         for native in library.iter().flat_map(|library| library.natives) {
             if let Some(member) = native.member_name() {
-                let binding = self.add_global(member, Some(Constant::Native(native)));
+                let constant = Constant::Native(self.natives.intern(native));
+                let binding = self.add_global(member, Some(constant));
                 if native.is_exported() {
                     self.export(member, binding);
                 }
@@ -129,7 +130,11 @@ impl Compiler<'_> {
     }
 
     fn add_global(&mut self, name: &str, initial: Option<Constant>) -> Binding {
-        let constant = initial.filter(|_| !self.unit.body.usage.assigned.contains(name));
+        let constant = if self.unit.body.usage.assigned.contains(name) {
+            None
+        } else {
+            initial
+        };
         let binding = Binding {
             global: self.program.globals.len() as u32,
             constant,
@@ -162,7 +167,7 @@ impl Compiler<'_> {
                 ImportBinding::Names(names) => {
                     for name in names {
                         let binding = self.exported_by(module, name)?;
-                        self.adopt(&name.text, binding);
+                        self.bind_import(&name.text, binding);
                     }
                 }
                 ImportBinding::All => {
@@ -170,11 +175,11 @@ impl Compiler<'_> {
                         self.reserve(size_of::<(Box<str>, Binding)>() + name.len())?;
                         self.pay(1)?;
                         if self.program.modules[module as usize].is_library
-                            && self.is_spoken_for(&name, path)
+                            && self.script_defines(&name, path)
                         {
                             continue;
                         }
-                        self.adopt(&name, self.namespaces[module as usize].exports[&name]);
+                        self.bind_import(&name, self.namespaces[module as usize].exports[&name]);
                     }
                 }
             }
@@ -184,7 +189,7 @@ impl Compiler<'_> {
 
     /// Whether the script has its own meaning for a name that a whole `std:` module would bring.
     /// Our modules export more than the reference's, and that must not change a working script.
-    fn is_spoken_for(&self, name: &str, path: &Name) -> bool {
+    fn script_defines(&self, name: &str, path: &Name) -> bool {
         let Some(binding) = self.binding(name) else {
             return self.host_function(name).is_some();
         };
@@ -202,7 +207,7 @@ impl Compiler<'_> {
 
     /// Binds an imported name. Variables are shared with their module, but what that module takes
     /// for constant is copied before it is assigned.
-    fn adopt(&mut self, name: &str, binding: Binding) {
+    fn bind_import(&mut self, name: &str, binding: Binding) {
         if binding.constant.is_some() && self.unit.body.usage.assigned.contains(name) {
             self.add_global(name, binding.constant);
         } else {
@@ -227,7 +232,7 @@ impl Compiler<'_> {
                     "Import failed: {} does not export {}",
                     exporter.name, name.text
                 );
-                let failure = Failure::new("import", message)
+                let failure = CatchableError::new("import", message)
                     .hint(hints::missing_export(&name.text, exporter));
                 self.error_in(self.unit.module, &failure, name.span)
             })
@@ -236,11 +241,15 @@ impl Compiler<'_> {
     /// Hoists the top-level functions, and gives a global to each top-level variable that cannot
     /// live in a register. Gives every name that the top level declares.
     fn declare_globals(&mut self, statements: &mut Block) -> Result<Vec<Name>> {
-        let (mut declared, mut seen, mut variables) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut declared = Vec::new();
+        let mut seen = HashSet::new();
+        let mut variables = Vec::new();
         for statement in statements {
             for name in Effects::of_statement(statement).assigned {
                 self.namespace_mut().only_imported.remove(&name.text);
-                variables.extend(self.binding(&name.text).is_none().then_some(name));
+                if self.binding(&name.text).is_none() {
+                    variables.push(name);
+                }
             }
             match &statement.kind {
                 StmtKind::Let { pattern, .. } => {
@@ -278,7 +287,7 @@ impl Compiler<'_> {
                 continue;
             }
             if let Some(import) = self.binding(&name.text) {
-                self.take_over(&name, import)?;
+                self.shadow_import(&name, import)?;
             } else if registers > 0 && !self.unit.body.usage.captured.contains(&name.text) {
                 registers -= 1;
             } else {
@@ -290,10 +299,11 @@ impl Compiler<'_> {
     }
 
     /// Makes a variable of an imported name, which holds the import until its `let`.
-    fn take_over(&mut self, name: &Name, import: Binding) -> Result<()> {
+    fn shadow_import(&mut self, name: &Name, import: Binding) -> Result<()> {
         let own = self.add_global(&name.text, None);
         self.mark_declared(&name.text);
-        let (top, reg) = (self.top(), self.temporary(name.span)?);
+        let top = self.top();
+        let reg = self.temporary(name.span)?;
         self.load(Place::Global(import), reg, name.span);
         self.store(Place::Global(own), reg, name.span)?;
         self.release(top);
@@ -305,8 +315,10 @@ impl Compiler<'_> {
             .externs
             .insert(name.text.clone(), params);
         if self.host_function(&name.text).is_none() && self.missing_extern.is_none() {
-            let failure = Failure::new("import", format!("Missing host function: {}", name.text))
-                .hint("`extern` needs a function from the program that embeds Toolbound; to run a tool, use `tool_call`".to_owned());
+            let message = format!("Missing host function: {}", name.text);
+            let hint = "`extern` needs a function from the program that embeds Toolbound; \
+                        to run a tool, use `tool_call`";
+            let failure = CatchableError::new("import", message).hint(hint.to_owned());
             self.missing_extern = Some(self.error_in(self.unit.module, &failure, name.span));
         }
     }
@@ -318,7 +330,8 @@ impl Compiler<'_> {
         imported: &HashMap<Box<str>, u32>,
         declared: &[Name],
     ) -> Result<()> {
-        let (mut own, mut marks_any) = (Vec::new(), false);
+        let mut own = Vec::new();
+        let mut marks_any = false;
         for statement in statements {
             match &statement.kind {
                 StmtKind::Let {

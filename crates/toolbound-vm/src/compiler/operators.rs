@@ -71,7 +71,8 @@ impl Compiler<'_> {
         span: Span,
         test: impl FnOnce(&mut Self, Label) -> Result<()>,
     ) -> Result<()> {
-        let (if_false, end) = (self.label(), self.label());
+        let if_false = self.label();
+        let end = self.label();
         test(self, if_false)?;
         self.emit(Op::LoadBool { dst, truth: true }, span);
         self.jump(end, span);
@@ -83,7 +84,8 @@ impl Compiler<'_> {
 
     /// Jumps to `label` if the truth of `condition` is `when`.
     pub(super) fn branch(&mut self, condition: Expr, when: bool, label: Label) -> Result<()> {
-        let (top, span) = (self.top(), condition.span);
+        let top = self.top();
+        let span = condition.span;
         match condition.kind {
             ExprKind::Bool(truth) if truth == when => self.jump(label, span),
             ExprKind::Bool(_) => {}
@@ -156,7 +158,9 @@ impl Compiler<'_> {
         label: Label,
         span: Span,
     ) -> Result<()> {
-        let (top, target, when) = (self.top(), label.0, test.holds_if_equal(true));
+        let top = self.top();
+        let target = label.0;
+        let when = test.holds_if_equal(true);
         let op = match (literal(&right), &right.kind) {
             (Some(Literal::Int(int)), _) => Op::JumpIfInt {
                 a,

@@ -12,6 +12,9 @@ use super::walk::names_in;
 use super::{Compiler, Result};
 use crate::bytecode::{Handler, Op, Reg, Test};
 
+const TOP_LEVEL_RETURN_HINT: &str =
+    "a script's result is what it prints; to stop early, put the code in `fn main() { ... }`";
+
 /// Why a `finally` block runs, which is what to do after it.
 #[derive(Clone, Copy)]
 enum Reason {
@@ -63,47 +66,67 @@ impl Compiler<'_> {
     /// With a `result`, puts there the statement's value if it is an expression, and otherwise nil.
     pub(super) fn statement(&mut self, mut statement: Stmt, result: Option<Reg>) -> Result<()> {
         self.pay(1)?;
-        let (context, span) = (self.unit.body.context, statement.span);
+        let context = self.unit.body.context;
+        let span = statement.span;
         self.prepare_for(&Effects::of_statement(&mut statement))?;
         match (statement.kind, result) {
             (StmtKind::Expr(value), Some(dst)) => self.expression(value, dst)?,
             (kind, _) => {
-                self.action(kind, span)?;
-                result
-                    .into_iter()
-                    .for_each(|dst| self.emit(Op::LoadNil { dst }, span));
+                self.statement_of_kind(kind, span)?;
+                if let Some(dst) = result {
+                    self.emit(Op::LoadNil { dst }, span);
+                }
             }
         }
         self.unit.body.context = context;
         Ok(())
     }
 
-    fn action(&mut self, kind: StmtKind, span: Span) -> Result<()> {
+    fn statement_of_kind(&mut self, kind: StmtKind, span: Span) -> Result<()> {
         match kind {
             StmtKind::Expr(expression) => self.discard(expression),
             StmtKind::Block(block) => self.block(block),
-            StmtKind::Let { pattern: Pattern::Name(name), value, .. } => self.declaration(&name, value),
+            StmtKind::Let {
+                pattern: Pattern::Name(name),
+                value,
+                ..
+            } => self.declaration(&name, value),
             StmtKind::Let { pattern, value, .. } => self.destructuring(&pattern, value),
             StmtKind::Fn(declaration) => self.function_declaration(*declaration),
-            StmtKind::If { branches, otherwise } => self.conditional(branches, otherwise, span),
-            StmtKind::While { condition, body } => self.repeat(Some(condition), None, body, span),
+            StmtKind::If {
+                branches,
+                otherwise,
+            } => self.conditional(branches, otherwise, span),
+            StmtKind::While { condition, body } => {
+                self.conditional_loop(Some(condition), None, body, span)
+            }
             StmtKind::For(counted) => self.counted_for(*counted, span),
-            StmtKind::ForIn { variable, iterable, body } => self.for_in(&variable, *iterable, body, span),
+            StmtKind::ForIn {
+                variable,
+                iterable,
+                body,
+            } => self.for_in(&variable, *iterable, body, span),
             StmtKind::Break => self.leave_pass("break", span),
             StmtKind::Continue => self.leave_pass("continue", span),
             StmtKind::Return(_) if self.unit.enclosing.is_empty() => {
-                Err(self.syntax_error("'return' outside a function", "a script's result is what it prints; to stop early, put the code in `fn main() { ... }`", span))
+                Err(self.syntax_error("'return' outside a function", TOP_LEVEL_RETURN_HINT, span))
             }
             StmtKind::Return(value) => self.consume(value, span, Self::emit_return),
-            StmtKind::Yield(value) => self.consume(value, span, |compiler, src, span| compiler.emit(Op::Yield { src }, span)),
-            StmtKind::Throw(value) => self.consume(Some(value), span, |compiler, src, span| compiler.emit(Op::Throw { src }, span)),
-            StmtKind::Try(clauses) => self.guarded(*clauses, span),
+            StmtKind::Yield(value) => self.consume(value, span, |compiler, src, span| {
+                compiler.emit(Op::Yield { src }, span)
+            }),
+            StmtKind::Throw(value) => self.consume(Some(value), span, |compiler, src, span| {
+                compiler.emit(Op::Throw { src }, span)
+            }),
+            StmtKind::Try(clauses) => self.try_statement(*clauses, span),
             StmtKind::Import(_) | StmtKind::Export { .. } | StmtKind::Extern { .. } => Ok(()),
-            StmtKind::Flow(_) | StmtKind::Pursuit(_) | StmtKind::Checkpoint(_) => Err(self.misplaced_flow(span)),
+            StmtKind::Flow(_) | StmtKind::Pursuit(_) | StmtKind::Checkpoint(_) => {
+                Err(self.misplaced_flow(span))
+            }
         }
     }
 
-    pub(super) fn misplaced_flow(&self, span: Span) -> crate::ScriptError {
+    pub(super) fn misplaced_flow(&self, span: Span) -> crate::outcome::ScriptError {
         self.syntax_error(
             "This part of a workflow cannot stand here",
             "`checkpoint` and `action` belong in a step",
@@ -138,16 +161,16 @@ impl Compiler<'_> {
     fn declaration(&mut self, name: &Name, mut value: Expr) -> Result<()> {
         let is_function = matches!(value.kind, ExprKind::Fn(_));
         if !self.is_at_top_level() && self.unit.body.usage.captured.contains(&name.text) {
-            // A closure in the value needs the variable before the value exists. A function that
-            // stays in its variable can do without, and other values use an outer one if they can.
-            let needs_variable = match is_function {
-                true => self.unit.body.usage.assigned.contains(&name.text),
-                false => {
-                    self.resolve(&name.text).is_none()
-                        && Usage::of_expression(&mut value)
-                            .captured
-                            .contains(&name.text)
-                }
+            // A closure within the value may use the variable, which must then exist before the
+            // value does. A function that is never reassigned reaches itself through register 0
+            // instead. Any other value uses an outer variable of the same name, if there is one.
+            let needs_variable = if is_function {
+                self.unit.body.usage.assigned.contains(&name.text)
+            } else {
+                self.resolve(&name.text).is_none()
+                    && Usage::of_expression(&mut value)
+                        .captured
+                        .contains(&name.text)
             };
             if needs_variable {
                 self.unit.body.usage.assigned.insert(name.text.clone());
@@ -158,7 +181,10 @@ impl Compiler<'_> {
         let slot = self.slot_for(name)?;
         self.initialise(name, slot, |compiler, dst| match value.kind {
             ExprKind::Fn(function) => {
-                let own_name = (!matches!(slot, Slot::Global(_))).then_some(name);
+                let own_name = match slot {
+                    Slot::Global(_) => None,
+                    _ => Some(name),
+                };
                 compiler.closure(&name.text, *function, own_name, dst, value.span)
             }
             _ => compiler.expression(value, dst),
@@ -170,7 +196,9 @@ impl Compiler<'_> {
             .into_iter()
             .map(|name| self.slot_for(name))
             .collect();
-        let (mut slots, top, span) = (slots?.into_iter(), self.top(), value.span);
+        let mut slots = slots?.into_iter();
+        let top = self.top();
+        let span = value.span;
         let src = self.push(value)?;
         self.unpack(pattern, src, &mut slots, span)?;
         self.release(top);
@@ -184,7 +212,8 @@ impl Compiler<'_> {
         slots: &mut impl Iterator<Item = Slot>,
         span: Span,
     ) -> Result<()> {
-        let (top, dst) = (self.top(), self.temporary(span)?);
+        let top = self.top();
+        let dst = self.temporary(span)?;
         match pattern {
             Pattern::Name(name) => {
                 if let Some(slot) = slots.next() {
@@ -248,21 +277,16 @@ impl Compiler<'_> {
         if !annotations.is_empty() {
             remember_results(&name, &mut function);
         }
-        match self
-            .namespace()
-            .functions
-            .get(&name.text)
-            .filter(|_| self.is_at_top_level())
+        if self.is_at_top_level()
+            && let Some(&(hoisted, _)) = self.namespace().functions.get(&name.text)
         {
-            Some(&(hoisted, _)) => self.function(hoisted, function, None, name.span),
-            None => self.declaration(
-                &name,
-                Expr {
-                    kind: ExprKind::Fn(Box::new(function)),
-                    span: name.span,
-                },
-            ),
+            return self.function(hoisted, function, None, name.span);
         }
+        let value = Expr {
+            kind: ExprKind::Fn(Box::new(function)),
+            span: name.span,
+        };
+        self.declaration(&name, value)
     }
 
     fn conditional(
@@ -310,7 +334,8 @@ impl Compiler<'_> {
 
     /// Sends errors in the code that follows to a label, with the error in `dst`.
     fn install_handler(&mut self, dst: Reg, is_finally: bool) -> Label {
-        let (label, handler) = (self.label(), self.program.handlers.len() as u32);
+        let label = self.label();
+        let handler = self.program.handlers.len() as u32;
         let outer = self.unit.body.context.handler.replace(handler);
         self.program.handlers.push(Handler {
             target: label.0,
@@ -322,14 +347,14 @@ impl Compiler<'_> {
         label
     }
 
-    fn guarded(&mut self, clauses: Try, span: Span) -> Result<()> {
+    fn try_statement(&mut self, clauses: Try, span: Span) -> Result<()> {
         let context = &mut self.unit.body.context;
         if let Exits::Loop { .. } = context.exits {
             context.exits = Exits::BehindTry;
         }
         let outside: Context = *context;
         let Some(cleanup) = clauses.finally else {
-            return self.caught(clauses.body, clauses.catch, span);
+            return self.try_catch(clauses.body, clauses.catch, span);
         };
 
         let top = self.top();
@@ -340,7 +365,7 @@ impl Compiler<'_> {
         };
         let on_error = self.install_handler(finally.value, true);
         self.unit.body.context.finally = Some(finally);
-        self.caught(clauses.body, clauses.catch, span)?;
+        self.try_catch(clauses.body, clauses.catch, span)?;
         self.enter_finally(finally, Reason::Finished, span);
         self.unit.body.context = outside;
         self.place(on_error);
@@ -370,11 +395,12 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn caught(&mut self, body: Block, catch: Option<(Name, Block)>, span: Span) -> Result<()> {
+    fn try_catch(&mut self, body: Block, catch: Option<(Name, Block)>, span: Span) -> Result<()> {
         let Some((name, recovery)) = catch else {
             return self.block(body);
         };
-        let (outside, end) = (self.unit.body.context, self.label());
+        let outside = self.unit.body.context;
+        let end = self.label();
         let on_error = self.install_handler(self.top(), false);
         self.block(body)?;
         self.jump(end, span);
@@ -421,9 +447,9 @@ impl Compiler<'_> {
             }
         }
         self.store(place, dst, name.span)?;
-        result
-            .into_iter()
-            .for_each(|result| self.emit_move(result, dst, name.span));
+        if let Some(result) = result {
+            self.emit_move(result, dst, name.span);
+        }
         self.release(top);
         Ok(())
     }

@@ -14,7 +14,8 @@ pub(super) struct Usage {
     pub(super) assigned: HashSet<Box<str>>,
     /// Names that nested functions use without declaring them.
     pub(super) captured: HashSet<Box<str>>,
-    /// Steps for a call. This is the definition of a step for bytecode, so it reads only the source.
+    /// Steps for a call. This is the definition of a step for bytecode, so it reads only the
+    /// source.
     pub(super) cost: u32,
     /// Steps for a pass of the loop that starts at each place.
     pub(super) loop_costs: HashMap<Span, u32>,
@@ -56,8 +57,12 @@ impl Scan {
     }
 
     fn mention(&mut self, name: &str, assigns: bool) {
-        let note =
-            |names: &mut HashSet<Box<str>>| names.contains(name) || names.insert(name.into());
+        // Looking first saves an allocation for a name that is already there.
+        let note = |names: &mut HashSet<Box<str>>| {
+            if !names.contains(name) {
+                names.insert(name.into());
+            }
+        };
         if self.nested_functions > 0 {
             if self.hidden.get(name).is_some_and(|&count| count > 0) {
                 return;
@@ -131,7 +136,9 @@ impl Visitor for Scan {
     }
 
     fn declare(&mut self, name: &Name) {
-        if let Some(scope) = self.scopes.last_mut().filter(|_| self.nested_functions > 0) {
+        if self.nested_functions > 0
+            && let Some(scope) = self.scopes.last_mut()
+        {
             scope.push(name.text.clone());
             *self.hidden.entry(name.text.clone()).or_default() += 1;
         }
@@ -150,7 +157,7 @@ pub(super) struct Effects {
     pub(super) assigned: Vec<Name>,
     /// A variable may change between being read as an operand and being used.
     pub(super) assigns_midway: bool,
-    /// It holds blocks or functions.
+    /// The expressions contain a block or a function.
     pub(super) holds_code: bool,
 }
 
@@ -184,8 +191,9 @@ impl Effects {
             return false;
         };
         // `x += 1` reads `x` first, so it cannot declare it.
-        self.assigned
-            .extend(assign.op.is_none().then(|| name.clone()));
+        if assign.op.is_none() {
+            self.assigned.push(name.clone());
+        }
         true
     }
 }

@@ -1,17 +1,14 @@
 //! Scopes, and where each name's value is kept.
 
+use limits_core::internal::fixed::vm::SPELLING_CHECKS;
 use toolbound_syntax::internal::{Name, Span};
 
 use super::body::Body;
 use super::modules::Binding;
 use super::usage::Effects;
-use super::{Compiler, Result};
+use super::{Compiler, Result, unknown_names};
 use crate::bytecode::{Capture, Op, Reg};
-use crate::hints;
-use crate::trap::Failure;
-
-/// Unknown names for which a near one is looked up. The search reads every name in scope.
-const SPELLING_CHECKS: usize = 64;
+use crate::unwind::CatchableError;
 
 /// Variables spill from this register on, which leaves the rest for expressions.
 const FIRST_SPILL: Reg = 160;
@@ -19,17 +16,17 @@ const FIRST_SPILL: Reg = 160;
 pub(super) struct Local {
     name: Box<str>,
     pub(super) reg: Reg,
-    holding: Holding,
+    storage: VariableStorage,
 }
 
 /// How a register or a capture leads to a variable's value.
 #[derive(Clone, Copy)]
-enum Holding {
-    /// It is the value. Closures simply copy it.
+enum VariableStorage {
+    /// The register holds the value itself. Closures copy it.
     Direct,
-    /// It is a handle to the value, since the variable is both captured and assigned.
+    /// The register holds a handle to the value, since the variable is both captured and assigned.
     Shared,
-    /// It is a list with the value at this position, since registers had run short.
+    /// The register holds a list with the value at this position, since registers had run short.
     Spilled(i64),
 }
 
@@ -44,7 +41,7 @@ pub(super) struct Scope {
 pub(super) struct Captured {
     name: Box<str>,
     pub(super) source: Capture,
-    holding: Holding,
+    storage: VariableStorage,
 }
 
 #[derive(Clone, Copy)]
@@ -66,9 +63,9 @@ pub(super) enum Slot {
 }
 
 impl Body {
-    fn find(&self, name: &str) -> Option<(Capture, Holding)> {
+    fn find(&self, name: &str) -> Option<(Capture, VariableStorage)> {
         if let Some(local) = self.locals.iter().rfind(|local| &*local.name == name) {
-            return Some((Capture::Register(local.reg), local.holding));
+            return Some((Capture::Register(local.reg), local.storage));
         }
         let position = self
             .captures
@@ -76,7 +73,7 @@ impl Body {
             .position(|captured| &*captured.name == name)?;
         Some((
             Capture::Capture(position as u32),
-            self.captures[position].holding,
+            self.captures[position].storage,
         ))
     }
 
@@ -114,12 +111,14 @@ impl Compiler<'_> {
 
     /// Finds room for a name that is about to be declared. Repeating a `let` takes no more.
     pub(super) fn slot_for(&mut self, name: &Name) -> Result<Slot> {
-        if let Some(binding) = self.binding(&name.text).filter(|_| self.is_at_top_level()) {
+        if self.is_at_top_level()
+            && let Some(binding) = self.binding(&name.text)
+        {
             return Ok(Slot::Global(binding.global));
         }
         if let Some(&mut Local {
             reg,
-            holding: Holding::Direct | Holding::Shared,
+            storage: VariableStorage::Direct | VariableStorage::Shared,
             ..
         }) = self.unit.body.in_innermost_scope(&name.text)
         {
@@ -177,7 +176,7 @@ impl Compiler<'_> {
                 self.unit.body.locals.push(Local {
                     name: name.text.clone(),
                     reg: list,
-                    holding: Holding::Spilled(position),
+                    storage: VariableStorage::Spilled(position),
                 });
             }
             Slot::Global(global) => {
@@ -202,15 +201,15 @@ impl Compiler<'_> {
         let body = &mut self.unit.body;
         let is_shared =
             body.usage.captured.contains(&name.text) && body.usage.assigned.contains(&name.text);
-        let holding = if is_shared {
-            Holding::Shared
+        let storage = if is_shared {
+            VariableStorage::Shared
         } else {
-            Holding::Direct
+            VariableStorage::Direct
         };
         let local = Local {
             name: name.text.clone(),
             reg,
-            holding,
+            storage,
         };
         match body
             .in_innermost_scope(&name.text)
@@ -230,7 +229,8 @@ impl Compiler<'_> {
         for name in &effects.assigned {
             match self.resolve(&name.text) {
                 None => self.declare_as_nil(name)?,
-                // A function's variable must not overwrite an import that happens to share its name.
+                // A function's variable must not overwrite an import that happens to share its
+                // name.
                 Some(import @ Place::Global(_))
                     if !self.unit.enclosing.is_empty()
                         && self.namespace().only_imported.contains(&name.text) =>
@@ -250,21 +250,25 @@ impl Compiler<'_> {
     pub(super) fn resolve(&mut self, name: &str) -> Option<Place> {
         let found = self.unit.body.find(name).or_else(|| self.capture(name));
         match found {
-            Some((Capture::Register(reg), Holding::Direct)) => Some(Place::Register(reg)),
-            Some((Capture::Register(reg), Holding::Shared)) => Some(Place::Shared(reg)),
-            Some((Capture::Capture(capture), Holding::Direct)) => Some(Place::Capture(capture)),
-            Some((Capture::Capture(capture), Holding::Shared)) => {
+            Some((Capture::Register(reg), VariableStorage::Direct)) => Some(Place::Register(reg)),
+            Some((Capture::Register(reg), VariableStorage::Shared)) => Some(Place::Shared(reg)),
+            Some((Capture::Capture(capture), VariableStorage::Direct)) => {
+                Some(Place::Capture(capture))
+            }
+            Some((Capture::Capture(capture), VariableStorage::Shared)) => {
                 Some(Place::SharedCapture(capture))
             }
-            Some((list, Holding::Spilled(position))) => Some(Place::Spilled(list, position)),
+            Some((list, VariableStorage::Spilled(position))) => {
+                Some(Place::Spilled(list, position))
+            }
             None => self.binding(name).map(Place::Global),
         }
     }
 
     /// Passes a variable of an enclosing function down through every function in between.
-    fn capture(&mut self, name: &str) -> Option<(Capture, Holding)> {
+    fn capture(&mut self, name: &str) -> Option<(Capture, VariableStorage)> {
         let mut outer = self.unit.enclosing.iter().enumerate().rev();
-        let (owner, (mut source, holding)) =
+        let (owner, (mut source, storage)) =
             outer.find_map(|(level, body)| Some((level, body.find(name)?)))?;
         for body in self.unit.enclosing[owner + 1..]
             .iter_mut()
@@ -273,11 +277,11 @@ impl Compiler<'_> {
             body.captures.push(Captured {
                 name: name.into(),
                 source,
-                holding,
+                storage,
             });
             source = Capture::Capture(body.captures.len() as u32 - 1);
         }
-        Some((source, holding))
+        Some((source, storage))
     }
 
     pub(super) fn load(&mut self, place: Place, dst: Reg, span: Span) {
@@ -319,7 +323,8 @@ impl Compiler<'_> {
             Place::Register(dst) if dst == src => return Ok(()),
             Place::Register(dst) => Op::Move { dst, src },
             Place::Spilled(list, int) => {
-                let (index, spare) = (self.temporary(span)?, self.temporary(span)?);
+                let index = self.temporary(span)?;
+                let spare = self.temporary(span)?;
                 self.emit(Op::LoadInt { dst: index, int }, span);
                 Op::SetIndex {
                     container: self.spill_list(list, spare, span),
@@ -361,15 +366,16 @@ impl Compiler<'_> {
     }
 
     /// The error for a `variable` or `function` that is declared nowhere.
-    pub(super) fn undefined(&self, what: &str, name: &str) -> Failure {
+    pub(super) fn undefined(&self, what: &str, name: &str) -> CatchableError {
+        let error = CatchableError::new("name", format!("Undefined {what}: {name}"));
+        if !self.has_hints_left() {
+            return error;
+        }
         let bodies = self.unit.enclosing.iter().chain([&self.unit.body]);
         let locals = bodies
             .flat_map(|body| &body.locals)
             .map(|local| &*local.name);
         let in_scope = locals.chain(self.global_names());
-        let hint = self
-            .has_hints_left()
-            .then(|| hints::undefined(name, what == "function", in_scope));
-        Failure::new("name", format!("Undefined {what}: {name}")).hint(hint.flatten())
+        error.hint(unknown_names::hint(name, what == "function", in_scope))
     }
 }

@@ -29,10 +29,12 @@ pub(super) trait Visitor: Sized {
 /// Visits a block as a scope that starts with `names` in it.
 pub(super) fn walk_block(visitor: &mut impl Visitor, names: &[Name], block: &mut Block) {
     visitor.enter_scope();
-    names.iter().for_each(|name| visitor.declare(name));
-    block
-        .iter_mut()
-        .for_each(|statement| visitor.statement(statement));
+    for name in names {
+        visitor.declare(name);
+    }
+    for statement in block {
+        visitor.statement(statement);
+    }
     visitor.leave_scope();
 }
 
@@ -45,9 +47,9 @@ pub(super) fn walk_statement(visitor: &mut impl Visitor, statement: &mut Stmt) {
         StmtKind::Block(block) => walk_block(visitor, &[], block),
         StmtKind::Let { pattern, value, .. } => {
             visitor.expression(value);
-            names_in(pattern)
-                .into_iter()
-                .for_each(|name| visitor.declare(name));
+            for name in names_in(pattern) {
+                visitor.declare(name);
+            }
         }
         StmtKind::Fn(declaration) => {
             visitor.declare(&declaration.name);
@@ -61,9 +63,9 @@ pub(super) fn walk_statement(visitor: &mut impl Visitor, statement: &mut Stmt) {
                 visitor.expression(condition);
                 walk_block(visitor, &[], block);
             }
-            otherwise
-                .iter_mut()
-                .for_each(|block| walk_block(visitor, &[], block));
+            if let Some(block) = otherwise {
+                walk_block(visitor, &[], block);
+            }
         }
         StmtKind::While { condition, body } => {
             visitor.expression(condition);
@@ -71,15 +73,15 @@ pub(super) fn walk_statement(visitor: &mut impl Visitor, statement: &mut Stmt) {
         }
         StmtKind::For(counted) => {
             visitor.enter_scope();
-            counted
-                .init
-                .iter_mut()
-                .for_each(|init| visitor.statement(init));
-            counted
-                .condition
-                .iter_mut()
-                .chain(&mut counted.step)
-                .for_each(|part| visitor.expression(part));
+            if let Some(init) = &mut counted.init {
+                visitor.statement(init);
+            }
+            if let Some(condition) = &mut counted.condition {
+                visitor.expression(condition);
+            }
+            if let Some(step) = &mut counted.step {
+                visitor.expression(step);
+            }
             walk_block(visitor, &[], &mut counted.body);
             visitor.leave_scope();
         }
@@ -96,10 +98,9 @@ pub(super) fn walk_statement(visitor: &mut impl Visitor, statement: &mut Stmt) {
             if let Some((name, block)) = &mut clauses.catch {
                 walk_block(visitor, std::slice::from_ref(name), block);
             }
-            clauses
-                .finally
-                .iter_mut()
-                .for_each(|block| walk_block(visitor, &[], block));
+            if let Some(block) = &mut clauses.finally {
+                walk_block(visitor, &[], block);
+            }
         }
         _ => {}
     }
@@ -111,7 +112,9 @@ pub(super) fn walk_expression(visitor: &mut impl Visitor, expression: &mut Expr)
         | ExprKind::List(parts)
         | ExprKind::And(parts)
         | ExprKind::Or(parts) => {
-            parts.iter_mut().for_each(|part| visitor.expression(part));
+            for part in parts {
+                visitor.expression(part);
+            }
         }
         ExprKind::Map(entries) => {
             for (key, value) in entries {
@@ -119,33 +122,36 @@ pub(super) fn walk_expression(visitor: &mut impl Visitor, expression: &mut Expr)
                 visitor.expression(value);
             }
         }
-        ExprKind::Record(fields) => fields
-            .iter_mut()
-            .for_each(|(_, value)| visitor.expression(value)),
+        ExprKind::Record(fields) => {
+            for (_, value) in fields {
+                visitor.expression(value);
+            }
+        }
         ExprKind::Fn(function) => visitor.function(function),
         ExprKind::Match { subject, arms } => {
             visitor.expression(subject);
             for arm in arms {
-                arm.pattern
-                    .iter_mut()
-                    .for_each(|pattern| visitor.expression(pattern));
+                if let Some(pattern) = &mut arm.pattern {
+                    visitor.expression(pattern);
+                }
                 walk_block(visitor, &[], &mut arm.body);
             }
         }
         ExprKind::Unary(_, operand) => visitor.expression(operand),
         ExprKind::Binary { first, rest } => {
             visitor.expression(first);
-            rest.iter_mut()
-                .for_each(|operation| visitor.expression(&mut operation.operand));
+            for operation in rest {
+                visitor.expression(&mut operation.operand);
+            }
         }
         ExprKind::Postfix { base, suffixes } => {
             visitor.expression(base);
             for suffix in suffixes {
                 match &mut suffix.kind {
                     SuffixKind::Call(arguments) | SuffixKind::Method(_, arguments) => {
-                        arguments
-                            .iter_mut()
-                            .for_each(|argument| visitor.expression(argument));
+                        for argument in arguments {
+                            visitor.expression(argument);
+                        }
                     }
                     SuffixKind::Index(index) => visitor.expression(index),
                     SuffixKind::Field(_) => {}

@@ -61,8 +61,8 @@ type Stamp = u32;
 
 const MARKED: Stamp = 2;
 
-/// One instruction's turn at allocating. What it has made so far may be known only to Rust code,
-/// so a collection in the middle of it keeps every object of the current epoch.
+/// Numbers the instructions that may collect. What the current one has made so far may be known
+/// only to Rust code, so a collection keeps every object of the current epoch.
 #[derive(Clone, Copy)]
 pub(crate) struct Epoch(Stamp);
 
@@ -88,9 +88,9 @@ pub(crate) struct Arena<T> {
 #[derive(Default)]
 pub(crate) struct Stamps(Vec<Stamp>);
 
-/// What a sweep left, in bytes.
+/// What a sweep found, in bytes.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct SweepStats {
     pub(super) live: usize,
     pub(super) vacant: usize,
     /// What went back to the allocator.
@@ -165,8 +165,10 @@ impl<T: Object> Arena<T> {
     }
 
     /// Frees what is not marked. With `shrink`, also gives up most vacant slots at the end.
-    pub(super) fn sweep(&mut self, stamps: &mut Stamps, shrink: bool, census: &mut Census) {
-        let (mut count, mut footprints, mut freed) = (0, 0, 0);
+    pub(super) fn sweep(&mut self, stamps: &mut Stamps, shrink: bool, stats: &mut SweepStats) {
+        let mut count = 0;
+        let mut footprints = 0;
+        let mut freed = 0;
         for (stamp, object) in stamps.0.iter_mut().zip(&mut self.objects) {
             if *stamp & MARKED != 0 {
                 *stamp &= !MARKED;
@@ -195,9 +197,9 @@ impl<T: Object> Arena<T> {
             self.objects.shrink_to_fit();
         }
         self.cursor = 0;
-        census.freed += freed;
-        census.live += count * T::SLOT + footprints;
-        census.vacant += (self.capacity() - count) * T::SLOT;
+        stats.freed += freed;
+        stats.live += count * T::SLOT + footprints;
+        stats.vacant += (self.capacity() - count) * T::SLOT;
     }
 }
 

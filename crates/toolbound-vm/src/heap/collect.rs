@@ -80,9 +80,9 @@ impl Heap {
         }
         self.mark_buffers();
         self.last_found.set(None);
-        let census = self.sweep(shrink);
-        self.memory.recount(&census, outside);
-        census.freed
+        let stats = self.sweep(shrink);
+        self.memory.recount(&stats, outside);
+        stats.freed
     }
 
     fn mark_buffers(&mut self) {

@@ -5,7 +5,7 @@ use num_bigint::BigInt;
 use num_traits::FromPrimitive;
 
 use super::{Extent, Growable, Heap, Object, Ref, Str, block};
-use crate::meter::BYTES_PER_STEP;
+use crate::cost;
 use crate::value::Value;
 
 /// Up to this many entries, comparing each hash is quicker and smaller than a table.
@@ -32,7 +32,7 @@ struct Entry {
 /// The last string that was found in a map. Reading an absent key throws, so scripts test for a
 /// key, read it and write it back; this makes those three one search.
 #[derive(Clone, Copy)]
-pub(super) struct Found {
+pub(super) struct LastLookup {
     map: Ref<Map>,
     key: Ref<Str>,
     position: usize,
@@ -87,7 +87,9 @@ impl Map {
         match self.entries.len() {
             ..=UNINDEXED => {}
             len if len == UNINDEXED + 1 => {
-                (0..len).for_each(|position| self.add_to_index(position))
+                for position in 0..len {
+                    self.add_to_index(position);
+                }
             }
             len => self.add_to_index(len - 1),
         }
@@ -153,17 +155,17 @@ impl Object for Map {
         self.entries.bytes() + block(self.index.allocation_size())
     }
 
-    fn trace(&self, visit: impl FnMut(Value)) {
-        self.entries
-            .iter()
-            .flat_map(|entry| [entry.key, entry.value])
-            .for_each(visit);
+    fn trace(&self, mut visit: impl FnMut(Value)) {
+        for entry in &self.entries {
+            visit(entry.key);
+            visit(entry.value);
+        }
     }
 }
 
-/// A number that is no `i64` as a key, spelled one way for all that are equal.
+/// A numeric key that is not an `i64`, in a form that is the same for all numbers that are equal.
 #[derive(PartialEq, Hash)]
-enum RareKey {
+enum NonI64Key {
     Huge(super::Big),
     Bits(u64),
 }
@@ -171,7 +173,7 @@ enum RareKey {
 impl Heap {
     /// The position of a key that is in `map` and is too short to cost a step.
     #[inline(always)]
-    pub(crate) fn find_at_hand(&self, map: Ref<Map>, key: Value) -> Option<usize> {
+    pub(crate) fn find_fast(&self, map: Ref<Map>, key: Value) -> Option<usize> {
         match (self.last_found.get(), key) {
             (Some(last), Value::Str(key)) if last.map == map && last.key == key => {
                 Some(last.position)
@@ -184,9 +186,12 @@ impl Heap {
     fn find_short(&self, map: Ref<Map>, key: Value) -> Option<usize> {
         match key {
             Value::Str(string) => {
-                let text = Some(self.str(string)).filter(|text| text.len() < BYTES_PER_STEP)?;
+                let text = self.str(string);
+                if text.len() >= cost::BYTES_PER_STEP {
+                    return None;
+                }
                 let position = self.locate_text(map, string, text).1?;
-                self.last_found.set(Some(Found {
+                self.last_found.set(Some(LastLookup {
                     map,
                     key: string,
                     position,
@@ -207,7 +212,7 @@ impl Heap {
         match (key, key.as_whole()) {
             (Value::Str(string), _) => Some(self.locate_text(map, string, self.str(string))),
             (_, Some(whole)) => Some(self.locate_whole(map, whole)),
-            _ => self.locate_rare(&self.maps[map], key),
+            _ => self.locate_non_i64(&self.maps[map], key),
         }
     }
 
@@ -229,23 +234,25 @@ impl Heap {
     }
 
     #[cold]
-    fn locate_rare(&self, map: &Map, key: Value) -> Option<(u32, Option<usize>)> {
-        let key = self.rare_key(key)?;
+    fn locate_non_i64(&self, map: &Map, key: Value) -> Option<(u32, Option<usize>)> {
+        let key = self.non_i64_key(key)?;
         let hash = self.hasher.hash_one(&key) as u32;
         Some((
             hash,
-            map.find(hash, |other| self.rare_key(other).as_ref() == Some(&key)),
+            map.find(hash, |other| self.non_i64_key(other).as_ref() == Some(&key)),
         ))
     }
 
-    fn rare_key(&self, key: Value) -> Option<RareKey> {
+    fn non_i64_key(&self, key: Value) -> Option<NonI64Key> {
         match key {
-            Value::BigInt(big) => Some(RareKey::Huge(self.bigs[big].clone())),
+            Value::BigInt(big) => Some(NonI64Key::Huge(self.bigs[big].clone())),
             Value::Float(float) => {
-                let whole = BigInt::from_f64(float.get()).filter(|_| float.get().fract() == 0.0);
-                Some(whole.map_or(RareKey::Bits(float.get().to_bits()), |whole| {
-                    RareKey::Huge(whole.into())
-                }))
+                if float.get().fract() == 0.0
+                    && let Some(whole) = BigInt::from_f64(float.get())
+                {
+                    return Some(NonI64Key::Huge(whole.into()));
+                }
+                Some(NonI64Key::Bits(float.get().to_bits()))
             }
             _ => None,
         }

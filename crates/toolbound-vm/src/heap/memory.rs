@@ -1,17 +1,17 @@
-//! The account of a run's memory.
+//! Counts a run's memory against `max_memory`, and decides when a collection is due.
+//!
+//! Bytes are counted before they are allocated, in one of three ways. Those of heap objects are
+//! counted again by each collection. *Pinned* bytes lie outside the heap, such as the program's
+//! code, and stay counted until they are unpinned. *Scratch* bytes are a builtin's own buffers,
+//! and stay counted until its instruction ends.
 
 use std::collections::{BinaryHeap, VecDeque};
 
+use limits_core::internal::fixed::vm::{ALLOWANCE_CHUNK_BYTES, COLLECTION_INTERVAL_BYTES};
 use limits_core::internal::{Allowance, Reservation};
 
-use super::arena::Census;
-use crate::trap::Halt;
-
-/// Taken from the shared allowance at a time, so that most allocations do not touch it.
-const CHUNK: usize = 64 << 10;
-
-/// The least that is allocated between collections. It fits in a core's own cache.
-const NURSERY: usize = 256 << 10;
+use super::arena::SweepStats;
+use crate::unwind::FatalError;
 
 /// What the system allocator adds to a block, on average.
 const BLOCK_OVERHEAD: usize = 16;
@@ -50,7 +50,11 @@ impl Memory {
         Self {
             used: 0,
             threshold: 0,
-            next_collection: if is_eager { 0 } else { NURSERY },
+            next_collection: if is_eager {
+                0
+            } else {
+                COLLECTION_INTERVAL_BYTES
+            },
             is_eager,
             used_after_collection: 0,
             pinned: 0,
@@ -71,7 +75,7 @@ impl Memory {
 
     /// Counts `bytes` if that takes no further work.
     #[inline(always)]
-    pub(crate) fn take_at_hand(&mut self, bytes: usize) -> bool {
+    pub(crate) fn try_take(&mut self, bytes: usize) -> bool {
         let used = self.used.saturating_add(bytes);
         let fits = used <= self.threshold;
         if fits {
@@ -85,11 +89,11 @@ impl Memory {
     }
 
     /// Counts `bytes`, if the allowance has that much and `spare` more.
-    pub(crate) fn take(&mut self, bytes: usize, spare: usize) -> Result<(), Halt> {
+    pub(crate) fn take(&mut self, bytes: usize, spare: usize) -> Result<(), FatalError> {
         let needed = self.used.saturating_add(bytes).saturating_add(spare);
         let lacking = needed.saturating_sub(self.reservation.held());
         if lacking > 0
-            && !self.reservation.grow(lacking.max(CHUNK))
+            && !self.reservation.grow(lacking.max(ALLOWANCE_CHUNK_BYTES))
             && !self.reservation.grow(lacking)
         {
             return Err(self.refusal(lacking));
@@ -100,11 +104,11 @@ impl Memory {
     }
 
     /// Which limit kept the allowance from giving `bytes`.
-    pub(crate) fn refusal(&self, bytes: usize) -> Halt {
+    pub(crate) fn refusal(&self, bytes: usize) -> FatalError {
         if bytes > self.allowance.free() {
-            Halt::Memory
+            FatalError::Memory
         } else {
-            Halt::TotalMemory
+            FatalError::TotalMemory
         }
     }
 
@@ -147,17 +151,17 @@ impl Memory {
     }
 
     /// Starts again from what a collection found, and gives back what will not be needed soon.
-    pub(super) fn recount(&mut self, census: &Census, roots: usize) {
-        self.used = census.live + census.vacant + roots + self.pinned + self.scratch;
+    pub(super) fn recount(&mut self, stats: &SweepStats, roots: usize) {
+        self.used = stats.live + stats.vacant + roots + self.pinned + self.scratch;
         self.used_after_collection = self.used;
         // Allocating in proportion to the work of a collection keeps the total work linear.
-        let work = census.live + roots + self.scratch + census.vacant / 4;
+        let work = stats.live + roots + self.scratch + stats.vacant / 4;
         self.next_collection = if self.is_eager {
             0
         } else {
-            self.used + work.max(NURSERY)
+            self.used + work.max(COLLECTION_INTERVAL_BYTES)
         };
-        self.give_back_beyond(NURSERY + CHUNK);
+        self.give_back_beyond(COLLECTION_INTERVAL_BYTES + ALLOWANCE_CHUNK_BYTES);
     }
 
     /// Gives the allowance back all that is reserved beyond what is used and `slack`.

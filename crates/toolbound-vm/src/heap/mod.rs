@@ -1,7 +1,21 @@
-//! One run's objects, reached through handles and freed by a mark-and-sweep collector.
+//! One run's objects, and the collector that frees them.
 //!
-//! Objects refer to each other only by handle, so cycles are collected and nothing is dropped
-//! recursively. Nothing here charges steps: [`machine`](crate::machine) does, and lets nobody past.
+//! Each type of object has an [`Arena`]: a vector of slots. A [`Ref`] is a slot's number. Objects
+//! refer to each other only by such handles, so there is no `unsafe` code, cycles are collected,
+//! and nothing is dropped recursively.
+//!
+//! The collector marks and sweeps, and never moves an object. It starts from the *roots* that the
+//! machine names (registers, globals, the scheduler's queues), marks all that they reach, and
+//! frees every other slot. It runs when [`Memory`] finds that enough has been allocated since the
+//! last time, and once more before a script is refused memory.
+//!
+//! Any allocation may start a collection, even in the middle of a builtin that holds its new
+//! objects only in Rust variables, where the collector cannot see them. So each slot records the
+//! [`Epoch`] in which it was filled, every instruction that may collect starts a new epoch, and
+//! all objects of the current epoch count as roots. A builtin thus need not register anything.
+//!
+//! Nothing here charges steps; the machine does. The methods whose names start with `try_` or end
+//! in `_fast` are for its inner loop: they never collect, and fail if the job would cost a step.
 
 mod arena;
 mod collect;
@@ -14,7 +28,8 @@ mod string;
 use std::cell::Cell;
 use std::hash::BuildHasher;
 
-use arena::{Arena, Census, Epoch, Stamps};
+use crate::value::Value;
+use arena::{Arena, Epoch, Stamps, SweepStats};
 pub(crate) use arena::{Object, Ref};
 pub(crate) use map::Map;
 pub(crate) use memory::{Extent, Growable, Memory, block};
@@ -24,8 +39,6 @@ pub(crate) use objects::{
 };
 pub(crate) use shape::{Class, Shape, Shapes, Symbol};
 pub(crate) use string::{Buffer, Str, Text};
-
-use crate::value::Value;
 
 /// An object type that has an arena in the [`Heap`].
 pub(crate) trait Stored: Object {
@@ -40,7 +53,7 @@ macro_rules! heap {
             epoch: Epoch,
             pub(crate) memory: Memory,
             hasher: ahash::RandomState,
-            last_found: Cell<Option<map::Found>>,
+            last_found: Cell<Option<map::LastLookup>>,
         }
 
         #[derive(Default)]
@@ -60,10 +73,10 @@ macro_rules! heap {
                 }
             }
 
-            fn sweep(&mut self, shrink: bool) -> Census {
-                let mut census = Census::default();
-                $(self.$arena.sweep(&mut self.stamps.$arena, shrink, &mut census);)+
-                census
+            fn sweep(&mut self, shrink: bool) -> SweepStats {
+                let mut stats = SweepStats::default();
+                $(self.$arena.sweep(&mut self.stamps.$arena, shrink, &mut stats);)+
+                stats
             }
         }
 
@@ -108,8 +121,8 @@ impl Heap {
 
     /// Finds a slot and counts an object of this footprint, if that takes no further work.
     #[inline(always)]
-    pub(crate) fn make_room_at_hand<T: Stored>(&mut self, footprint: usize) -> bool {
-        self.has_vacancy::<T>() && self.memory.take_at_hand(T::SLOT + footprint)
+    pub(crate) fn try_make_room<T: Stored>(&mut self, footprint: usize) -> bool {
+        self.has_vacancy::<T>() && self.memory.try_take(T::SLOT + footprint)
     }
 
     #[inline(always)]

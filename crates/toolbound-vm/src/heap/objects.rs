@@ -7,7 +7,6 @@ use num_bigint::BigInt;
 use smallvec::{Array, SmallVec};
 
 use super::{Growable, Object, Ref, Shape, block};
-use crate::bytecode::Reg;
 use crate::value::Value;
 
 /// The block behind an `Rc` of a vector: two counts, the vector and the allocator's share.
@@ -20,8 +19,10 @@ impl Object for List {
         self.bytes()
     }
 
-    fn trace(&self, visit: impl FnMut(Value)) {
-        self.iter().copied().for_each(visit);
+    fn trace(&self, mut visit: impl FnMut(Value)) {
+        for &item in self {
+            visit(item);
+        }
     }
 }
 
@@ -59,8 +60,10 @@ impl Object for Record {
         spilled_bytes(&self.fields)
     }
 
-    fn trace(&self, visit: impl FnMut(Value)) {
-        self.fields.iter().copied().for_each(visit);
+    fn trace(&self, mut visit: impl FnMut(Value)) {
+        for &field in &self.fields {
+            visit(field);
+        }
     }
 }
 
@@ -75,8 +78,10 @@ impl Object for Closure {
         spilled_bytes(&self.captures)
     }
 
-    fn trace(&self, visit: impl FnMut(Value)) {
-        self.captures.iter().copied().for_each(visit);
+    fn trace(&self, mut visit: impl FnMut(Value)) {
+        for &capture in &self.captures {
+            visit(capture);
+        }
     }
 }
 
@@ -107,10 +112,11 @@ impl Object for Variable {
 pub(crate) struct Frame {
     pub(crate) pc: u32,
     pub(crate) base: u32,
-    pub(crate) dst: Reg,
+    /// The caller's register for the result.
+    pub(crate) dst: u8,
 }
 
-/// A stack of calls that can be set aside. While it runs, the machine holds its stack and frames.
+/// A stack of calls that can be suspended. While it runs, the machine holds its stack and frames.
 #[derive(Default)]
 pub(crate) struct Coroutine {
     pub(crate) function: u32,
@@ -130,14 +136,14 @@ pub(crate) struct Coroutine {
     pub(crate) callee: Option<Ref<Coroutine>>,
     /// Its place in the order of spawning, if it is a task.
     pub(crate) task: Option<u64>,
-    /// Changes whenever a task wakes, which voids its [`Waiter`]s.
-    pub(crate) ticket: u64,
+    /// Goes up whenever the task wakes, which puts its earlier [`Waiter`]s out of date.
+    pub(crate) generation: u64,
     pub(crate) joiners: Vec<Waiter>,
     /// The builtin in which it is blocked.
     pub(crate) blocked_in: Option<&'static str>,
     pub(crate) pending_tools: usize,
     pub(crate) is_cancelled: bool,
-    /// It will unwind in place of taking its `wake`.
+    /// When the coroutine next runs, it ignores its `wake` and unwinds, as it has been cancelled.
     pub(crate) must_unwind: bool,
     /// Its `resumer` is waiting in `cancel`.
     pub(crate) resumer_cancels: bool,
@@ -167,11 +173,11 @@ pub(crate) enum Wake {
     Deadlock,
 }
 
-/// A task's place in a queue, good for as long as the task has this ticket.
+/// A task's place in a queue. It counts only while the task's `generation` is still this one.
 #[derive(Clone, Copy)]
 pub(crate) struct Waiter {
     pub(crate) task: Ref<Coroutine>,
-    pub(crate) ticket: u64,
+    pub(crate) generation: u64,
 }
 
 impl Object for Coroutine {
@@ -187,12 +193,18 @@ impl Object for Coroutine {
             Wake::Error(error) => visit(Value::Record(error)),
             _ => {}
         }
-        let joiners = self.joiners.iter().map(|joiner| joiner.task);
-        let others = joiners
-            .chain(self.resumer)
-            .chain(self.callee)
-            .map(Value::Coroutine);
-        self.stack.iter().copied().chain(others).for_each(visit);
+        for &value in &self.stack {
+            visit(value);
+        }
+        for joiner in &self.joiners {
+            visit(Value::Coroutine(joiner.task));
+        }
+        if let Some(resumer) = self.resumer {
+            visit(Value::Coroutine(resumer));
+        }
+        if let Some(callee) = self.callee {
+            visit(Value::Coroutine(callee));
+        }
     }
 }
 
@@ -211,20 +223,16 @@ impl Object for Channel {
         self.items.bytes() + self.receivers.bytes() + self.senders.bytes()
     }
 
-    fn trace(&self, visit: impl FnMut(Value)) {
-        let receivers = self
-            .receivers
-            .iter()
-            .map(|receiver| Value::Coroutine(receiver.task));
-        let senders = self
-            .senders
-            .iter()
-            .flat_map(|&(sender, item)| [Value::Coroutine(sender.task), item]);
-        self.items
-            .iter()
-            .copied()
-            .chain(receivers)
-            .chain(senders)
-            .for_each(visit);
+    fn trace(&self, mut visit: impl FnMut(Value)) {
+        for &item in &self.items {
+            visit(item);
+        }
+        for receiver in &self.receivers {
+            visit(Value::Coroutine(receiver.task));
+        }
+        for &(sender, item) in &self.senders {
+            visit(Value::Coroutine(sender.task));
+            visit(item);
+        }
     }
 }

@@ -4,11 +4,6 @@ use std::collections::HashMap;
 use std::iter;
 use std::rc::Rc;
 
-use super::{Record, Ref};
-use crate::machine::Vm;
-use crate::trap::Result;
-use crate::value::Value;
-
 /// A field name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Symbol(u32);
@@ -26,9 +21,8 @@ impl Shape {
 pub(crate) struct Class {
     /// What `type` gives. No two classes have the same.
     pub(crate) name: &'static str,
-    /// Gives the string that it prints as, or anything else to print as a plain record. Scripts can
-    /// change fields, so it must not print one that could be a container.
-    pub(crate) show: fn(&mut Vm, Ref<Record>) -> Result<Value>,
+    /// The field that a record of this class prints as, while that field holds a string.
+    pub(crate) shown_as: Option<&'static str>,
     /// The numeric field by which two of them are equal and ordered, in place of identity.
     pub(crate) ordered_by: Option<&'static str>,
 }
@@ -74,7 +68,8 @@ impl Shapes {
 
     pub(crate) fn intern(&mut self, name: &str) -> Symbol {
         self.symbol(name).unwrap_or_else(|| {
-            let (symbol, name) = (Symbol(self.names.len() as u32), Rc::<str>::from(name));
+            let symbol = Symbol(self.names.len() as u32);
+            let name = Rc::<str>::from(name);
             self.names.push(name.clone());
             self.symbols.insert(name, symbol);
             symbol

@@ -9,11 +9,14 @@ use arrayvec::ArrayString;
 
 use super::objects::SHARED_HEADER;
 use super::{Growable, Heap, Object, Ref, block};
-use crate::meter::BYTES_PER_STEP;
+use crate::cost;
 
 const INLINE: usize = 24;
 
-const _: () = assert!(INLINE < BYTES_PER_STEP, "`join_at_hand` charges no steps");
+const _: () = assert!(
+    INLINE < cost::BYTES_PER_STEP,
+    "`join_fast` charges no steps"
+);
 
 /// Characters from one of a buffer's `marks` to the next.
 const MARK_SPACING: usize = 32;
@@ -102,7 +105,10 @@ impl Str {
     /// Its length in characters, if that has been counted.
     #[inline(always)]
     pub(crate) fn known_chars(&self) -> Option<usize> {
-        (self.chars.get() != UNKNOWN).then(|| self.chars.get() as usize)
+        match self.chars.get() {
+            UNKNOWN => None,
+            count => Some(count as usize),
+        }
     }
 
     pub(crate) fn remember_chars(&self, count: usize) {
@@ -161,10 +167,10 @@ impl Object for Buffer {
 
 /// The text of a string. It does not borrow the heap, so a builtin can hold it and allocate.
 #[derive(Clone)]
-pub(crate) struct Text(Held);
+pub(crate) struct Text(TextStorage);
 
 #[derive(Clone)]
-enum Held {
+enum TextStorage {
     Inline(ArrayString<INLINE>),
     Boxed(Rc<str>),
     Prefix(Rc<String>, usize),
@@ -176,9 +182,9 @@ impl Deref for Text {
     #[inline(always)]
     fn deref(&self) -> &str {
         match &self.0 {
-            Held::Inline(text) => text,
-            Held::Boxed(text) => text,
-            Held::Prefix(text, len) => &text[..*len],
+            TextStorage::Inline(text) => text,
+            TextStorage::Boxed(text) => text,
+            TextStorage::Prefix(text, len) => &text[..*len],
         }
     }
 }
@@ -196,45 +202,54 @@ impl Heap {
     #[inline(always)]
     pub(crate) fn text(&self, string: Ref<Str>) -> Text {
         Text(match &self.strings[string].content {
-            Content::Inline(text) => Held::Inline(*text),
-            Content::Boxed(text) => Held::Boxed(text.clone()),
+            Content::Inline(text) => TextStorage::Inline(*text),
+            Content::Boxed(text) => TextStorage::Boxed(text.clone()),
             Content::Prefix { buffer, len } => {
-                Held::Prefix(self.buffers[*buffer].text.clone(), *len)
+                TextStorage::Prefix(self.buffers[*buffer].text.clone(), *len)
             }
         })
     }
 
     /// The order of two strings, if one is too short to cost a step.
     #[inline(never)]
-    pub(crate) fn order_at_hand(&self, a: Ref<Str>, b: Ref<Str>) -> Option<Ordering> {
-        let (a, b) = (self.str(a), self.str(b));
-        // Most differ at once, and a loop finds that sooner than a call of `memcmp`.
-        (a.len().min(b.len()) < BYTES_PER_STEP).then(|| a.bytes().cmp(b.bytes()))
+    pub(crate) fn order_fast(&self, a: Ref<Str>, b: Ref<Str>) -> Option<Ordering> {
+        let a = self.str(a);
+        let b = self.str(b);
+        if a.len().min(b.len()) >= cost::BYTES_PER_STEP {
+            return None;
+        }
+        // Most strings differ in their first bytes, and a loop finds that sooner than `memcmp`.
+        Some(a.bytes().cmp(b.bytes()))
     }
 
-    /// One character of a string that is known to be ASCII, if there is a slot at hand.
+    /// One character of a string that is known to be ASCII, if a slot is free.
     #[inline(never)]
-    pub(crate) fn char_at_hand(&mut self, string: Ref<Str>, position: usize) -> Option<Ref<Str>> {
-        let text = Some(self.str(string))
-            .filter(|text| self.strings[string].known_chars() == Some(text.len()))?;
+    pub(crate) fn char_fast(&mut self, string: Ref<Str>, position: usize) -> Option<Ref<Str>> {
+        let text = self.str(string);
+        if self.strings[string].known_chars() != Some(text.len()) {
+            return None;
+        }
         let mut character = ArrayString::new();
         character.push(char::from(*text.as_bytes().get(position)?));
-        self.make_room_at_hand::<Str>(0)
-            .then(|| self.insert(Str::with(Content::Inline(character))))
+        if !self.try_make_room::<Str>(0) {
+            return None;
+        }
+        Some(self.insert(Str::with(Content::Inline(character))))
     }
 
-    /// Joins two strings if the result fits in a slot, and there is a slot at hand.
+    /// Joins two strings if the result fits in a slot, and a slot is free.
     #[inline(never)]
-    pub(crate) fn join_at_hand(&mut self, left: Ref<Str>, right: Ref<Str>) -> Option<Ref<Str>> {
+    pub(crate) fn join_fast(&mut self, left: Ref<Str>, right: Ref<Str>) -> Option<Ref<Str>> {
         let (&Content::Inline(head), &Content::Inline(tail)) =
             (&self.strings[left].content, &self.strings[right].content)
         else {
             return None;
         };
-        if head.len() + tail.len() > INLINE || !self.make_room_at_hand::<Str>(0) {
+        if head.len() + tail.len() > INLINE || !self.try_make_room::<Str>(0) {
             return None;
         }
-        // Appending in place spares a copy that would have to wait for these few bytes to land.
+        // Append within the slot. Joining first and then copying the result would stall the
+        // processor, which must finish the small stores before it can load them as one.
         let joined = self.insert(Str::with(Content::Inline(head)));
         if let Content::Inline(text) = &mut self.strings[joined].content {
             text.push_str(&tail);

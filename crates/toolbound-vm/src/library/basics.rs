@@ -2,12 +2,12 @@
 
 use std::time::UNIX_EPOCH;
 
-use super::Run::{One, Three, Two, Zero};
 use super::search::{self, Occurrences};
-use super::{Native, StdModule};
 use crate::heap::{List, Ref, Text};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Three, Two, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule {
@@ -17,7 +17,10 @@ pub(super) static MODULE: StdModule = StdModule {
     natives: &[
         Native::global(
             "print",
-            One(|vm, value| vm.print(value).map(|()| Value::Nil)),
+            One(|vm, value| {
+                vm.print(value)?;
+                Ok(Value::Nil)
+            }),
         ),
         Native::global("str", One(|vm, value| vm.show(value))),
         Native::global("type", One(|vm, value| vm.string(vm.type_name(value)))),
@@ -98,7 +101,8 @@ fn column(
     pick: fn((Value, Value)) -> Value,
 ) -> Result<Value> {
     let map = vm.expect_map(map, refusal)?;
-    let (mut items, mut cursor) = (Vec::new(), 0);
+    let mut items = Vec::new();
+    let mut cursor = 0;
     vm.grow(&mut items, vm.map_len(map))?;
     while let Some(entry) = vm.entry(map, &mut cursor)? {
         items.push(pick(entry));
@@ -115,7 +119,7 @@ pub(super) fn has_key(vm: &mut Vm, map: Value, key: Value) -> Result<Value> {
 pub(super) fn list_pop(vm: &mut Vm, list: Value) -> Result<Value> {
     let list = vm.expect_list(list, "list_pop(list) expects a list")?;
     vm.pop(list)
-        .ok_or_else(|| Trap::new("index", "Cannot pop from an empty list"))
+        .ok_or_else(|| Unwind::error("index", "Cannot pop from an empty list"))
 }
 
 /// What a search looks through.
@@ -132,12 +136,12 @@ impl Haystack {
                 text: vm.text(text)?,
                 needle: vm.text(needle)?,
             }),
-            (Value::Str(_), _) => Err(vm.misuse(
+            (Value::Str(_), _) => Err(vm.wrong_type(
                 &format!("{builtin}(string, substring) expects a string"),
                 needle,
                 None,
             )),
-            _ => Err(vm.misuse(
+            _ => Err(vm.wrong_type(
                 &format!("{builtin}(x, value) expects a string or list"),
                 haystack,
                 None,
@@ -207,13 +211,13 @@ fn ord(vm: &mut Vm, text: Value) -> Result<Value> {
     let character: char = vm
         .expect_text(text, REFUSAL)?
         .parse()
-        .map_err(|_| Trap::type_error(REFUSAL))?;
+        .map_err(|_| Unwind::type_error(REFUSAL))?;
     Ok(Value::Int(u32::from(character).into()))
 }
 
 fn chr(vm: &mut Vm, code: Value) -> Result<Value> {
     if !code.is_int() {
-        return Err(vm.misuse(
+        return Err(vm.wrong_type(
             "chr() expects an integer",
             code,
             Some("an int has the suffix `i`, as in `65i`".to_owned()),
@@ -224,7 +228,7 @@ fn chr(vm: &mut Vm, code: Value) -> Result<Value> {
         .and_then(|code| char::from_u32(code.try_into().ok()?))
     {
         Some(character) => vm.string(character.encode_utf8(&mut [0; char::MAX_LEN_UTF8])),
-        None => Err(Trap::new(
+        None => Err(Unwind::error(
             "value",
             format!(
                 "chr() argument {} is out of valid Unicode range",
@@ -239,7 +243,7 @@ fn validate_reducer(vm: &mut Vm, reducer: Value) -> Result<Value> {
         return Ok(Value::Nil);
     }
     let found = vm.type_name(reducer);
-    Err(Trap::type_error(format!(
+    Err(Unwind::type_error(format!(
         "reduce() expected a function as argument 2, got {found}; argument order is reduce(items, fn, initial)"
     )))
 }

@@ -1,10 +1,10 @@
 //! `std:async`.
 
-use super::Run::One;
 use super::flow::HAND_BUILT_GRAPHS;
-use super::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::Result;
+use crate::library::definition::StdModule;
+use crate::machine::Run::One;
+use crate::machine::{Native, Vm};
+use crate::unwind::Result;
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule {
@@ -18,6 +18,6 @@ pub(super) static MODULE: StdModule = StdModule {
 };
 
 fn sleep(vm: &mut Vm, delay: Value) -> Result<Value> {
-    let refusal = || vm.misuse("sleep(ms) expects a number", delay, None);
+    let refusal = || vm.wrong_type("sleep(ms) expects a number", delay, None);
     vm.sleep(vm.as_float(delay).ok_or_else(refusal)?)
 }

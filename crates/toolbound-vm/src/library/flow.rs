@@ -2,9 +2,10 @@
 //!
 //! [`compiler::flow`](crate::compiler) makes the maps that it runs.
 
-use super::Run::{LeftOut, Zero};
 use super::support::{ENTRIES, ERROR_VALUE, FAIL, RETHROW};
-use super::{Native, StdModule};
+use crate::library::definition::StdModule;
+use crate::machine::Native;
+use crate::machine::Run::{LeftOut, Zero};
 use crate::value::Value;
 
 pub(super) static BUILTINS: StdModule = StdModule {
@@ -33,10 +34,11 @@ pub(super) static BUILTINS: StdModule = StdModule {
     ],
 };
 
-pub(super) const HAND_BUILT_GRAPHS: super::Run =
+pub(super) const HAND_BUILT_GRAPHS: crate::machine::Run =
     LeftOut("hand-built task graphs (declare a `workflow`)");
 
-const STATE_PRIMITIVES: super::Run = LeftOut("the state primitives (assign the cell, or use `+=`)");
+const STATE_PRIMITIVES: crate::machine::Run =
+    LeftOut("the state primitives (assign the cell, or use `+=`)");
 
 /// Zero at the top level.
 const TASK_NUMBER: Native = Native::private(

@@ -1,7 +1,8 @@
 //! The parts of Nodus that reach outside a run. Each answers with an error that says so.
 
-use super::Run::LeftOut;
-use super::{Native, StdModule};
+use crate::library::definition::StdModule;
+use crate::machine::Native;
+use crate::machine::Run::LeftOut;
 
 /// A row is a module, what it stands for, its members, and further builtins. Each member is also
 /// the builtin `<module>_<member>`.

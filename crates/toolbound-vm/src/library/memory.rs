@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use super::Run::One;
 use super::support::FAIL;
-use super::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::cost;
+use crate::library::definition::StdModule;
+use crate::machine::Run::One;
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 /// A container's place in the set of those seen, with room for the set to grow.
@@ -40,10 +41,11 @@ pub(super) static STORE: StdModule = StdModule {
 /// A copy of `value`, which may hold only what JSON has a form for.
 fn storable(vm: &mut Vm, value: Value) -> Result<Value> {
     let refusal = || {
-        Trap::type_error("Memory values must be JSON-safe")
+        Unwind::type_error("Memory values must be JSON-safe")
             .hint("store nil, bools, numbers, strings, lists, and maps with quoted keys such as `{\"key\": 1i}`")
     };
-    let (mut unchecked, mut seen) = (vec![value], HashSet::new());
+    let mut unchecked = vec![value];
+    let mut seen = HashSet::new();
     while let Some(part) = unchecked.pop() {
         let id = match part {
             Value::List(list) => list.id(),
@@ -52,7 +54,7 @@ fn storable(vm: &mut Vm, value: Value) -> Result<Value> {
             _ if part.is_number() => continue,
             _ => return Err(refusal()),
         };
-        vm.pay(8)?;
+        vm.pay(cost::MEMORY_CHECK_CONTAINER)?;
         if seen.contains(&(discriminant(&part), id)) {
             continue;
         }

@@ -2,18 +2,19 @@
 
 mod basics;
 mod concurrency;
+mod definition;
 mod flow;
 mod left_out;
 mod memory;
 mod modules;
-mod native;
 mod runtime;
 mod search;
 mod support;
 mod tasks;
 mod tool;
 
-pub(crate) use native::{Native, Run, StdModule};
+pub(crate) use self::definition::StdModule;
+use crate::machine::Native;
 
 static MODULES: &[&StdModule] = &[
     &basics::MODULE,
@@ -53,16 +54,38 @@ pub(crate) fn module(name: &str) -> Option<&'static StdModule> {
 }
 
 pub(crate) fn builtin(name: &str) -> Option<Builtin> {
-    modules().find_map(|module| {
-        let native = module
+    for module in modules() {
+        if let Some(native) = module
             .natives
             .iter()
-            .find(|native| native.global_name() == Some(name));
-        native.map(Builtin::Native).or_else(|| {
-            module
-                .globals
-                .contains(&name)
-                .then_some(Builtin::Written(module))
-        })
-    })
+            .find(|native| native.global_name() == Some(name))
+        {
+            return Some(Builtin::Native(native));
+        }
+        if module.globals.contains(&name) {
+            return Some(Builtin::Written(module));
+        }
+    }
+    None
+}
+
+/// Which module to import for a function.
+pub(crate) fn import_hint(name: &str) -> Option<String> {
+    let declaration = format!("export fn {name}(");
+    let exports = |module: &&StdModule| {
+        module
+            .natives
+            .iter()
+            .any(|native| native.is_exported() && native.name() == name)
+            || module.source.contains(&declaration)
+    };
+    // `std:memory` has a `get` and a `delete` too, but those for maps are the ones meant.
+    let module = module("collections")
+        .into_iter()
+        .chain(modules().filter(|module| module.is_offered()))
+        .find(exports)?
+        .name;
+    Some(format!(
+        "add `import \"std:{module}\" as {module}` at the top, then call `{module}.{name}(...)`"
+    ))
 }

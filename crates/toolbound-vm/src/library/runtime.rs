@@ -1,10 +1,10 @@
 //! `std:runtime`: what a script can learn of its own values, calls and tasks.
 
-use super::Run::{LeftOut, One, Two, Zero};
-use super::{Native, Run, StdModule};
 use crate::heap::{Coroutine, Ref};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{LeftOut, One, Two, Zero};
+use crate::machine::{Native, Run, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 const EVENTS: Run = LeftOut("the event bus");
@@ -62,7 +62,7 @@ fn strings(vm: &mut Vm, texts: impl Iterator<Item = impl AsRef<str>>) -> Result<
 
 fn fields(vm: &mut Vm, value: Value) -> Result<Value> {
     let Value::Record(record) = value else {
-        return Err(vm.misuse("runtime.fields(value) expects a record", value, None));
+        return Err(vm.wrong_type("runtime.fields(value) expects a record", value, None));
     };
     let fields = vm.fields(record)?;
     strings(vm, fields.into_iter().map(|(name, _)| name))
@@ -70,7 +70,7 @@ fn fields(vm: &mut Vm, value: Value) -> Result<Value> {
 
 fn module_fields(vm: &mut Vm, value: Value) -> Result<Value> {
     let Value::Module(module) = value else {
-        return Err(vm.misuse(
+        return Err(vm.wrong_type(
             "runtime.module_fields(module) expects a module",
             value,
             None,
@@ -87,13 +87,13 @@ fn has(vm: &mut Vm, holder: Value, name: Value) -> Result<Value> {
             .export_names(module)?
             .any(|export| export == &*name)
             .into()),
-        _ => Err(vm.misuse("runtime.has(value, name) expects a record", holder, None)),
+        _ => Err(vm.wrong_type("runtime.has(value, name) expects a record", holder, None)),
     }
 }
 
 fn signature<'a>(vm: &Vm<'a>, builtin: &str, function: Value) -> Result<(&'a str, usize)> {
     let refusal = || {
-        vm.misuse(
+        vm.wrong_type(
             &format!("runtime.{builtin}(fn) expects a function"),
             function,
             None,
@@ -124,14 +124,14 @@ fn stack_depth(vm: &mut Vm) -> Result<Value> {
 }
 
 fn stack_frame(vm: &mut Vm, depth: Value) -> Result<Value> {
-    let refusal = || vm.misuse("runtime.stack_frame(index) expects an integer", depth, None);
+    let refusal = || vm.wrong_type("runtime.stack_frame(index) expects an integer", depth, None);
     let depth = depth.as_whole().ok_or_else(refusal)?;
     let mut calls = vm.open_calls()?;
     let call = usize::try_from(depth)
         .ok()
         .and_then(move |depth| calls.nth(depth));
     let call =
-        call.ok_or_else(|| Trap::new("index", format!("Stack frame out of range: {depth}")))?;
+        call.ok_or_else(|| Unwind::error("index", format!("Stack frame out of range: {depth}")))?;
     let module = vm.string(call.module)?;
     let fields = [
         ("name", vm.string(call.function)?),
@@ -155,15 +155,18 @@ fn tasks(vm: &mut Vm) -> Result<Value> {
 
 /// Nil unless an unfinished task has this id.
 fn task(vm: &mut Vm, id: Value) -> Result<Value> {
-    let refusal = || vm.misuse("runtime.task(id) expects an integer", id, None);
+    let refusal = || vm.wrong_type("runtime.task(id) expects an integer", id, None);
     let wanted = usize::try_from(id.as_whole().ok_or_else(refusal)?).ok();
     let tasks = vm.unfinished_tasks()?;
     vm.pay(tasks.len())?;
-    let found = tasks.into_iter().find_map(|entry| match entry {
-        Value::Coroutine(task) if vm.task_number(task) == wanted => Some(task),
-        _ => None,
-    });
-    found.map_or(Ok(Value::Nil), |task| describe(vm, task))
+    for entry in tasks {
+        if let Value::Coroutine(task) = entry
+            && vm.task_number(task) == wanted
+        {
+            return describe(vm, task);
+        }
+    }
+    Ok(Value::Nil)
 }
 
 fn describe(vm: &mut Vm, task: Ref<Coroutine>) -> Result<Value> {
@@ -178,7 +181,8 @@ fn describe(vm: &mut Vm, task: Ref<Coroutine>) -> Result<Value> {
 }
 
 fn capabilities(vm: &mut Vm) -> Result<Value> {
-    let (allow, deny) = (vm.string("allow")?, vm.string("deny")?);
+    let allow = vm.string("allow")?;
+    let deny = vm.string("deny")?;
     vm.map_of(&[
         ("agent.call", deny),
         ("env", deny),

@@ -3,13 +3,11 @@
 //! Preparing a needle is slow for its size and cannot be interrupted. So only the start of a long
 //! one is searched for, and the rest is compared wherever that is found.
 
+use limits_core::internal::fixed::vm::SEARCH_PROBE_BYTES;
 use memchr::memmem::{self, Finder, FinderRev};
 
 use crate::machine::Vm;
-use crate::trap::Result;
-
-/// The most of a needle that is searched for.
-const PROBE_BYTES: usize = 1 << 16;
+use crate::unwind::Result;
 
 /// The offsets at which a needle occurs without overlapping, from the left.
 pub(super) struct Occurrences<'a> {
@@ -36,7 +34,7 @@ impl<'a> Occurrences<'a> {
             .and_then(|rest| self.probe.find(rest))
         {
             let start = self.from + offset;
-            let is_match = stands_at(vm, self.text, start, self.needle)?;
+            let is_match = matches_at(vm, self.text, start, self.needle)?;
             self.from = start
                 + if is_match {
                     self.needle.len().max(1)
@@ -54,7 +52,7 @@ impl<'a> Occurrences<'a> {
 #[inline]
 pub(super) fn first(vm: &Vm, text: &str, needle: &str) -> Result<Option<usize>> {
     // For a short text, this does without a `Finder`.
-    if needle.len() <= PROBE_BYTES {
+    if needle.len() <= SEARCH_PROBE_BYTES {
         Ok(memmem::find(text.as_bytes(), needle.as_bytes()))
     } else {
         Occurrences::new(text, needle).next(vm)
@@ -64,7 +62,7 @@ pub(super) fn first(vm: &Vm, text: &str, needle: &str) -> Result<Option<usize>> 
 pub(super) fn last(vm: &Vm, text: &str, needle: &str) -> Result<Option<usize>> {
     let (text, probe, mut end) = (text.as_bytes(), FinderRev::new(probe(needle)), text.len());
     while let Some(start) = probe.rfind(&text[..end]) {
-        if stands_at(vm, text, start, needle.as_bytes())? {
+        if matches_at(vm, text, start, needle.as_bytes())? {
             return Ok(Some(start));
         }
         end = start + probe.needle().len() - 1;
@@ -73,14 +71,15 @@ pub(super) fn last(vm: &Vm, text: &str, needle: &str) -> Result<Option<usize>> {
 }
 
 fn probe(needle: &str) -> &[u8] {
-    &needle.as_bytes()[..needle.len().min(PROBE_BYTES)]
+    &needle.as_bytes()[..needle.len().min(SEARCH_PROBE_BYTES)]
 }
 
 /// Whether all of `needle` is where its probe was found.
-fn stands_at(vm: &Vm, text: &[u8], start: usize, needle: &[u8]) -> Result<bool> {
-    if needle.len() <= PROBE_BYTES {
-        return vm.pay(1).map(|()| true);
+fn matches_at(vm: &Vm, text: &[u8], start: usize, needle: &[u8]) -> Result<bool> {
+    if needle.len() <= SEARCH_PROBE_BYTES {
+        vm.pay(1)?;
+        return Ok(true);
     }
-    vm.pay_for_bytes(needle.len())
-        .map(|()| text[start..].starts_with(needle))
+    vm.pay_for_bytes(needle.len())?;
+    Ok(text[start..].starts_with(needle))
 }

@@ -1,9 +1,8 @@
 //! Private natives for library code that is written in Nodus. A module lists those that it needs.
 
-use super::Native;
-use super::Run::{One, Three, Two};
-use crate::machine::Vm;
-use crate::trap::{Fault, Result, Trap};
+use crate::machine::Run::{One, Three, Two};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind, UnwindCause};
 use crate::value::Value;
 
 /// `fail(kind, message)` throws an error of that kind, where `throw` can only make a `thrown`.
@@ -29,8 +28,8 @@ fn fail(vm: &mut Vm, kind: Value, message: Value) -> Result<Value> {
 
 fn rethrow(error: Value) -> Result<Value> {
     Err(match error {
-        Value::Record(error) => Fault::Raised(error).into(),
-        _ => Trap::type_error("rethrow(error) expects an error"),
+        Value::Record(error) => UnwindCause::Raised(error).into(),
+        _ => Unwind::type_error("rethrow(error) expects an error"),
     })
 }
 

@@ -1,10 +1,10 @@
 //! The builtins for coroutines, tasks, channels and tools.
 
-use super::Run::{One, Two, Zero};
-use super::{Native, StdModule};
 use crate::heap::{Channel, Coroutine, Ref};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Two, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -68,20 +68,20 @@ pub(super) static MODULE: StdModule = StdModule::native(
 fn coroutine(usage: &str, value: Value) -> Result<Ref<Coroutine>> {
     match value {
         Value::Coroutine(coroutine) => Ok(coroutine),
-        _ => Err(Trap::type_error(format!("{usage} expects a coroutine"))),
+        _ => Err(Unwind::type_error(format!("{usage} expects a coroutine"))),
     }
 }
 
 fn channel(usage: &str, value: Value) -> Result<Ref<Channel>> {
     match value {
         Value::Channel(channel) => Ok(channel),
-        _ => Err(Trap::type_error(format!("{usage} expects a channel"))),
+        _ => Err(Unwind::type_error(format!("{usage} expects a channel"))),
     }
 }
 
 fn number(vm: &Vm, value: Value, refusal: &str) -> Result<f64> {
     vm.as_float(value)
-        .ok_or_else(|| vm.misuse(refusal, value, None))
+        .ok_or_else(|| vm.wrong_type(refusal, value, None))
 }
 
 fn wrap(vm: &mut Vm, usage: &str, function: Value) -> Result<Ref<Coroutine>> {
@@ -90,7 +90,7 @@ fn wrap(vm: &mut Vm, usage: &str, function: Value) -> Result<Ref<Coroutine>> {
         (_, Some(_)) => ("call", "a zero-argument function"),
         (_, None) => ("type", "a function"),
     };
-    Err(Trap::new(kind, format!("{usage} expects {expected}"))
+    Err(Unwind::error(kind, format!("{usage} expects {expected}"))
         .hint("wrap the call, as in `fn() { return f(x) }`"))
 }
 
@@ -100,13 +100,14 @@ fn spawn(vm: &mut Vm, body: Value, delay_ms: Option<f64>) -> Result<Value> {
         _ if body.is_function() => wrap(vm, "spawn(fn)", body)?,
         _ => {
             let refusal =
-                Trap::type_error("spawn(value) expects a coroutine or a zero-argument function");
+                Unwind::type_error("spawn(value) expects a coroutine or a zero-argument function");
             return Err(
                 refusal.hint("pass a function, not its result: `spawn(fn() { return f(x) })`")
             );
         }
     };
-    vm.spawn(task, delay_ms).map(|()| Value::Coroutine(task))
+    vm.spawn(task, delay_ms)?;
+    Ok(Value::Coroutine(task))
 }
 
 fn spawn_after(vm: &mut Vm, delay: Value, body: Value) -> Result<Value> {
@@ -123,7 +124,7 @@ fn new_channel(vm: &mut Vm, size: Value) -> Result<Value> {
         Value::Nil | Value::Int(0) => vm.new_channel(None),
         Value::Int(size @ 1..) => vm.new_channel(Some(size as usize)),
         _ => Err(
-            Trap::new("value", "channel() maxsize must be a non-negative integer")
+            Unwind::error("value", "channel() maxsize must be a non-negative integer")
                 .hint("an int has the suffix `i`, as in `2i`"),
         ),
     }

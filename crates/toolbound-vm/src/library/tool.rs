@@ -1,8 +1,9 @@
 //! `std:tool` and `std:tools`: tools that a script registers for itself, and the host's.
 
-use super::Run::LeftOut;
 use super::support::{ENTRIES, ERROR_VALUE};
-use super::{Native, Run, StdModule};
+use crate::library::definition::StdModule;
+use crate::machine::Run::LeftOut;
+use crate::machine::{Native, Run};
 
 const DISCOVERY: Run = LeftOut("listing the host's tools from a script");
 

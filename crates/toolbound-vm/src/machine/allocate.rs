@@ -2,18 +2,13 @@
 
 use std::time::Instant;
 
+use limits_core::internal::fixed::vm::{HEADROOM_DIVISOR, TRIM_DIVISOR};
+
 use super::Vm;
 use crate::bytecode::WINDOW;
 use crate::heap::{Extent, Growable, Ref, Stored, Str, block};
-use crate::trap::{Halt, Result};
+use crate::unwind::{FatalError, Result};
 use crate::value::Value;
-
-/// A collection that leaves less than one part in this many free is not worth repeating: the
-/// script would spend nearly all its time collecting.
-const HEADROOM_DIVISOR: usize = 32;
-
-/// The host hears of a collection that frees more than one part in this many of `max_memory`.
-const TRIM_DIVISOR: usize = 8;
 
 /// The fewest slots that an arena grows by.
 const FIRST_SLOTS: usize = 16;
@@ -109,7 +104,7 @@ impl Vm<'_> {
 
     #[inline]
     pub(super) fn charge(&mut self, bytes: usize) -> Result<()> {
-        if self.heap.memory.take_at_hand(bytes) {
+        if self.heap.memory.try_take(bytes) {
             Ok(())
         } else {
             self.charge_one_of(&[bytes]).map(drop)
@@ -124,7 +119,7 @@ impl Vm<'_> {
             .iter()
             .all(|&bytes| self.heap.memory.can_never_hold(bytes))
         {
-            return Err(Halt::Memory.into());
+            return Err(FatalError::Memory.into());
         }
         if self.heap.memory.is_collection_due(sizes[0]) {
             self.collect(false)?;
@@ -137,24 +132,24 @@ impl Vm<'_> {
         for (choice, &bytes) in sizes.iter().enumerate() {
             match self.heap.memory.take(bytes, spare) {
                 Ok(()) => return Ok(choice),
-                Err(halt) => refusal = halt,
+                Err(fatal) => refusal = fatal,
             }
         }
         Err(refusal.into())
     }
 
     /// Puts an object on the heap. One of a size that a script chooses must be reserved before it
-    /// is built, and then [adopted](Self::adopt).
+    /// is built, and then [adopted](Self::store_reserved).
     #[inline(always)]
     pub(super) fn store<T: Stored>(&mut self, object: T) -> Result<Ref<T>> {
         let footprint = object.footprint();
-        if !self.heap.make_room_at_hand::<T>(footprint) {
+        if !self.heap.try_make_room::<T>(footprint) {
             self.make_room_for::<T>(footprint)?;
         }
         Ok(self.heap.insert(object))
     }
 
-    pub(super) fn adopt<T: Stored>(&mut self, object: T) -> Result<Ref<T>> {
+    pub(super) fn store_reserved<T: Stored>(&mut self, object: T) -> Result<Ref<T>> {
         self.release(object.footprint());
         self.store(object)
     }
@@ -185,12 +180,12 @@ impl Vm<'_> {
         self.clear_stale_registers();
 
         let freed = self.heap.collect(shrink, |marker| {
-            (0..self.constants)
-                .for_each(|position| marker.mark(Value::Str(Str::constant(position))));
-            self.stack
-                .iter()
-                .chain(&self.globals)
-                .for_each(|&value| marker.mark(value));
+            for position in 0..self.constants {
+                marker.mark(Value::Str(Str::constant(position)));
+            }
+            for &value in self.stack.iter().chain(&self.globals) {
+                marker.mark(value);
+            }
             self.tools.trace(|value| marker.mark(value));
             let queues = self.scheduler.trace(|value| marker.mark(value));
             queues + self.stack.bytes() + self.frames.bytes()
@@ -207,21 +202,20 @@ impl Vm<'_> {
     fn clear_stale_registers(&mut self) {
         let mut end = self.stack_top();
         self.stack.truncate(self.base + WINDOW);
-        self.stack
-            .iter_mut()
-            .skip(end)
-            .for_each(|stale| *stale = Value::Nil);
+        for stale in self.stack.iter_mut().skip(end) {
+            *stale = Value::Nil;
+        }
         let callers = self
             .frames
             .iter()
             .rev()
             .map(|frame| (frame.pc as usize, frame.base as usize));
         for (pc, base) in std::iter::once((self.pc, self.base)).chain(callers) {
-            let blank = pc
+            let unwritten = pc
                 .checked_sub(1)
-                .map_or(0, |position| self.program.sites[position].blank);
+                .map_or(0, |position| self.program.sites[position].unwritten);
             for (reg, value) in (0..u64::BITS).zip(&mut self.stack[base..end]) {
-                if blank >> reg & 1 != 0 {
+                if unwritten >> reg & 1 != 0 {
                     *value = Value::Nil;
                 }
             }

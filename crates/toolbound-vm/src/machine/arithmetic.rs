@@ -5,11 +5,12 @@ use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
 use crate::hints;
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
-/// Runs `$then` with the result of an operator, if both operands and the result are machine numbers.
-/// Each case has its own copy of `$then`, which keeps the inner loop free of merging jumps.
+/// Runs `$then` with the result of an operator, if both operands and the result are machine
+/// numbers. Each case has its own copy of `$then`, which keeps the inner loop free of merging
+/// jumps.
 macro_rules! on_small_numbers {
     ($op:expr, $a:expr, $b:expr, |$result:ident| $then:expr) => {{
         use $crate::machine::arithmetic::{as_small_float, on_floats, on_ints};
@@ -76,8 +77,13 @@ pub(super) fn as_exact_float(value: Value) -> Option<f64> {
 #[inline(always)]
 pub(super) fn on_ints(op: BinaryOp, a: i64, b: i64) -> Option<i64> {
     let rounds_up = |remainder: i64| remainder != 0 && (remainder < 0) != (b < 0);
-    // The usual case needs no rounding, and processors divide 32 bits faster.
-    let narrow = ((a | b) >> 32 == 0).then_some((a as u32, b as u32));
+    // Most operands are small and not negative. Those need no rounding, and processors divide
+    // 32 bits faster than 64.
+    let narrow = if (a | b) >> 32 == 0 {
+        Some((a as u32, b as u32))
+    } else {
+        None
+    };
     match op {
         BinaryOp::Add => a.checked_add(b),
         BinaryOp::Subtract => a.checked_sub(b),
@@ -161,7 +167,7 @@ impl Vm<'_> {
         match value {
             Value::Float(float) => Ok((-float.get()).into()),
             _ if value.is_int() => self.arithmetic(BinaryOp::Subtract, Value::Int(0), value),
-            _ => Err(self.misuse(
+            _ => Err(self.wrong_type(
                 &format!("Cannot negate {}", self.type_name(value)),
                 value,
                 None,
@@ -185,7 +191,7 @@ impl Vm<'_> {
         }
     }
 
-    pub(super) fn mismatch(&self, op: BinaryOp, a: Value, b: Value) -> Trap {
+    pub(super) fn mismatch(&self, op: BinaryOp, a: Value, b: Value) -> Unwind {
         let verb = match op {
             BinaryOp::Add => "add",
             BinaryOp::Subtract => "subtract",
@@ -196,7 +202,7 @@ impl Vm<'_> {
         };
         let (left, right) = (self.type_name(a), self.type_name(b));
         let suspect = if left == super::ERROR.name { a } else { b };
-        self.misuse(
+        self.wrong_type(
             &format!("Cannot {verb} {left} and {right}"),
             suspect,
             hints::operands(op, left, right),
@@ -204,11 +210,11 @@ impl Vm<'_> {
     }
 }
 
-fn by_zero(number: &str, op: BinaryOp) -> Trap {
+fn by_zero(number: &str, op: BinaryOp) -> Unwind {
     let operation = if op == BinaryOp::Divide {
         "division"
     } else {
         "modulo"
     };
-    Trap::new("math", format!("{number} {operation} by zero"))
+    Unwind::error("math", format!("{number} {operation} by zero"))
 }

@@ -5,29 +5,20 @@
 
 use std::rc::Rc;
 
+use limits_core::internal::fixed::vm::{BIG_INT_PIECE_PRODUCTS, DECIMAL_PIECE_DIGITS};
 use num_bigint::{BigInt, BigUint, Sign};
 use num_integer::Integer;
 use num_traits::{ToPrimitive, Zero};
 use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
+use crate::cost;
 use crate::heap::Big;
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
-
-/// The most products of two 64-bit digits in one piece: a millisecond or two.
-const PIECE: u64 = 1 << 20;
-
-const PRODUCTS_PER_STEP: u64 = 4;
-
-/// Decimal digits that are converted in one piece.
-const DECIMAL_PIECE: usize = 4096;
 
 /// How many times the size of its operands an operation may hold at once, in halves and results.
 const WORKING_COPIES: usize = 6;
-
-/// Steps for allocating a result, however small.
-const OVERHEAD: usize = 8;
 
 fn digits(number: &BigUint) -> u64 {
     number.bits() / 64 + 1
@@ -71,15 +62,13 @@ impl Vm<'_> {
         if let Some(int) = number.to_i64() {
             return Ok(Value::Int(int));
         }
-        self.pay(OVERHEAD + digits(number.magnitude()) as usize)?;
+        self.pay(cost::NEW_BIG_INT + digits(number.magnitude()) as usize)?;
         self.store(Rc::new(number)).map(Value::BigInt)
     }
 
     pub(super) fn big_arithmetic(&mut self, op: BinaryOp, a: Value, b: Value) -> Result<Value> {
-        let (a, b) = (
-            self.as_big(a)?.unwrap_or_default(),
-            self.as_big(b)?.unwrap_or_default(),
-        );
+        let a = self.as_big(a)?.unwrap_or_default();
+        let b = self.as_big(b)?.unwrap_or_default();
         let copies = if matches!(op, BinaryOp::Add | BinaryOp::Subtract) {
             1
         } else {
@@ -108,16 +97,18 @@ impl Vm<'_> {
         self.int_from(result)
     }
 
-    /// Pays for a piece and says so, or pays for cutting it in two.
+    /// Says whether an operation on numbers of `a` and `b` digits is small enough to do in one
+    /// piece. Pays for doing it if so, and otherwise for cutting it in two.
     fn pay_for_piece(&self, a: u64, b: u64) -> Result<bool> {
         let products = a.saturating_mul(b);
-        let is_whole = products <= PIECE || a.min(b) <= 2;
-        self.pay(if is_whole {
-            products / PRODUCTS_PER_STEP
+        let is_whole = products <= BIG_INT_PIECE_PRODUCTS || a.min(b) <= 2;
+        let steps = if is_whole {
+            products / cost::DIGIT_PRODUCTS_PER_STEP
         } else {
             a + b
-        } as usize)
-            .map(|()| is_whole)
+        };
+        self.pay(steps as usize)?;
+        Ok(is_whole)
     }
 
     /// Each level of recursion halves an operand, so there are at most 64 for each.
@@ -147,14 +138,14 @@ impl Vm<'_> {
         Ok(((upper << half) + lower, remainder))
     }
 
-    /// Ten to the power of [`DECIMAL_PIECE`] and its repeated squares, enough to halve a number of
-    /// this many decimal digits.
+    /// Ten to the power of [`DECIMAL_PIECE_DIGITS`] and its repeated squares, enough to halve a
+    /// number of this many decimal digits.
     fn powers_of_ten(&self, length: usize) -> Result<Vec<BigUint>> {
         let mut powers: Vec<BigUint> = Vec::new();
-        while DECIMAL_PIECE << powers.len() < length {
+        while DECIMAL_PIECE_DIGITS << powers.len() < length {
             powers.push(match powers.last() {
                 Some(last) => self.product(last, last)?,
-                None => BigUint::from(10u8).pow(DECIMAL_PIECE as u32),
+                None => BigUint::from(10u8).pow(DECIMAL_PIECE_DIGITS as u32),
             });
         }
         Ok(powers)
@@ -171,14 +162,17 @@ impl Vm<'_> {
     fn read_decimal(&self, text: &[u8], powers: &[BigUint]) -> Result<BigUint> {
         let Some((power, smaller)) = powers.split_last() else {
             self.pay(text.len())?;
-            let number = text
-                .iter()
-                .all(u8::is_ascii_digit)
-                .then(|| BigUint::parse_bytes(text, 10))
-                .flatten();
-            return number.ok_or_else(|| Trap::new("value", "not a run of digits"));
+            if text.iter().all(u8::is_ascii_digit)
+                && let Some(number) = BigUint::parse_bytes(text, 10)
+            {
+                return Ok(number);
+            }
+            return Err(Unwind::error("value", "not a run of digits"));
         };
-        match text.split_at(text.len().saturating_sub(DECIMAL_PIECE << smaller.len())) {
+        match text.split_at(
+            text.len()
+                .saturating_sub(DECIMAL_PIECE_DIGITS << smaller.len()),
+        ) {
             ([], low) => self.read_decimal(low, smaller),
             (high, low) => Ok(self.product(&self.read_decimal(high, smaller)?, power)?
                 + self.read_decimal(low, smaller)?),
@@ -209,7 +203,7 @@ impl Vm<'_> {
             self.pay_for_piece(digits(number), digits(number))?;
             let text = number.to_string();
             if is_padded {
-                out.extend(std::iter::repeat_n('0', DECIMAL_PIECE - text.len()));
+                out.extend(std::iter::repeat_n('0', DECIMAL_PIECE_DIGITS - text.len()));
             }
             out.push_str(&text);
             return self.pay(text.len());

@@ -1,21 +1,23 @@
 //! Calls that need more than the inner loop does: room, a message, or arguments filled in.
 
 use super::Vm;
+use super::native::Native;
 use crate::bytecode::{NATIVE_ARGUMENTS, Reg, WINDOW};
 use crate::heap::Frame;
 use crate::hints;
-use crate::library::Native;
-use crate::trap::{Halt, Result, Trap};
+use crate::unwind::{FatalError, Result, Unwind};
 use crate::value::Value;
 
 impl<'a> Vm<'a> {
     pub(super) fn call(&mut self, dst: Reg, base: Reg, count: u8) -> Result<()> {
         let id = match self.reg(base) {
             Value::Function(closure) => self.heap.closures[closure].function,
-            Value::Native(native) => return self.call_native(dst, base, count, native),
+            Value::Native(native) => {
+                return self.call_native(dst, base, count, self.natives[native]);
+            }
             other => {
                 let message = format!("Cannot call non-function: {}", self.excerpt(other)?);
-                return Err(Trap::new("call", message)
+                return Err(Unwind::error("call", message)
                     .hint("a variable hides any function or builtin of the same name"));
             }
         };
@@ -27,8 +29,10 @@ impl<'a> Vm<'a> {
             return Err(hints::wrong_count(&function.name, arity..=arity, count.into()).into());
         }
         self.push_frame(dst, base, id)?;
-        (count..function.arity).for_each(|missing| self.set_reg(missing + 1, Value::Nil));
-        self.burn(function.cost)
+        for missing in count..function.arity {
+            self.set_reg(missing + 1, Value::Nil);
+        }
+        self.consume_fuel(function.cost)
     }
 
     pub(super) fn call_method(&mut self, dst: Reg, base: Reg, count: u8) -> Result<()> {
@@ -39,12 +43,13 @@ impl<'a> Vm<'a> {
         let passes_one_more = self
             .signature(self.reg(base))
             .is_some_and(|(_, arity)| arity + 1 == usize::from(count));
-        self.call(dst, base, count)
-            .map_err(|trap| match passes_one_more {
-                true => trap
-                    .hint("`r.f(a)` calls `f(r, a)`; give the function a first parameter `self`"),
-                false => trap,
-            })
+        match self.call(dst, base, count) {
+            Err(unwind) if passes_one_more => {
+                Err(unwind
+                    .hint("`r.f(a)` calls `f(r, a)`; give the function a first parameter `self`"))
+            }
+            result => result,
+        }
     }
 
     /// Calls `function` with one argument, on behalf of the current instruction.
@@ -77,14 +82,14 @@ impl<'a> Vm<'a> {
         }
         let mut arguments = [Value::Nil; NATIVE_ARGUMENTS];
         arguments[..count.into()].copy_from_slice(self.regs(base + 1, count));
-        native
-            .call(self, arguments)
-            .map(|result| self.set_reg(dst, result))
+        let result = native.call(self, arguments)?;
+        self.set_reg(dst, result);
+        Ok(())
     }
 
     pub(super) fn enter(&mut self, dst: Reg, base: Reg, function: u32) -> Result<()> {
         self.push_frame(dst, base, function)?;
-        self.burn(self.program.functions[function as usize].cost)
+        self.consume_fuel(self.program.functions[function as usize].cost)
     }
 
     fn push_frame(&mut self, dst: Reg, base: Reg, function: u32) -> Result<()> {
@@ -103,7 +108,7 @@ impl<'a> Vm<'a> {
 
     fn make_room_for_call(&mut self, base: Reg) -> Result<()> {
         if self.frames.len() >= self.heap.coroutines[self.scheduler.current].frame_limit {
-            return Err(Halt::Frames.into());
+            return Err(FatalError::Frames.into());
         }
         self.make_room_in(1, |vm| &mut vm.frames)?;
         self.update_frame_room();
@@ -112,7 +117,7 @@ impl<'a> Vm<'a> {
 
     pub(super) fn make_room_for_window(&mut self, base: usize) -> Result<()> {
         // Frames keep a base in 32 bits.
-        u32::try_from(base).map_err(|_| Halt::Memory)?;
+        u32::try_from(base).map_err(|_| FatalError::Memory)?;
         while self.stack.capacity() < base + WINDOW {
             self.make_room_in(base + WINDOW - self.stack.len(), |vm| &mut vm.stack)?;
         }
@@ -137,8 +142,8 @@ impl<'a> Vm<'a> {
     }
 
     /// Charges for bytecode, with `pc` at the instruction that comes next.
-    pub(super) fn burn(&mut self, cost: u32) -> Result<()> {
-        if self.meter.burn(cost) {
+    pub(super) fn consume_fuel(&mut self, cost: u32) -> Result<()> {
+        if self.meter.consume_fuel(cost) {
             Ok(())
         } else {
             self.refuel()
@@ -164,7 +169,7 @@ impl<'a> Vm<'a> {
                     &self.program.functions[self.heap.closures[closure].function as usize];
                 Some((&function.name, function.arity.into()))
             }
-            Value::Native(native) => Some((native.name(), native.arity())),
+            Value::Native(id) => Some((self.natives[id].name(), self.natives[id].arity())),
             _ => None,
         }
     }

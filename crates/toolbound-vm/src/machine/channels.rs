@@ -1,13 +1,14 @@
 //! Channels between tasks.
 
 use super::Vm;
+use crate::cost;
 use crate::heap::{Channel, Ref, Wake};
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 impl Vm<'_> {
     pub(crate) fn new_channel(&mut self, capacity: Option<usize>) -> Result<Value> {
-        self.pay(8)?;
+        self.pay(cost::NEW_CHANNEL)?;
         self.store(Channel {
             capacity,
             ..Channel::default()
@@ -18,7 +19,7 @@ impl Vm<'_> {
     /// The builtin `send`.
     pub(crate) fn send(&mut self, channel: Ref<Channel>, item: Value) -> Result<Value> {
         if self.heap.channels[channel].is_closed {
-            return Err(Trap::new("runtime", "send on closed channel"));
+            return Err(Unwind::error("runtime", "send on closed channel"));
         }
         while let Some(receiver) = self.heap.channels[channel].receivers.pop_front() {
             if self.wake(receiver, Wake::Value(item))? {
@@ -43,7 +44,7 @@ impl Vm<'_> {
         self.heap.channels[channel]
             .senders
             .push_back((sender, item));
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// The builtin `recv`.
@@ -69,7 +70,7 @@ impl Vm<'_> {
         self.make_room_in(1, |vm| &mut vm.heap.channels[channel].receivers)?;
         let receiver = self.block("recv", true);
         self.heap.channels[channel].receivers.push_back(receiver);
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// The builtin `close`. Blocked senders deliver, past the capacity, and go on.

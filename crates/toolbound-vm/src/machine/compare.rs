@@ -8,8 +8,9 @@ use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
 use super::arithmetic::order_of_small_numbers;
+use crate::cost;
 use crate::heap::{List, Map, Ref};
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 /// The containers that a walk is inside, outermost first, each with the walk's place in it.
@@ -21,15 +22,15 @@ impl<T: PartialEq + Copy> Path<T> {
     }
 
     pub(super) fn enter(&mut self, vm: &mut Vm, container: T) -> Result<()> {
-        // A walk that never ends repeats itself, so it comes back to the last container at a depth
-        // that is a power of two, once those are further apart than the cycle is long.
+        // Brent's cycle test. Compare with the container at the last depth that is a power of two:
+        // once those depths are further apart than a cycle is long, the walk meets it again.
         if self
             .0
             .len()
             .checked_ilog2()
             .is_some_and(|power| self.0[(1 << power) - 1].0 == container)
         {
-            return Err(Trap::new("runtime", "Value contains itself")
+            return Err(Unwind::error("runtime", "Value contains itself")
                 .hint("a cyclic value cannot be printed or compared"));
         }
         vm.push_to(&mut self.0, (container, 0))
@@ -58,19 +59,19 @@ impl Vm<'_> {
     /// `a == b`
     pub(crate) fn equal(&mut self, a: Value, b: Value) -> Result<bool> {
         if !matches!(a, Value::List(_) | Value::Map(_)) {
-            return self.equal_at_surface(a, b);
+            return self.shallow_equal(a, b);
         }
         let mut path = Path::new();
-        let equal = self.equal_within(a, b, &mut path);
+        let equal = self.deep_equal(a, b, &mut path);
         path.free(self);
         equal
     }
 
-    fn equal_within(&mut self, mut a: Value, mut b: Value, path: &mut Path<Pair>) -> Result<bool> {
+    fn deep_equal(&mut self, mut a: Value, mut b: Value, path: &mut Path<Pair>) -> Result<bool> {
         loop {
-            self.pay(2)?;
+            self.pay(cost::COMPARE_VALUE)?;
             match (a, b) {
-                _ if !self.equal_at_surface(a, b)? => return Ok(false),
+                _ if !self.shallow_equal(a, b)? => return Ok(false),
                 (Value::List(a), Value::List(b)) if a != b => {
                     path.enter(self, Pair::Lists(a, b))?
                 }
@@ -104,7 +105,7 @@ impl Vm<'_> {
     }
 
     /// For two lists or two maps, only whether they are the same size.
-    fn equal_at_surface(&self, a: Value, b: Value) -> Result<bool> {
+    fn shallow_equal(&self, a: Value, b: Value) -> Result<bool> {
         Ok(match (a, b) {
             (Value::Nil, Value::Nil)
             | (Value::True, Value::True)
@@ -121,7 +122,7 @@ impl Vm<'_> {
             (Value::Map(a), Value::Map(b)) => self.heap.maps[a].len() == self.heap.maps[b].len(),
             (Value::Record(a), Value::Record(b)) if a == b => true,
             (Value::Function(a), Value::Function(b)) => a == b,
-            (Value::Native(a), Value::Native(b)) => std::ptr::eq(a, b),
+            (Value::Native(a), Value::Native(b)) => a == b,
             (Value::Coroutine(a), Value::Coroutine(b)) => a == b,
             (Value::Channel(a), Value::Channel(b)) => a == b,
             (Value::Module(a), Value::Module(b)) => a == b,
@@ -130,12 +131,17 @@ impl Vm<'_> {
     }
 
     fn same_bytes(&self, a: &[u8], b: &[u8]) -> Result<bool> {
-        Ok(a.len() == b.len() && self.pay_for_bytes(a.len()).map(|()| a == b)?)
+        if a.len() != b.len() {
+            return Ok(false);
+        }
+        self.pay_for_bytes(a.len())?;
+        Ok(a == b)
     }
 
     /// The order that `<` uses: `None` if NaN decides it, and an error for types that have none.
     pub(crate) fn order(&mut self, left: Value, right: Value) -> Result<Option<Ordering>> {
-        let (mut a, mut b) = (left, right);
+        let mut a = left;
+        let mut b = right;
         while let (Value::List(x), Value::List(y)) = (a, b) {
             let lengths = (self.heap.lists[x].len(), self.heap.lists[y].len());
             let mut position = 0;
@@ -152,10 +158,10 @@ impl Vm<'_> {
             };
         }
         if let (Value::Str(a), Value::Str(b)) = (a, b) {
-            let (a, b) = (self.heap.str(a), self.heap.str(b));
-            return self
-                .pay_for_bytes(a.len().min(b.len()))
-                .map(|()| Some(a.cmp(b)));
+            let a = self.heap.str(a);
+            let b = self.heap.str(b);
+            self.pay_for_bytes(a.len().min(b.len()))?;
+            return Ok(Some(a.cmp(b)));
         }
         if let (Value::Bytes(a), Value::Bytes(b)) = (a, b) {
             return Ok(Some(self.bytes(a)?.cmp(&self.bytes(b)?)));
@@ -179,7 +185,9 @@ impl Vm<'_> {
         if !a.is_number() || !b.is_number() {
             return Ok(None);
         }
-        // One is an int too large to have a fraction beside it, so a float's may be dropped.
+        // One of the two is an int beyond 2^53. A float that is near it has no fraction, so
+        // comparing both as ints is exact. NaN and the infinities have no int, and are compared as
+        // floats.
         let exact = |value: Value| match value {
             Value::Float(float) => Ok(BigInt::from_f64(float.get()).map(Into::into)),
             _ => self.as_big(value),

@@ -4,14 +4,16 @@ use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::mem::discriminant;
 
+use limits_core::internal::fixed::vm::SPELLING_CANDIDATES;
 use num_bigint::BigInt;
 use num_traits::FromPrimitive;
 use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
+use crate::cost;
 use crate::heap::{List, Map, Object, Record, Ref};
 use crate::hints;
-use crate::trap::{Halt, Result, Trap};
+use crate::unwind::{FatalError, Result, Unwind};
 use crate::value::Value;
 
 /// What [`Vm::copy`] holds for each container that it has met, in a table that may be half empty.
@@ -22,15 +24,15 @@ impl Vm<'_> {
     /// [`push_to`](Self::push_to), or [reserved](Self::reserve).
     #[inline]
     pub(crate) fn list_from(&mut self, items: Vec<Value>) -> Result<Value> {
-        self.pay(1 + items.len() / 2)?;
-        self.adopt(items).map(Value::List)
+        self.pay(1 + items.len() / cost::LIST_ITEMS_PER_STEP)?;
+        self.store_reserved(items).map(Value::List)
     }
 
     /// The list in `value`, or a `type` error with this message.
     pub(crate) fn expect_list(&self, value: Value, message: &str) -> Result<Ref<List>> {
         match value {
             Value::List(list) => Ok(list),
-            _ => Err(self.misuse(message, value, None)),
+            _ => Err(self.wrong_type(message, value, None)),
         }
     }
 
@@ -41,13 +43,14 @@ impl Vm<'_> {
     /// One item, for one step.
     #[inline]
     pub(crate) fn item(&self, list: Ref<List>, position: usize) -> Result<Option<Value>> {
-        self.pay(1)
-            .map(|()| self.heap.lists[list].get(position).copied())
+        self.pay(1)?;
+        Ok(self.heap.lists[list].get(position).copied())
     }
 
     /// A builtin's own copy of the items.
     pub(crate) fn items(&mut self, list: Ref<List>) -> Result<Vec<Value>> {
-        let (mut items, count) = (Vec::new(), self.list_len(list));
+        let mut items = Vec::new();
+        let count = self.list_len(list);
         self.grow(&mut items, count)?;
         items.extend_from_slice(&self.heap.lists[list]);
         Ok(items)
@@ -61,13 +64,14 @@ impl Vm<'_> {
         Ok(list)
     }
 
-    /// Nothing keeps the item alive now, so use it before allocating.
+    /// Removes the last item. The collector can no longer reach it, so use it before allocating.
     pub(crate) fn pop(&mut self, list: Ref<List>) -> Option<Value> {
         self.heap.lists[list].pop()
     }
 
     pub(super) fn join_lists(&mut self, a: Ref<List>, b: Ref<List>) -> Result<Value> {
-        let (mut items, count) = (Vec::new(), self.list_len(a) + self.list_len(b));
+        let mut items = Vec::new();
+        let count = self.list_len(a) + self.list_len(b);
         self.grow(&mut items, count)?;
         items.extend_from_slice(&self.heap.lists[a]);
         items.extend_from_slice(&self.heap.lists[b]);
@@ -75,7 +79,8 @@ impl Vm<'_> {
     }
 
     pub(super) fn repeat_list(&mut self, list: Ref<List>, count: usize) -> Result<Value> {
-        let (mut items, len) = (Vec::new(), self.list_len(list).saturating_mul(count));
+        let mut items = Vec::new();
+        let len = self.list_len(list).saturating_mul(count);
         self.grow(&mut items, len)?;
         items.extend(self.heap.lists[list].iter().cycle().take(len));
         self.list_from(items)
@@ -89,7 +94,7 @@ impl Vm<'_> {
             all => all,
         };
         for bound in bounds.iter_mut().filter(|bound| !bound.is_int()) {
-            let refusal = |vm: &Self| vm.misuse("range() expects finite numbers", *bound, None);
+            let refusal = |vm: &Self| vm.wrong_type("range() expects finite numbers", *bound, None);
             let float = self.as_float(*bound).ok_or_else(|| refusal(self))?.trunc();
             *bound = match Value::from(float).as_whole() {
                 Some(whole) => Value::Int(whole),
@@ -110,7 +115,7 @@ impl Vm<'_> {
         let count = match self.arithmetic(BinaryOp::Divide, span, stride)? {
             Value::Int(count) => count.min(0).unsigned_abs() as usize,
             huge if self.order(huge, Value::Int(0))? == Some(Ordering::Less) => {
-                return Err(Halt::Memory.into());
+                return Err(FatalError::Memory.into());
             }
             _ => 0,
         };
@@ -125,7 +130,7 @@ impl Vm<'_> {
     }
 
     pub(crate) fn new_map(&mut self) -> Result<Ref<Map>> {
-        self.pay(2)?;
+        self.pay(cost::NEW_MAP)?;
         self.store(Map::default())
     }
 
@@ -144,7 +149,7 @@ impl Vm<'_> {
     pub(crate) fn expect_map(&self, value: Value, message: &str) -> Result<Ref<Map>> {
         match value {
             Value::Map(map) => Ok(map),
-            _ => Err(self.misuse(message, value, hints::not_a_map(self.type_name(value)))),
+            _ => Err(self.wrong_type(message, value, hints::not_a_map(self.type_name(value)))),
         }
     }
 
@@ -160,7 +165,8 @@ impl Vm<'_> {
     ) -> Result<Option<(Value, Value)>> {
         let start = *cursor;
         let entry = self.heap.maps[map].next_entry(cursor);
-        self.pay(*cursor - start).map(|()| entry)
+        self.pay(*cursor - start)?;
+        Ok(entry)
     }
 
     /// The hash of `key` and its position, paid for by the key's size.
@@ -174,13 +180,13 @@ impl Vm<'_> {
         self.pay_for_bytes(size)?;
         self.heap
             .locate(map, key)
-            .ok_or_else(|| self.misuse("Map keys must be strings or numbers", key, None))
+            .ok_or_else(|| self.wrong_type("Map keys must be strings or numbers", key, None))
     }
 
     #[inline]
     pub(crate) fn get(&self, map: Ref<Map>, key: Value) -> Result<Option<Value>> {
         self.pay(1)?;
-        match self.heap.find_at_hand(map, key) {
+        match self.heap.find_fast(map, key) {
             Some(position) => Ok(Some(self.heap.maps[map].value(position))),
             None => self.look_up(map, key),
         }
@@ -194,7 +200,8 @@ impl Vm<'_> {
     }
 
     pub(crate) fn insert(&mut self, map: Ref<Map>, key: Value, value: Value) -> Result<()> {
-        self.pay(1).and_then(|()| self.assign(map, key, value))
+        self.pay(1)?;
+        self.assign(map, key, value)
     }
 
     fn assign(&mut self, map: Ref<Map>, key: Value, value: Value) -> Result<()> {
@@ -202,8 +209,8 @@ impl Vm<'_> {
             (_, Some(position)) => self.heap.maps[map].set_value(position, value),
             (hash, None) => {
                 // The table keeps positions in 32 bits, and as many entries may be deleted as not.
-                i32::try_from(self.map_len(map)).map_err(|_| Halt::Memory)?;
-                self.pay(4)?;
+                i32::try_from(self.map_len(map)).map_err(|_| FatalError::Memory)?;
+                self.pay(cost::ADD_OR_DELETE_KEY)?;
                 self.make_room_in(1, |vm| &mut vm.heap.maps[map])?;
                 self.heap.maps[map].append(hash, key, value);
             }
@@ -211,9 +218,10 @@ impl Vm<'_> {
         Ok(())
     }
 
-    /// Takes a key out and gives its value. Nothing keeps that alive now, so use it before allocating.
+    /// Removes a key and gives its value. The collector can no longer reach that value, so use it
+    /// before allocating.
     pub(crate) fn delete(&mut self, map: Ref<Map>, key: Value) -> Result<Option<Value>> {
-        self.pay(4)?;
+        self.pay(cost::ADD_OR_DELETE_KEY)?;
         Ok(self
             .locate(map, key)?
             .1
@@ -228,7 +236,7 @@ impl Vm<'_> {
             Value::Map(map) => self.map_len(map),
             Value::Bytes(bytes) => self.heap.bytes[bytes].len(),
             _ => {
-                return Err(self.misuse(
+                return Err(self.wrong_type(
                     "len(x) expects string, list, or map",
                     value,
                     hints::not_a_map(self.type_name(value)),
@@ -241,16 +249,18 @@ impl Vm<'_> {
     #[inline(never)]
     pub(crate) fn index(&mut self, container: Value, index: Value) -> Result<Value> {
         match container {
-            Value::Map(map) => self
-                .look_up(map, index)?
-                .map_or_else(|| Err(self.missing_key(map, index)?), Ok),
+            Value::Map(map) => match self.look_up(map, index)? {
+                Some(value) => Ok(value),
+                None => Err(self.missing_key(map, index)?),
+            },
             Value::Str(string) => self.char_at(string, index),
-            Value::List(list) => self
-                .position_in("List", self.list_len(list), index)
-                .map(|position| self.heap.lists[list][position]),
+            Value::List(list) => {
+                let position = self.position_in("List", self.list_len(list), index)?;
+                Ok(self.heap.lists[list][position])
+            }
             _ => {
                 let hint = hints::indexing(self.type_name(container));
-                Err(self.misuse(
+                Err(self.wrong_type(
                     "Indexing is only supported on lists, maps, and strings",
                     container,
                     hint,
@@ -264,12 +274,14 @@ impl Vm<'_> {
     pub(crate) fn set_index(&mut self, container: Value, index: Value, value: Value) -> Result<()> {
         match container {
             Value::Map(map) => self.assign(map, index, value),
-            Value::List(list) => self
-                .position_in("List", self.list_len(list), index)
-                .map(|position| self.heap.lists[list][position] = value),
+            Value::List(list) => {
+                let position = self.position_in("List", self.list_len(list), index)?;
+                self.heap.lists[list][position] = value;
+                Ok(())
+            }
             _ => {
                 let hint = hints::indexing(self.type_name(container));
-                Err(self.misuse(
+                Err(self.wrong_type(
                     "Index assignment is only supported on lists and maps",
                     container,
                     hint,
@@ -295,28 +307,29 @@ impl Vm<'_> {
     }
 
     #[cold]
-    fn bad_index(&mut self, sequence: &str, len: usize, index: Value) -> Result<Trap> {
+    fn bad_index(&mut self, sequence: &str, len: usize, index: Value) -> Result<Unwind> {
         let Some(float) = self
             .as_float(index)
             .filter(|float| index.is_int() || float.fract() == 0.0)
         else {
             let hint = "a position is a whole number; `/` on ints, as in `n / 2i`, rounds down";
-            return Ok(Trap::new("index", "List index must be an integer").hint(hint));
+            return Ok(Unwind::error("index", "List index must be an integer").hint(hint));
         };
         let shown = if index.is_int() {
             self.excerpt(index)?
         } else {
             format!("{float:.0}")
         };
-        let hint = match float < 0.0 {
-            true => "positions are never negative; the last is `len(x) - 1i`".to_owned(),
-            false => format!("its length is {len}, and positions start at 0"),
+        let hint = if float < 0.0 {
+            "positions are never negative; the last is `len(x) - 1i`".to_owned()
+        } else {
+            format!("its length is {len}, and positions start at 0")
         };
-        Ok(Trap::new("index", format!("{sequence} index out of range: {shown}")).hint(hint))
+        Ok(Unwind::error("index", format!("{sequence} index out of range: {shown}")).hint(hint))
     }
 
     #[cold]
-    fn missing_key(&mut self, map: Ref<Map>, key: Value) -> Result<Trap> {
+    fn missing_key(&mut self, map: Ref<Map>, key: Value) -> Result<Unwind> {
         let message = format!("Missing map key: {}", self.excerpt(key)?);
         let text = |key| {
             if let Value::Str(string) = key {
@@ -326,9 +339,9 @@ impl Vm<'_> {
             }
         };
         let keys = self.heap.maps[map]
-            .first_keys(hints::CANDIDATES)
+            .first_keys(SPELLING_CANDIDATES)
             .filter_map(text);
-        Ok(Trap::new("key", message).hint(hints::missing_key(text(key), keys)))
+        Ok(Unwind::error("key", message).hint(hints::missing_key(text(key), keys)))
     }
 
     /// A deep copy, in which what was shared or cyclic still is.
@@ -347,7 +360,7 @@ impl Vm<'_> {
                 Value::Function(_) | Value::Coroutine(_) | Value::Channel(_) | Value::Module(_) => {
                     let rule =
                         "a function, method, channel, coroutine or task has no meaningful copy";
-                    return Err(Trap::type_error(format!(
+                    return Err(Unwind::type_error(format!(
                         "copy(x) cannot copy a {}; {rule}",
                         vm.type_name(value)
                     )));
@@ -359,16 +372,17 @@ impl Vm<'_> {
             }
             let copy = vm.shallow_copy(value)?;
             copies.insert((discriminant(&value), id), copy);
-            vm.push_to(unfinished, copy).map(|()| copy)
+            vm.push_to(unfinished, copy)?;
+            Ok(copy)
         };
         let root = copy_of(self, &mut unfinished, value)?;
         while let Some(copy) = unfinished.pop() {
             let mut position = 0;
             while let Some(&mut original) = self.content_mut(copy, position) {
                 let inner = copy_of(self, &mut unfinished, original)?;
-                self.content_mut(copy, position)
-                    .into_iter()
-                    .for_each(|slot| *slot = inner);
+                if let Some(slot) = self.content_mut(copy, position) {
+                    *slot = inner;
+                }
                 position += 1;
             }
         }
@@ -382,13 +396,17 @@ impl Vm<'_> {
             Value::Record(record) => self.heap.records[record].footprint(),
             _ => 0,
         };
-        self.pay(16)?;
+        self.pay(cost::COPY_CONTAINER)?;
         self.reserve(footprint + COPY_BOOKKEEPING)?;
         match container {
-            Value::List(list) => self.adopt(self.heap.lists[list].clone()).map(Value::List),
-            Value::Map(map) => self.adopt(self.heap.maps[map].clone()).map(Value::Map),
+            Value::List(list) => self
+                .store_reserved(self.heap.lists[list].clone())
+                .map(Value::List),
+            Value::Map(map) => self
+                .store_reserved(self.heap.maps[map].clone())
+                .map(Value::Map),
             Value::Record(record) => self
-                .adopt(Record::clone(&self.heap.records[record]))
+                .store_reserved(Record::clone(&self.heap.records[record]))
                 .map(Value::Record),
             _ => Ok(container),
         }

@@ -1,9 +1,10 @@
 //! Values to and from the plain [`Data`] that a host deals in.
 
 use super::Vm;
-use crate::Data;
+use crate::cost;
+use crate::data::Data;
 use crate::heap::{Growable, block};
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 /// Copies a value out of the heap. Its recursion is bounded by `max_argument_depth`.
@@ -29,7 +30,7 @@ impl<'v, 'a> Exporter<'v, 'a> {
     }
 
     fn nested(&mut self, value: Value, room: usize) -> Result<Data> {
-        self.vm.pay(4)?;
+        self.vm.pay(cost::EXPORT_VALUE)?;
         let inner = || room.checked_sub(1).ok_or_else(too_deep);
         Ok(match value {
             Value::Nil => Data::Nil,
@@ -45,15 +46,17 @@ impl<'v, 'a> Exporter<'v, 'a> {
                 Data::Bytes(bytes.to_vec())
             }
             Value::List(list) => {
-                let (room, mut items) = (inner()?, self.vector(self.vm.list_len(list))?);
+                let room = inner()?;
+                let mut items = self.vector(self.vm.list_len(list))?;
                 while let Some(item) = self.vm.item(list, items.len())? {
                     items.push(self.nested(item, room)?);
                 }
                 Data::List(items)
             }
             Value::Map(map) => {
-                let (room, mut entries, mut cursor) =
-                    (inner()?, self.vector(self.vm.map_len(map))?, 0);
+                let room = inner()?;
+                let mut entries = self.vector(self.vm.map_len(map))?;
+                let mut cursor = 0;
                 while let Some((key, value)) = self.vm.entry(map, &mut cursor)? {
                     let mut name = String::new();
                     self.vm.write_value(&mut name, key)?;
@@ -63,7 +66,8 @@ impl<'v, 'a> Exporter<'v, 'a> {
                 Data::Map(entries)
             }
             Value::Record(record) => {
-                let (room, fields) = (inner()?, self.vm.fields(record)?);
+                let room = inner()?;
+                let fields = self.vm.fields(record)?;
                 let mut entries = self.vector(fields.len())?;
                 for (name, value) in &fields {
                     entries.push((self.text(name)?, self.nested(*value, room)?));
@@ -73,7 +77,7 @@ impl<'v, 'a> Exporter<'v, 'a> {
             }
             _ => {
                 let message = format!("Cannot pass {} out of the script", self.vm.excerpt(value)?);
-                return Err(Trap::type_error(message).hint(
+                return Err(Unwind::type_error(message).hint(
                     "pass nil, bools, finite 64-bit numbers, strings, lists, maps and records",
                 ));
             }
@@ -86,17 +90,18 @@ impl<'v, 'a> Exporter<'v, 'a> {
     }
 
     pub(super) fn text(&mut self, text: &str) -> Result<String> {
-        self.reserve(text.len()).map(|()| text.to_owned())
+        self.reserve(text.len())?;
+        Ok(text.to_owned())
     }
 
     fn vector<T>(&mut self, len: usize) -> Result<Vec<T>> {
-        self.reserve(len * size_of::<T>())
-            .map(|()| Vec::with_capacity(len))
+        self.reserve(len * size_of::<T>())?;
+        Ok(Vec::with_capacity(len))
     }
 }
 
-fn too_deep() -> Trap {
-    Trap::new(
+fn too_deep() -> Unwind {
+    Unwind::error(
         "value",
         "Value is nested too deeply to pass to or from the host",
     )
@@ -109,10 +114,10 @@ impl Vm<'_> {
         let Data::List(arguments) = Exporter::new(self, false).nested(arguments, depth + 1)? else {
             return Ok(Value::Nil);
         };
-        let result = (self.script.functions[function as usize].1)(arguments);
+        let result = (self.inputs.functions[function as usize].1)(arguments);
         self.meter.check_clock()?;
         self.import(
-            result.map_err(|message| Trap::new("runtime", message))?,
+            result.map_err(|message| Unwind::error("runtime", message))?,
             depth,
         )
     }
@@ -124,14 +129,17 @@ impl Vm<'_> {
             Data::Bool(truth) => Ok(truth.into()),
             Data::Int(int) => Ok(Value::Int(int)),
             Data::Float(float) => Ok(float.into()),
-            Data::Text(text) => self
-                .reserve(Growable::bytes(&text))
-                .and_then(|()| self.string_from(text)),
-            Data::Bytes(bytes) => self
-                .reserve(bytes.bytes())
-                .and_then(|()| self.bytes_from(bytes)),
+            Data::Text(text) => {
+                self.reserve(Growable::bytes(&text))?;
+                self.string_from(text)
+            }
+            Data::Bytes(bytes) => {
+                self.reserve(bytes.bytes())?;
+                self.bytes_from(bytes)
+            }
             Data::List(items) => {
-                let (room, mut list) = (inner()?, Vec::new());
+                let room = inner()?;
+                let mut list = Vec::new();
                 self.grow(&mut list, items.len())?;
                 for item in items {
                     list.push(self.import(item, room)?);
@@ -139,9 +147,11 @@ impl Vm<'_> {
                 self.list_from(list)
             }
             Data::Map(entries) => {
-                let (room, map) = (inner()?, self.new_map()?);
+                let room = inner()?;
+                let map = self.new_map()?;
                 for (key, value) in entries {
-                    let (key, value) = (self.string(&key)?, self.import(value, room)?);
+                    let key = self.string(&key)?;
+                    let value = self.import(value, room)?;
                     self.insert(map, key, value)?;
                 }
                 Ok(Value::Map(map))

@@ -7,12 +7,10 @@ use std::mem;
 
 use super::Vm;
 use crate::bytecode::WINDOW;
+use crate::cost;
 use crate::heap::{Closure, Coroutine, Ref, State, Wake};
-use crate::trap::{Fault, Halt, Result, Trap};
+use crate::unwind::{FatalError, Result, Unwind, UnwindCause};
 use crate::value::Value;
-
-/// Steps for setting one coroutine aside and taking up another.
-const SWITCH_STEPS: usize = 16;
 
 impl Vm<'_> {
     pub(super) fn start_main(&mut self) -> Result<()> {
@@ -24,15 +22,16 @@ impl Vm<'_> {
         // The top level is not one of the script's calls.
         self.heap.coroutines[main].frame_limit = self.limits().max_frames() + 1;
         self.scheduler.start(main);
-        self.take_up(main)
+        self.load_coroutine(main)
     }
 
     /// `function` must have no parameters.
     pub(crate) fn new_coroutine(&mut self, function: Ref<Closure>) -> Result<Ref<Coroutine>> {
         let id = self.heap.closures[function].function;
         let body = &self.program.functions[id as usize];
-        self.pay(SWITCH_STEPS + body.cost as usize)?;
-        let (stack, pc) = (vec![Value::Function(function)], body.entry as usize + 1);
+        self.pay(cost::COROUTINE_SWITCH + body.cost as usize)?;
+        let stack = vec![Value::Function(function)];
+        let pc = body.entry as usize + 1;
         self.store(Coroutine {
             function: id,
             stack,
@@ -50,7 +49,8 @@ impl Vm<'_> {
         }
     }
 
-    /// The builtin `resume`. Like all that suspend, it gives its result when it is woken.
+    /// The builtin `resume`. Like every builtin that suspends, it returns [`Unwind::SUSPENDED`],
+    /// and the script gets its result from the [`Wake`] that the coroutine is later given.
     pub(crate) fn resume(&mut self, coroutine: Ref<Coroutine>) -> Result<Value> {
         let target = &self.heap.coroutines[coroutine];
         if matches!(target.state, State::Running | State::Finished) || target.blocked_in.is_some() {
@@ -59,7 +59,7 @@ impl Vm<'_> {
             } else {
                 self.status(coroutine)
             };
-            return Err(Trap::new(
+            return Err(Unwind::error(
                 "runtime",
                 format!("Cannot resume {status} coroutine"),
             ));
@@ -69,25 +69,26 @@ impl Vm<'_> {
             .checked_sub(self.frames.len() + 1);
         let frame_limit = room
             .filter(|&room| room >= target.frames.len())
-            .ok_or(Halt::Frames)?;
+            .ok_or(FatalError::Frames)?;
         self.heap.coroutines[coroutine].frame_limit = frame_limit;
-        self.hand_over(coroutine, false)
+        self.switch_to(coroutine, false)
     }
 
     /// Adds `coroutine`, and any chain below it, to the current chain.
-    fn hand_over(&mut self, coroutine: Ref<Coroutine>, cancels: bool) -> Result<Value> {
+    fn switch_to(&mut self, coroutine: Ref<Coroutine>, cancels: bool) -> Result<Value> {
         let current = self.scheduler.current;
         self.heap.coroutines[current].callee = Some(coroutine);
         let target = &mut self.heap.coroutines[coroutine];
-        (target.resumer, target.resumer_cancels) = (Some(current), cancels);
+        target.resumer = Some(current);
+        target.resumer_cancels = cancels;
         target.blocked_in = None;
-        target.ticket += 1;
+        target.generation += 1;
         self.scheduler.next = Some(self.end_of_chain(coroutine)?);
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// Goes back to the resumer of `coroutine`, if it has one, and says whether it did.
-    fn hand_back(&mut self, coroutine: Ref<Coroutine>, wake: Wake) -> bool {
+    fn return_to_resumer(&mut self, coroutine: Ref<Coroutine>, wake: Wake) -> bool {
         let callee = &mut self.heap.coroutines[coroutine];
         let Some(resumer) = callee.resumer.take() else {
             return false;
@@ -99,7 +100,8 @@ impl Vm<'_> {
         };
         self.scheduler.next = Some(resumer);
         let resumer = &mut self.heap.coroutines[resumer];
-        (resumer.callee, resumer.wake) = (None, wake);
+        resumer.callee = None;
+        resumer.wake = wake;
         true
     }
 
@@ -114,31 +116,34 @@ impl Vm<'_> {
     pub(super) fn yield_value(&mut self, value: Value) -> Result<()> {
         let current = self.scheduler.current;
         if current == self.scheduler.main {
-            return Err(Trap::new("runtime", "yield outside coroutine")
+            return Err(Unwind::error("runtime", "yield outside coroutine")
                 .hint("run the function with `resume(coroutine(f))` or `spawn(f)`"));
         }
-        self.hand_back(current, Wake::Value(value));
+        self.return_to_resumer(current, Wake::Value(value));
         let coroutine = &mut self.heap.coroutines[current];
-        (coroutine.state, coroutine.wake) = (State::Suspended, Wake::Value(Value::Nil));
+        coroutine.state = State::Suspended;
+        coroutine.wake = Wake::Value(Value::Nil);
         if coroutine.task.is_some() {
             self.make_ready(current)?;
         }
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// Ends the current coroutine.
     pub(super) fn finish(&mut self, ending: Wake) -> Result<()> {
-        self.conclude(self.scheduler.current, ending)?;
-        Err(Trap::SUSPENDED)
+        self.finish_coroutine(self.scheduler.current, ending)?;
+        Err(Unwind::SUSPENDED)
     }
 
-    fn conclude(&mut self, coroutine: Ref<Coroutine>, ending: Wake) -> Result<()> {
+    fn finish_coroutine(&mut self, coroutine: Ref<Coroutine>, ending: Wake) -> Result<()> {
         let finished = &mut self.heap.coroutines[coroutine];
-        (finished.state, finished.wake, finished.stack) = (State::Finished, ending, Vec::new());
-        finished.ticket += 1;
+        finished.state = State::Finished;
+        finished.wake = ending;
+        finished.stack = Vec::new();
+        finished.generation += 1;
         finished.is_awaited |= finished.resumer.is_some() && !finished.resumer_cancels;
-        self.hand_back(coroutine, ending);
-        self.retire_task(coroutine, ending)
+        self.return_to_resumer(coroutine, ending);
+        self.finish_task(coroutine, ending)
     }
 
     /// The builtin `cancel`. The task's `finally` blocks run before it returns.
@@ -151,7 +156,8 @@ impl Vm<'_> {
             return Ok(Value::False);
         }
         if target.state == State::Created {
-            return self.conclude(task, Wake::Cancelled).map(|()| Value::True);
+            self.finish_coroutine(task, Wake::Cancelled)?;
+            return Ok(Value::True);
         }
         let is_resumed = target.resumer.is_some();
         let mut link = Some(task);
@@ -162,36 +168,41 @@ impl Vm<'_> {
         }
         if self.heap.coroutines[self.scheduler.current].must_unwind {
             self.scheduler.next = Some(self.scheduler.current);
-            return Err(Trap::SUSPENDED);
+            return Err(Unwind::SUSPENDED);
         }
         if is_resumed {
             // It is part of another task's chain, and unwinds when that next runs.
             return Ok(Value::True);
         }
         self.abandon_tools(task)?;
-        self.hand_over(task, true)
+        self.switch_to(task, true)
     }
 
-    /// Sets the current coroutine aside, and takes up the one that runs next.
+    /// Saves the current coroutine's state, and loads that of the one that runs next.
     pub(super) fn reschedule(&mut self) -> Result<()> {
         self.heap.begin_instruction();
-        self.pay(SWITCH_STEPS)?;
-        self.set_aside()?;
+        self.pay(cost::COROUTINE_SWITCH)?;
+        self.save_current()?;
         let next = match self.scheduler.next.take() {
             Some(next) => next,
-            None => self.next_task().and_then(|task| self.end_of_chain(task))?,
+            None => {
+                let task = self.next_task()?;
+                self.end_of_chain(task)?
+            }
         };
-        self.take_up(next)
+        self.load_coroutine(next)
     }
 
-    /// A short stack is copied out, so that a waiting coroutine does not hold a whole window.
-    fn set_aside(&mut self) -> Result<()> {
-        let (current, top) = (self.scheduler.current, self.stack_top());
+    /// Moves the machine's stack and frames into the current coroutine. A short stack is copied, so
+    /// that a waiting coroutine does not hold a whole window of registers.
+    fn save_current(&mut self) -> Result<()> {
+        let current = self.scheduler.current;
+        let top = self.stack_top();
         if self.heap.coroutines[current].state == State::Finished {
             self.frames.clear();
         } else {
             if top <= WINDOW {
-                self.pay(top / 8)?;
+                self.pay(top / cost::SAVED_REGISTERS_PER_STEP)?;
                 self.make_room_in(top, |vm| &mut vm.heap.coroutines[current].stack)?;
                 self.heap.coroutines[current]
                     .stack
@@ -201,25 +212,25 @@ impl Vm<'_> {
                 self.heap.coroutines[current].stack = mem::take(&mut self.stack);
             }
             let coroutine = &mut self.heap.coroutines[current];
-            (coroutine.pc, coroutine.base, coroutine.frames) =
-                (self.pc, self.base, mem::take(&mut self.frames));
+            coroutine.pc = self.pc;
+            coroutine.base = self.base;
+            coroutine.frames = mem::take(&mut self.frames);
         }
-        (self.pc, self.base) = (0, 0);
+        self.pc = 0;
+        self.base = 0;
         Ok(())
     }
 
-    fn take_up(&mut self, next: Ref<Coroutine>) -> Result<()> {
+    fn load_coroutine(&mut self, next: Ref<Coroutine>) -> Result<()> {
         self.scheduler.current = next;
         let is_short = self.heap.coroutines[next].stack.len() <= WINDOW;
         if is_short {
             self.make_room_for_window(self.heap.coroutines[next].base)?;
         }
         let coroutine = &mut self.heap.coroutines[next];
-        (self.pc, self.base, self.frames) = (
-            coroutine.pc,
-            coroutine.base,
-            mem::take(&mut coroutine.frames),
-        );
+        self.pc = coroutine.pc;
+        self.base = coroutine.base;
+        self.frames = mem::take(&mut coroutine.frames);
         if is_short {
             let kept = coroutine.stack.len().min(self.stack.len());
             self.stack.splice(..kept, coroutine.stack.drain(..));
@@ -227,18 +238,16 @@ impl Vm<'_> {
             self.stack = mem::take(&mut coroutine.stack);
         }
         coroutine.state = State::Running;
-        let (wake, must_unwind) = (
-            mem::take(&mut coroutine.wake),
-            mem::take(&mut coroutine.must_unwind),
-        );
+        let wake = mem::take(&mut coroutine.wake);
+        let must_unwind = mem::take(&mut coroutine.must_unwind);
         self.extend_stack();
         self.update_frame_room();
         match wake {
-            _ if must_unwind => return Err(Fault::TaskCancelled.into()),
+            _ if must_unwind => return Err(UnwindCause::TaskCancelled.into()),
             Wake::Start => self.pc -= 1,
             Wake::Value(value) => self.deliver(value),
-            Wake::Error(error) => return Err(Fault::Raised(error).into()),
-            Wake::Cancelled => return Err(Trap::new("cancelled", "Task cancelled")),
+            Wake::Error(error) => return Err(UnwindCause::Raised(error).into()),
+            Wake::Cancelled => return Err(Unwind::error("cancelled", "Task cancelled")),
             Wake::Deadlock => return Err(self.deadlock()?),
         }
         Ok(())

@@ -1,5 +1,20 @@
-//! The inner loop. It does the common case of each instruction, and leaves the rest to
-//! [`execute`](super::execute), which must charge the same steps for the same work.
+//! The inner loop, which fetches instructions and runs them.
+//!
+//! Nearly all of a script's time is spent here, so the loop keeps its two hottest values in local
+//! variables: `ahead`, the code from the current instruction on, and `regs`, the current call's
+//! window of registers. The window has exactly 256 values, so a `u8` indexes it with no bounds
+//! check.
+//!
+//! Each arm of the `match` handles only the common case of its instruction, such as adding two
+//! small ints or reading a field at its cached slot, and then continues the loop through one of the
+//! macros (`give!`, `jump_if!`, `proceed!`). In any other case the arm does nothing and control
+//! falls out of the `match` to [`execute`](super::execute), which handles errors, collections and
+//! the rarer types. Both must charge the same steps for the same work.
+//!
+//! Code that needs `&mut self` goes through `with_machine!`, which stores the position in `self.pc`
+//! first and reloads both locals afterwards. The helpers are macros because they `continue` the
+//! loop and assign those locals. A call of a script's function pushes a [`Frame`] and moves the
+//! window, so it never recurses in Rust.
 
 use std::hint::cold_path;
 
@@ -7,11 +22,11 @@ use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
 use super::arithmetic::{as_exact_float, on_small_numbers, order_of_small_numbers};
-use super::records::SEARCHED_FOR_FREE;
+use super::native::Run;
 use crate::bytecode::{Capture, Op, WINDOW};
+use crate::cost;
 use crate::heap::{Closure, Fields, Frame, Record, Str, Variable};
-use crate::library::Run;
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 #[inline(always)]
@@ -41,9 +56,9 @@ fn position(index: Value) -> usize {
 
 impl Vm<'_> {
     /// Runs the current coroutine until something stops it.
-    pub(super) fn dispatch(&mut self) -> Trap {
-        let Err(trap) = self.run_instructions();
-        trap
+    pub(super) fn dispatch(&mut self) -> Unwind {
+        let Err(unwind) = self.run_instructions();
+        unwind
     }
 
     #[inline(never)]
@@ -109,7 +124,7 @@ impl Vm<'_> {
                     cold_path();
                     ahead.next();
                 }
-                if self.meter.burn($cost) {
+                if self.meter.consume_fuel($cost) {
                     continue;
                 }
                 cold_path();
@@ -144,7 +159,8 @@ impl Vm<'_> {
                         base: self.base as u32,
                         dst: $dst,
                     });
-                    (self.base, regs) = (base, callee);
+                    self.base = base;
+                    regs = callee;
                     pay_and_jump_if!($cost, true, $entry)
                 }
             }};
@@ -177,7 +193,7 @@ impl Vm<'_> {
                         let record = &mut self.heap.records[record];
                         if record.shape == $site.shape.get() {
                             record.fields.get_mut($site.slot.get() as usize)
-                        } else if record.fields.len() <= SEARCHED_FOR_FREE {
+                        } else if record.fields.len() <= cost::FIELDS_SEARCHED_FREE {
                             $site
                                 .search(&self.shapes, record.shape)
                                 .and_then(|slot| record.fields.get_mut(slot))
@@ -217,7 +233,7 @@ impl Vm<'_> {
                     proceed!()
                 }
                 Op::NewVariable { reg } => {
-                    if self.heap.make_room_at_hand::<Variable>(0) {
+                    if self.heap.try_make_room::<Variable>(0) {
                         give!(reg, Value::Variable(self.heap.insert(Variable(reg!(reg)))))
                     }
                 }
@@ -248,7 +264,7 @@ impl Vm<'_> {
                 Op::Add { dst, a, b } => {
                     arithmetic!(Add, dst, a, reg!(b));
                     if let (Value::Str(left), Value::Str(right)) = (reg!(a), reg!(b)) {
-                        if let Some(joined) = self.heap.join_at_hand(left, right) {
+                        if let Some(joined) = self.heap.join_fast(left, right) {
                             give!(dst, Value::Str(joined))
                         }
                         with_machine!({
@@ -292,14 +308,14 @@ impl Vm<'_> {
                     let Value::Str(text) = reg!(a) else {
                         jump_if!(!when, target)
                     };
-                    if let Some(order) = self.heap.order_at_hand(text, Str::constant(string)) {
+                    if let Some(order) = self.heap.order_fast(text, Str::constant(string)) {
                         jump_if!(order.is_eq() == when, target)
                     }
                 }
                 Op::JumpIf { a, b, test, target } => {
                     compare!(a, reg!(b), test, target);
                     if let (Value::Str(a), Value::Str(b)) = (reg!(a), reg!(b))
-                        && let Some(order) = self.heap.order_at_hand(a, b)
+                        && let Some(order) = self.heap.order_fast(a, b)
                     {
                         jump_if!(test.holds(Some(order)), target)
                     }
@@ -393,8 +409,11 @@ impl Vm<'_> {
                             } else {
                                 position > end
                             };
-                            is_within
-                                .then(|| (Value::Int(position), position.saturating_add(stride)))
+                            if is_within {
+                                Some((Value::Int(position), position.saturating_add(stride)))
+                            } else {
+                                None
+                            }
                         }
                         _ => with_machine!(self.call_next(state, dst, cost)?),
                     };
@@ -414,7 +433,7 @@ impl Vm<'_> {
                 } => {
                     if let Some(values) = regs[first.into()..].first_chunk()
                         && usize::from(count) <= values.len()
-                        && self.heap.make_room_at_hand::<Record>(0)
+                        && self.heap.try_make_room::<Record>(0)
                     {
                         let fields = Fields::from_buf_and_len(*values, count.into());
                         give!(
@@ -426,7 +445,7 @@ impl Vm<'_> {
                 Op::NewClosure { dst, function } => {
                     let sources = &program.functions[function as usize].captures[..];
                     let mut values = [Value::Nil; 2];
-                    if sources.len() <= values.len() && self.heap.make_room_at_hand::<Closure>(0) {
+                    if sources.len() <= values.len() && self.heap.try_make_room::<Closure>(0) {
                         for (value, &source) in values.iter_mut().zip(sources) {
                             *value = match source {
                                 Capture::Register(reg) => reg!(reg),
@@ -451,13 +470,12 @@ impl Vm<'_> {
                         give!(dst, item)
                     }
                     if let Value::Map(map) = reg!(container)
-                        && let Some(entry) = self.heap.find_at_hand(map, reg!(index))
+                        && let Some(entry) = self.heap.find_fast(map, reg!(index))
                     {
                         give!(dst, self.heap.maps[map].value(entry))
                     }
                     if let Value::Str(string) = reg!(container)
-                        && let Some(character) =
-                            self.heap.char_at_hand(string, position(reg!(index)))
+                        && let Some(character) = self.heap.char_fast(string, position(reg!(index)))
                     {
                         give!(dst, Value::Str(character))
                     }
@@ -485,7 +503,7 @@ impl Vm<'_> {
                         proceed!()
                     }
                     if let Value::Map(map) = reg!(container)
-                        && let Some(entry) = self.heap.find_at_hand(map, reg!(index))
+                        && let Some(entry) = self.heap.find_fast(map, reg!(index))
                     {
                         self.heap.maps[map].set_value(entry, reg!(src));
                         proceed!()
@@ -541,6 +559,7 @@ impl Vm<'_> {
                     native,
                 } => {
                     let (a, b) = (reg!(arguments[0]), reg!(arguments[1]));
+                    let native = self.natives[native];
                     with_machine!({
                         self.heap.begin_instruction();
                         let result = match native.run() {

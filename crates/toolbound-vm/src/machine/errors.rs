@@ -2,29 +2,21 @@
 
 use std::iter;
 
+use limits_core::internal::fixed::vm::TRACE_NAME_CHARS;
 use toolbound_syntax::internal::Span;
 
 use super::Vm;
-use crate::ScriptError;
+use crate::cost;
 use crate::heap::{Class, Record, Ref, Wake};
-use crate::outcome::shortened;
-use crate::trap::{Fault, Halt, Result};
+use crate::outcome::{ScriptError, shortened};
+use crate::unwind::{FatalError, Result, UnwindCause};
 use crate::value::Value;
 
 pub(crate) static ERROR: Class = Class {
     name: "error",
-    show: |vm, error| Ok(vm.field(error, "message")?.unwrap_or_default()),
+    shown_as: Some("message"),
     ordered_by: None,
 };
-
-/// Frames that a trace or an unwinding passes for one step.
-const FRAMES_PER_STEP: usize = 2;
-
-/// Steps for wording an error and its hint, which is done before it can be paid for.
-const WORDING_STEPS: usize = 256;
-
-/// Characters of a function's name in a trace.
-const NAME_CHARS: usize = 80;
 
 impl Vm<'_> {
     /// An error for a builtin to return, not throw. Such kinds end in `_error`.
@@ -66,10 +58,10 @@ impl Vm<'_> {
         payload: Value,
         hint: Value,
     ) -> Result<Ref<Record>> {
-        self.pay(self.frames.len() / FRAMES_PER_STEP)?;
+        self.pay(self.frames.len() / cost::FRAMES_PER_STEP)?;
         let mut lines = Vec::new();
         for line in self.trace() {
-            self.pay(32)?;
+            self.pay(cost::TRACE_LINE)?;
             let line = self.string(&line)?;
             self.push_to(&mut lines, line)?;
         }
@@ -78,7 +70,8 @@ impl Vm<'_> {
         if let Some(position) = innermost {
             let span = self.program.sites[position].span;
             path = self.string(&self.program.module_at(position).name)?;
-            (line, column) = (Value::Int(span.line.into()), Value::Int(span.column.into()));
+            line = Value::Int(span.line.into());
+            column = Value::Int(span.column.into());
         }
         let fields = [
             ("kind", self.string(kind)?),
@@ -111,31 +104,25 @@ impl Vm<'_> {
         }
     }
 
-    /// Moves to the handler for `fault`, or ends the coroutine with it.
-    pub(super) fn unwind(&mut self, fault: Fault) -> Result<()> {
-        let error = match fault {
-            Fault::Halt(halt) => return Err(halt.into()),
-            Fault::TaskCancelled => None,
-            Fault::Raised(error) => Some(error),
-            Fault::Error(failure) => {
-                self.pay(WORDING_STEPS + failure.message.len())?;
+    /// Moves to the handler for `cause`, or ends the coroutine with it.
+    pub(super) fn unwind(&mut self, cause: UnwindCause) -> Result<()> {
+        let error = match cause {
+            UnwindCause::Fatal(fatal) => return Err(fatal.into()),
+            UnwindCause::TaskCancelled => None,
+            UnwindCause::Raised(error) => Some(error),
+            UnwindCause::Catchable(failure) => {
+                self.pay(cost::ERROR_WORDING + failure.message.len())?;
                 let message = self.bounded_string(&failure.message)?;
-                let hint = failure
-                    .hint
-                    .map(|hint| self.bounded_string(&hint))
-                    .transpose()?;
+                let hint = match &failure.hint {
+                    Some(hint) => self.bounded_string(hint)?,
+                    None => Value::Nil,
+                };
                 let origin = if failure.kind == "thrown" {
                     "user"
                 } else {
                     "vm"
                 };
-                Some(self.new_error(
-                    failure.kind,
-                    message,
-                    origin,
-                    Value::Nil,
-                    hint.unwrap_or_default(),
-                )?)
+                Some(self.new_error(failure.kind, message, origin, Value::Nil, hint)?)
             }
         };
         let handler_at = |id: Option<u32>| id.map(|id| &self.program.handlers[id as usize]);
@@ -150,7 +137,8 @@ impl Vm<'_> {
             let Some(caller) = self.frames.pop() else {
                 return self.finish(error.map_or(Wake::Cancelled, Wake::Error));
             };
-            (self.pc, self.base) = (caller.pc as usize, caller.base as usize);
+            self.pc = caller.pc as usize;
+            self.base = caller.base as usize;
         }
     }
 
@@ -167,14 +155,15 @@ impl Vm<'_> {
     fn trace(&self) -> Vec<String> {
         let describe = |position: usize, is_first: bool| {
             let Span { line, column } = self.program.sites[position].span;
-            let name = shortened(&self.program.function_at(position).name, NAME_CHARS);
+            let name = shortened(&self.program.function_at(position).name, TRACE_NAME_CHARS);
             let lead = if is_first { "at" } else { "called from" };
             format!(
                 "{lead} {name} ({}:{line}:{column})",
                 self.program.module_at(position).name
             )
         };
-        let (mut lines, mut positions) = (Vec::new(), self.script_positions().peekable());
+        let mut lines = Vec::new();
+        let mut positions = self.script_positions().peekable();
         while let Some(position) = positions.next() {
             let mut line = describe(position, lines.is_empty());
             let repeats = iter::from_fn(|| positions.next_if_eq(&position)).count();
@@ -187,19 +176,22 @@ impl Vm<'_> {
             }
         }
         if let Some((skipped, outermost)) = positions.enumerate().last() {
-            lines.extend((skipped > 0).then(|| format!("... {skipped} more calls")));
+            if skipped > 0 {
+                lines.push(format!("... {skipped} more calls"));
+            }
             lines.push(describe(outermost, false));
         }
         lines
     }
 
-    pub(super) fn halt_report(&mut self, halt: Halt) -> ScriptError {
+    pub(super) fn fatal_report(&mut self, fatal: FatalError) -> ScriptError {
         // Between tasks, the place is where the script is waiting for them.
         if self.pc == 0 && self.scheduler.is_started {
             let main = &mut self.heap.coroutines[self.scheduler.main];
-            (self.pc, self.frames) = (main.pc, std::mem::take(&mut main.frames));
+            self.pc = main.pc;
+            self.frames = std::mem::take(&mut main.frames);
         }
-        let error = ScriptError::from_halt(halt, self.limits()).with_trace(self.trace());
+        let error = ScriptError::from_fatal(fatal, self.limits()).with_trace(self.trace());
         match self.script_positions().next() {
             Some(position) => error.at(
                 self.program.module_at(position),

@@ -4,9 +4,10 @@ use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
 use crate::bytecode::{Capture, Op, Reg, Test};
+use crate::cost;
 use crate::heap::{Closure, Record, Str, Variable, Wake};
 use crate::hints;
-use crate::trap::{Fault, Result, Trap};
+use crate::unwind::{Result, Unwind, UnwindCause};
 use crate::value::Value;
 
 impl Vm<'_> {
@@ -133,7 +134,8 @@ impl Vm<'_> {
             } => (dst, self.call_host(function, self.reg(arguments))),
             _ => return self.execute_control(op),
         };
-        result.map(|value| self.set_reg(dst, value))
+        self.set_reg(dst, result?);
+        Ok(())
     }
 
     /// The instructions that do not simply give a value.
@@ -173,7 +175,7 @@ impl Vm<'_> {
                 target,
             } => {
                 self.jump_if(self.reg(a), test, self.reg(b), target)?;
-                self.burn(cost)
+                self.consume_fuel(cost)
             }
             Op::LoopStep {
                 a,
@@ -213,8 +215,12 @@ impl Vm<'_> {
             Op::IterOpen { state } => self.open_iterator(state),
             Op::IterStart { state } => self.start_iterator(state),
             Op::IterRange { state, count } => self.start_range(state, count),
-            Op::ExtendList { list, first, count } => (first..first + count)
-                .try_for_each(|item| self.push_checked(self.reg(list), self.reg(item)).map(drop)),
+            Op::ExtendList { list, first, count } => {
+                for item in first..first + count {
+                    self.push_checked(self.reg(list), self.reg(item))?;
+                }
+                Ok(())
+            }
             Op::SetIndex {
                 container,
                 index,
@@ -235,15 +241,15 @@ impl Vm<'_> {
             } => self.enter(dst, base, function),
             Op::Return { src } => self.finish(Wake::Value(self.reg(src))),
             Op::Yield { src } => self.yield_value(self.reg(src)),
-            Op::Throw { src } => Err(Fault::Raised(self.thrown(self.reg(src))?).into()),
+            Op::Throw { src } => Err(UnwindCause::Raised(self.thrown(self.reg(src))?).into()),
             Op::Rethrow { src } => match self.reg(src) {
-                Value::Record(error) => Err(Fault::Raised(error).into()),
-                _ => Err(Fault::TaskCancelled.into()),
+                Value::Record(error) => Err(UnwindCause::Raised(error).into()),
+                _ => Err(UnwindCause::TaskCancelled.into()),
             },
             Op::Fail { failure } => Err(self.program.failures[failure as usize].clone().into()),
             Op::GetGlobal { global, .. } => {
                 let name = &self.program.globals[global as usize].name;
-                Err(Trap::new("name", format!("Undefined variable: {name}"))
+                Err(Unwind::error("name", format!("Undefined variable: {name}"))
                     .hint("its `let` has not run yet; move that up"))
             }
             _ => unreachable!("the inner loop completes every {op:?}"),
@@ -251,9 +257,10 @@ impl Vm<'_> {
     }
 
     fn jump_if(&mut self, a: Value, test: Test, b: Value, target: u32) -> Result<()> {
-        let holds = match test.is_equality() {
-            true => test.holds_if_equal(self.equal(a, b)?),
-            false => test.holds(self.order(a, b)?),
+        let holds = if test.is_equality() {
+            test.holds_if_equal(self.equal(a, b)?)
+        } else {
+            test.holds(self.order(a, b)?)
         };
         if holds {
             self.pc = target as usize;
@@ -263,7 +270,7 @@ impl Vm<'_> {
 
     fn new_closure(&mut self, function: u32) -> Result<Value> {
         let sources = &self.program.functions[function as usize].captures;
-        self.pay(sources.len() / 4)?;
+        self.pay(sources.len() / cost::CAPTURES_PER_STEP)?;
         let captures = sources.iter().map(|&source| match (source, self.reg(0)) {
             (Capture::Register(reg), _) => self.reg(reg),
             (Capture::Capture(capture), Value::Function(own)) => {
@@ -292,7 +299,7 @@ impl Vm<'_> {
 
     fn start_iterator(&mut self, state: Reg) -> Result<()> {
         if !self.is_iterator(self.reg(state))? {
-            return Err(Trap::type_error(
+            return Err(Unwind::type_error(
                 "__iter__ must return a list or a record with __next__",
             ));
         }
@@ -305,13 +312,13 @@ impl Vm<'_> {
         arguments[..count.into()].copy_from_slice(self.regs(state, count));
         let [start, end, stride] = self.range_bounds(arguments)?;
         if matches!(stride, Value::Int(0)) {
-            return Err(Trap::type_error("Value is not iterable")
+            return Err(Unwind::type_error("Value is not iterable")
                 .hint("the step of `range` cannot be zero"));
         }
         if let [Value::Int(_), Value::Int(_), Value::Int(_)] = [start, end, stride] {
-            (state..)
-                .zip([end, start, stride])
-                .for_each(|(reg, value)| self.set_reg(reg, value));
+            self.set_reg(state, end);
+            self.set_reg(state + 1, start);
+            self.set_reg(state + 2, stride);
             return Ok(());
         }
         let list = self.range(start, end, stride)?;
@@ -338,13 +345,13 @@ impl Vm<'_> {
         }
     }
 
-    fn not_iterable(&self, value: Value) -> Trap {
+    fn not_iterable(&self, value: Value) -> Unwind {
         if let Value::Map(_) = value {
-            return Trap::type_error(
+            return Unwind::type_error(
                 "maps are not directly iterable; use 'for k in keys(m)' to iterate keys or 'for v in values(m)' for values",
             );
         }
-        self.misuse(
+        self.wrong_type(
             "Value is not iterable",
             value,
             hints::iteration(self.type_name(value)),

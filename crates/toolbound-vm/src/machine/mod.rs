@@ -1,7 +1,11 @@
 //! Runs a [`Program`].
 //!
-//! The heap is private to this module. Builtins reach it only through the methods here, each of
-//! which pays for what it reads or makes, so there is no way to write one that works for free.
+//! [`Vm::run`] alternates between three things: the [inner loop](dispatch) runs the current
+//! coroutine until an [`Unwind`] stops it; an error [unwinds](errors) to its handler; and when
+//! a coroutine has suspended or finished, the [`scheduler`] picks the next.
+//!
+//! The `heap` field is private to this module. Builtins reach it only through the methods of
+//! [`Vm`], each of which pays for what it reads or makes, so a builtin cannot forget to.
 
 mod allocate;
 mod arithmetic;
@@ -15,6 +19,7 @@ mod coroutines;
 mod dispatch;
 mod errors;
 mod execute;
+mod native;
 mod records;
 mod reflect;
 mod scheduler;
@@ -28,23 +33,28 @@ use std::time::Instant;
 use limits_core::{Limits, Window};
 
 pub(crate) use self::errors::ERROR;
+pub(crate) use self::native::{Native, Natives, Run};
 use self::scheduler::Scheduler;
 pub(crate) use self::show::{FloatText, pieces};
 use self::tools::Tools;
 use crate::bytecode::{Constant, Program, Reg};
+use crate::cost;
 use crate::heap::{Closure, Frame, Heap, Memory, Shapes, State, Wake};
-use crate::meter::{BYTES_PER_STEP, Meter};
-use crate::trap::{Fault, Result};
+use crate::host::Host;
+use crate::inputs::Inputs;
+use crate::meter::Meter;
+use crate::outcome::{Outcome, ScriptError};
+use crate::unwind::{Result, UnwindCause};
 use crate::value::Value;
-use crate::{Host, Outcome, Script, ScriptError};
 
 pub(crate) struct Vm<'a> {
     program: &'a Program,
-    script: &'a Script<'a>,
+    inputs: &'a Inputs<'a>,
     host: &'a dyn Host,
     meter: Meter<'a>,
     heap: Heap,
     shapes: Shapes,
+    natives: Natives,
     /// How many of the program's strings are on the heap.
     constants: u32,
     globals: Vec<Value>,
@@ -68,9 +78,10 @@ pub(crate) struct Vm<'a> {
 
 impl<'a> Vm<'a> {
     pub(crate) fn new(
-        script: &'a Script<'a>,
+        inputs: &'a Inputs<'a>,
         program: &'a Program,
         shapes: Shapes,
+        natives: Natives,
         meter: Meter<'a>,
         memory: Memory,
         host: &'a dyn Host,
@@ -78,11 +89,12 @@ impl<'a> Vm<'a> {
         let now = Instant::now();
         Self {
             program,
-            script,
+            inputs,
             host,
             meter,
             heap: Heap::new(memory),
             shapes,
+            natives,
             constants: 0,
             globals: Vec::new(),
             stack: Vec::new(),
@@ -92,7 +104,7 @@ impl<'a> Vm<'a> {
             base: 0,
             scheduler: Scheduler::new(),
             tools: Tools::default(),
-            window: Window::new(script.limits.max_output()),
+            window: Window::new(inputs.limits.max_output()),
             started: now,
             last_collection: (now, now),
             library_state: Vec::new(),
@@ -117,10 +129,13 @@ impl<'a> Vm<'a> {
     fn run_to_end(&mut self) -> std::result::Result<(), ScriptError> {
         let mut progress = self.start();
         loop {
-            let trap = progress.err().unwrap_or_else(|| self.dispatch());
-            progress = match trap.into_fault() {
-                Some(Fault::Halt(halt)) => return Err(self.halt_report(halt)),
-                Some(fault) => self.unwind(fault),
+            let unwind = match progress {
+                Ok(()) => self.dispatch(),
+                Err(unwind) => unwind,
+            };
+            progress = match unwind.into_cause() {
+                Some(UnwindCause::Fatal(fatal)) => return Err(self.fatal_report(fatal)),
+                Some(cause) => self.unwind(cause),
                 None => match &self.heap.coroutines[self.scheduler.main] {
                     main if main.state != State::Finished => self.reschedule(),
                     main => match main.wake {
@@ -129,7 +144,7 @@ impl<'a> Vm<'a> {
                             return self
                                 .meter
                                 .check_steps()
-                                .map_err(|halt| self.halt_report(halt));
+                                .map_err(|fatal| self.fatal_report(fatal));
                         }
                     },
                 },
@@ -179,7 +194,7 @@ impl<'a> Vm<'a> {
     }
 
     pub(crate) fn limits(&self) -> &'a Limits {
-        &self.script.limits
+        &self.inputs.limits
     }
 
     /// Charges for work that is about to be done, and fails once the run's steps or time are spent.
@@ -192,7 +207,7 @@ impl<'a> Vm<'a> {
     /// Charges for copying or scanning memory.
     #[inline]
     pub(crate) fn pay_for_bytes(&self, bytes: usize) -> Result<()> {
-        self.pay(bytes / BYTES_PER_STEP)
+        self.pay(bytes / cost::BYTES_PER_STEP)
     }
 
     /// Milliseconds since the run started.

@@ -2,18 +2,15 @@
 
 use std::rc::Rc;
 
+use limits_core::internal::fixed::vm::SPELLING_CANDIDATES;
+
 use super::Vm;
 use crate::bytecode::FieldSite;
+use crate::cost;
 use crate::heap::{Class, Fields, Record, Ref, Shape, Symbol};
 use crate::hints;
-use crate::trap::{Failure, Result, Trap};
+use crate::unwind::{CatchableError, Result, Unwind};
 use crate::value::Value;
-
-/// Fields that a search passes for one step.
-const FIELDS_PER_STEP: usize = 8;
-
-/// The fields of a record that the inner loop searches as part of its instruction.
-pub(super) const SEARCHED_FOR_FREE: usize = 16;
 
 impl<'a> Vm<'a> {
     /// A new record with distinct fields. A method is a field that holds a [`Value::Native`].
@@ -22,7 +19,7 @@ impl<'a> Vm<'a> {
         class: Option<&'static Class>,
         fields: &[(&str, Value)],
     ) -> Result<Ref<Record>> {
-        self.pay(8 * fields.len())?;
+        self.pay(cost::NEW_FIELD * fields.len())?;
         let mut shape = class.map_or(Shape::default(), |class| self.shapes.root(class));
         for (name, _) in fields {
             let name = self.symbol(name)?;
@@ -39,7 +36,9 @@ impl<'a> Vm<'a> {
     }
 
     pub(crate) fn field(&self, record: Ref<Record>, name: &str) -> Result<Option<Value>> {
-        self.pay(4 + self.heap.records[record].fields.len() / FIELDS_PER_STEP)?;
+        self.pay(
+            cost::FIELD_BY_NAME + self.heap.records[record].fields.len() / cost::FIELDS_PER_STEP,
+        )?;
         Ok(self.unpaid_field(record, name))
     }
 
@@ -51,7 +50,8 @@ impl<'a> Vm<'a> {
 
     /// A builtin's own copy of the fields, in order. [Free](Self::free) it if there will be many.
     pub(crate) fn fields(&mut self, record: Ref<Record>) -> Result<Vec<(Rc<str>, Value)>> {
-        let (mut named, count) = (Vec::new(), self.heap.records[record].fields.len());
+        let mut named = Vec::new();
+        let count = self.heap.records[record].fields.len();
         self.grow(&mut named, count)?;
         let Record { shape, fields } = &self.heap.records[record];
         named.extend(
@@ -80,8 +80,8 @@ impl<'a> Vm<'a> {
         module: usize,
     ) -> Result<impl Iterator<Item = &'a str> + use<'a>> {
         let exports = &self.program.modules[module].exports;
-        self.pay(exports.len())
-            .map(|()| exports.iter().map(|(name, _)| &**name))
+        self.pay(exports.len())?;
+        Ok(exports.iter().map(|(name, _)| &**name))
     }
 
     fn symbol(&mut self, name: &str) -> Result<Symbol> {
@@ -100,14 +100,15 @@ impl<'a> Vm<'a> {
     fn with_shapes<T>(&mut self, add: impl FnOnce(&mut crate::heap::Shapes) -> T) -> Result<T> {
         let before = self.shapes.footprint();
         let added = add(&mut self.shapes);
-        self.pin(self.shapes.footprint() - before).map(|()| added)
+        self.pin(self.shapes.footprint() - before)?;
+        Ok(added)
     }
 
     /// Finds a field, and remembers its slot at the site.
     fn find_slot(&self, record: Ref<Record>, site: &FieldSite) -> Result<Option<usize>> {
         let Record { shape, fields } = &self.heap.records[record];
-        if fields.len() > SEARCHED_FOR_FREE {
-            self.pay(fields.len() / FIELDS_PER_STEP)?;
+        if fields.len() > cost::FIELDS_SEARCHED_FREE {
+            self.pay(fields.len() / cost::FIELDS_PER_STEP)?;
         }
         Ok(site.search(&self.shapes, *shape))
     }
@@ -131,8 +132,13 @@ impl<'a> Vm<'a> {
                 } else {
                     "Field access is"
                 };
-                let hint = hints::member(self.type_name(holder), name, is_call);
-                Err(self.misuse(&format!("{rule} only supported on records"), holder, hint))
+                let hint = hints::member(
+                    self.type_name(holder),
+                    name,
+                    is_call,
+                    self.inputs.import_hint,
+                );
+                Err(self.wrong_type(&format!("{rule} only supported on records"), holder, hint))
             }
         }
     }
@@ -157,16 +163,20 @@ impl<'a> Vm<'a> {
                 let global = self.export(module, self.shapes.name(site.name))?;
                 // Calls of a module's functions are bound when they are compiled.
                 if self.program.globals[global].initial.is_some() {
-                    return Err(Trap::type_error(
+                    return Err(Unwind::type_error(
                         "Only a module's variables can be assigned",
                     ));
                 }
                 self.globals[global] = value;
             }
             _ => {
-                let hint =
-                    hints::member(self.type_name(holder), self.shapes.name(site.name), false);
-                return Err(self.misuse(
+                let hint = hints::member(
+                    self.type_name(holder),
+                    self.shapes.name(site.name),
+                    false,
+                    self.inputs.import_hint,
+                );
+                return Err(self.wrong_type(
                     "Field assignment is only supported on records",
                     holder,
                     hint,
@@ -178,25 +188,25 @@ impl<'a> Vm<'a> {
 
     fn export(&self, module: usize, name: &str) -> Result<usize> {
         let module = &self.program.modules[module];
-        self.pay(module.exports.len() / FIELDS_PER_STEP)?;
+        self.pay(module.exports.len() / cost::FIELDS_PER_STEP)?;
         let found = module
             .exports
             .iter()
             .find(|(export, _)| **export == *name)
             .map(|&(_, global)| global as usize);
         found.ok_or_else(|| {
-            Failure::new("key", format!("Missing module export: {name}"))
+            CatchableError::new("key", format!("Missing module export: {name}"))
                 .hint(hints::missing_export(name, module))
                 .into()
         })
     }
 
     #[cold]
-    fn missing_field(&self, record: Ref<Record>, name: &str) -> Trap {
+    fn missing_field(&self, record: Ref<Record>, name: &str) -> Unwind {
         let fields = self
             .shapes
             .fields_backwards(self.heap.records[record].shape)
-            .take(hints::CANDIDATES);
+            .take(SPELLING_CANDIDATES);
         let hint = match self.error_message(Value::Record(record)) {
             Some(cause) => Some(format!(
                 "the value is an error: {}",
@@ -204,7 +214,7 @@ impl<'a> Vm<'a> {
             )),
             None => hints::nearest_among(name, fields.map(|(field, _)| &**self.shapes.name(field))),
         };
-        Failure::new("key", format!("Missing record field: {name}"))
+        CatchableError::new("key", format!("Missing record field: {name}"))
             .hint(hint)
             .into()
     }

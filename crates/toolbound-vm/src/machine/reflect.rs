@@ -6,7 +6,7 @@ use toolbound_syntax::internal::Span;
 
 use super::Vm;
 use crate::heap::{Closure, Coroutine, Ref};
-use crate::trap::Result;
+use crate::unwind::Result;
 
 /// A call of one of the script's functions that has not returned.
 pub(crate) struct OpenCall<'a> {
@@ -78,7 +78,10 @@ impl<'a> Vm<'a> {
         Ok(positions.rev().take(count).filter_map(move |pc| {
             let position = pc.checked_sub(1)?;
             let module = program.module_at(position);
-            (!module.is_library).then(|| OpenCall {
+            if module.is_library {
+                return None;
+            }
+            Some(OpenCall {
                 function: &program.function_at(position).name,
                 module: &module.name,
                 span: program.sites[position].span,

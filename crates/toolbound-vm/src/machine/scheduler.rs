@@ -1,21 +1,34 @@
 //! Decides which task runs next, and waits when none can.
+//!
+//! A task is a coroutine that was given to `spawn`. All tasks share one thread and take turns. A
+//! task's turn ends when it yields, when it blocks (in `sleep`, `recv`, `wait`, a tool call and
+//! the like) or when it has used [`SLICE_STEPS`]. The script's top level, called `main` here, is
+//! a coroutine too. It is never interrupted, and tasks run only while it waits for them.
+//!
+//! What is scheduled is a *chain*: a task with the coroutines that it has resumed, one within
+//! another (see [`coroutines`](super::coroutines)). The task is the chain's *head*.
+//!
+//! A builtin blocks by calling [`Vm::block`], leaving the [`Waiter`] that this gives in a queue (a
+//! channel's, the timers', another task's) and returning [`Unwind::SUSPENDED`]. Whoever ends the
+//! wait calls [`Vm::wake`] with the builtin's result, which puts the task in the `ready` queue. A
+//! task that is cancelled meanwhile is not searched for in those queues. Its `generation` changes
+//! instead, and a waiter of an earlier one is skipped when its turn comes.
+//!
+//! When no task is ready, [`Vm::next_task`] waits in the host for a tool's reply or the next timer.
+//! If there is neither, `run_loop` returns or the script has a deadlock.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::mem;
 use std::time::{Duration, Instant};
 
+use limits_core::internal::fixed::vm::{DEADLOCK_NAMED_TASKS, LONGEST_SLEEP, SLICE_STEPS};
+
 use super::Vm;
+use crate::cost;
 use crate::heap::{Coroutine, Growable, Ref, State, Waiter, Wake};
-use crate::meter::SLICE;
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
-
-/// A century: longer than any deadline, and short enough to add to an `Instant`.
-const LONGEST_SLEEP: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
-
-/// Blocked tasks that a deadlock's message names.
-const NAMED_TASKS: usize = 5;
 
 pub(super) struct Scheduler {
     pub(super) is_started: bool,
@@ -24,7 +37,7 @@ pub(super) struct Scheduler {
     pub(super) current: Ref<Coroutine>,
     /// The head of the current chain.
     head: Ref<Coroutine>,
-    /// Set to stay within the chain when the current coroutine stops.
+    /// The coroutine of the same chain that runs when the current one stops, if any.
     pub(super) next: Option<Ref<Coroutine>>,
     turn_started: u64,
 
@@ -33,7 +46,7 @@ pub(super) struct Scheduler {
     is_main_ready: bool,
     ready: VecDeque<Waiter>,
     timers: BinaryHeap<Timer>,
-    /// Those in `run_loop`, innermost last.
+    /// The chains that are blocked in `run_loop`, innermost last.
     idle: Vec<Waiter>,
     unfinished: BTreeMap<u64, Ref<Coroutine>>,
     /// Numbers tasks and timers.
@@ -95,27 +108,32 @@ impl Scheduler {
     }
 
     pub(super) fn start(&mut self, main: Ref<Coroutine>) {
-        (self.is_started, self.main, self.current, self.head) = (true, main, main, main);
+        self.is_started = true;
+        self.main = main;
+        self.current = main;
+        self.head = main;
     }
 
     /// Shows `visit` what the scheduler keeps alive, and gives the bytes of its queues.
-    pub(super) fn trace(&self, visit: impl FnMut(Value)) -> usize {
-        let waiters = self
-            .ready
-            .iter()
-            .chain(&self.idle)
-            .chain(self.timers.iter().map(|timer| &timer.waiter));
-        let running = [self.main, self.current, self.head]
-            .into_iter()
-            .filter(|_| self.is_started)
-            .chain(self.next);
-        let tasks = self.unfinished.values().chain(&self.failed).copied();
-        waiters
-            .map(|waiter| waiter.task)
-            .chain(running)
-            .chain(tasks)
-            .map(Value::Coroutine)
-            .for_each(visit);
+    pub(super) fn trace(&self, mut visit: impl FnMut(Value)) -> usize {
+        let mut keep = |coroutine| visit(Value::Coroutine(coroutine));
+        if self.is_started {
+            keep(self.main);
+            keep(self.current);
+            keep(self.head);
+        }
+        if let Some(next) = self.next {
+            keep(next);
+        }
+        for waiter in self.ready.iter().chain(&self.idle) {
+            keep(waiter.task);
+        }
+        for timer in &self.timers {
+            keep(timer.waiter.task);
+        }
+        for &task in self.unfinished.values().chain(&self.failed) {
+            keep(task);
+        }
         self.ready.bytes() + self.timers.bytes() + self.idle.bytes() + self.failed.bytes()
     }
 }
@@ -136,7 +154,7 @@ impl Vm<'_> {
             .unfinished
             .insert(self.scheduler.serial, coroutine);
         match (task.state, delay_ms) {
-            // It is queued when it next yields.
+            // A running coroutine is queued when it next yields.
             (State::Running, _) => Ok(()),
             (_, Some(delay)) => self.set_timer(self.waiter(coroutine), delay),
             (_, None) => self.make_ready(coroutine),
@@ -147,7 +165,7 @@ impl Vm<'_> {
     pub(crate) fn wait(&mut self, task: Ref<Coroutine>) -> Result<Value> {
         let target = &mut self.heap.coroutines[task];
         if target.task.is_none() {
-            return Err(Trap::new(
+            return Err(Unwind::error(
                 "runtime",
                 "wait(task) on a task that was never spawned — call spawn(c) first",
             ));
@@ -156,10 +174,10 @@ impl Vm<'_> {
             target.is_awaited = true;
             self.heap.coroutines[self.scheduler.current].wake = target.wake;
             self.scheduler.next = Some(self.scheduler.current);
-            return Err(Trap::SUSPENDED);
+            return Err(Unwind::SUSPENDED);
         }
         if task == self.scheduler.head {
-            return Err(Trap::new(
+            return Err(Unwind::error(
                 "runtime",
                 "wait(task) on the task doing the joining",
             ));
@@ -167,7 +185,7 @@ impl Vm<'_> {
         self.make_room_in(1, |vm| &mut vm.heap.coroutines[task].joiners)?;
         let waiter = self.block("wait", true);
         self.heap.coroutines[task].joiners.push(waiter);
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// The builtin `run_loop`.
@@ -175,7 +193,7 @@ impl Vm<'_> {
         self.make_room_in(1, |vm| &mut vm.scheduler.idle)?;
         let waiter = self.block("run_loop", true);
         self.scheduler.idle.push(waiter);
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// The builtin `sleep`.
@@ -184,12 +202,13 @@ impl Vm<'_> {
         let waiter = self.block("sleep", false);
         self.heap.coroutines[self.scheduler.current].wake = Wake::Value(Value::Nil);
         self.set_timer(waiter, milliseconds)?;
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// The tasks that have not finished, oldest first.
     pub(crate) fn unfinished_tasks(&mut self) -> Result<Vec<Value>> {
-        let (mut tasks, count) = (Vec::new(), self.scheduler.unfinished.len());
+        let mut tasks = Vec::new();
+        let count = self.scheduler.unfinished.len();
         self.grow(&mut tasks, count)?;
         tasks.extend(
             self.scheduler
@@ -203,10 +222,10 @@ impl Vm<'_> {
 
     pub(super) fn require_coroutine(&self, problem: impl std::fmt::Display) -> Result<()> {
         let remedy = "wrap your code in spawn(coroutine(fn() { ... })) and call run_loop()";
-        match self.scheduler.current == self.scheduler.main {
-            true => Err(Trap::new("runtime", format!("{problem} — {remedy}"))),
-            false => Ok(()),
+        if self.scheduler.current == self.scheduler.main {
+            return Err(Unwind::error("runtime", format!("{problem} — {remedy}")));
         }
+        Ok(())
     }
 
     fn set_timer(&mut self, waiter: Waiter, milliseconds: f64) -> Result<()> {
@@ -227,16 +246,16 @@ impl Vm<'_> {
     fn waiter(&self, task: Ref<Coroutine>) -> Waiter {
         Waiter {
             task,
-            ticket: self.heap.coroutines[task].ticket,
+            generation: self.heap.coroutines[task].generation,
         }
     }
 
     pub(super) fn is_waiting(&self, waiter: Waiter) -> bool {
-        self.heap.coroutines[waiter.task].ticket == waiter.ticket
+        self.heap.coroutines[waiter.task].generation == waiter.generation
     }
 
     /// Stops the current chain until the result is [woken](Self::wake). The caller must return
-    /// [`Trap::SUSPENDED`].
+    /// [`Unwind::SUSPENDED`].
     pub(super) fn block(&mut self, builtin: &'static str, needs_tasks: bool) -> Waiter {
         let head = self.scheduler.head;
         if head == self.scheduler.main {
@@ -254,20 +273,21 @@ impl Vm<'_> {
         }
     }
 
-    /// Lets a blocked chain go on, unless it has stopped waiting, and says which.
+    /// Makes a blocked chain ready. Gives false, and does nothing, if `waiter` is out of date.
     pub(super) fn wake(&mut self, waiter: Waiter, wake: Wake) -> Result<bool> {
         if !self.is_waiting(waiter) {
             return Ok(false);
         }
         let last = self.end_of_chain(waiter.task)?;
         self.heap.coroutines[last].wake = wake;
-        self.make_ready(waiter.task).map(|()| true)
+        self.make_ready(waiter.task)?;
+        Ok(true)
     }
 
     pub(super) fn make_ready(&mut self, task: Ref<Coroutine>) -> Result<()> {
         let frame_limit = self.limits().max_frames() - 1;
         let coroutine = &mut self.heap.coroutines[task];
-        coroutine.ticket += 1;
+        coroutine.generation += 1;
         coroutine.blocked_in = None;
         if task == self.scheduler.main {
             self.scheduler.is_main_ready = true;
@@ -290,7 +310,7 @@ impl Vm<'_> {
             ..
         } = self.scheduler;
         if head == main
-            || self.meter.steps() - turn_started < SLICE
+            || self.meter.steps() - turn_started < SLICE_STEPS
             || self.program.module_at(self.pc - 1).is_library
         {
             return Ok(());
@@ -298,11 +318,11 @@ impl Vm<'_> {
         self.heap.coroutines[current].wake = Wake::Start;
         self.pause_chain();
         self.make_ready(head)?;
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     /// Tells those who wait for a finished coroutine, if it is a task.
-    pub(super) fn retire_task(&mut self, task: Ref<Coroutine>, ending: Wake) -> Result<()> {
+    pub(super) fn finish_task(&mut self, task: Ref<Coroutine>, ending: Wake) -> Result<()> {
         let Some(serial) = self.heap.coroutines[task].task else {
             return Ok(());
         };
@@ -322,17 +342,18 @@ impl Vm<'_> {
     /// The head of the chain that runs next. Waits for one if need be.
     pub(super) fn next_task(&mut self) -> Result<Ref<Coroutine>> {
         loop {
-            let next_timer = self.ring_timers()?;
+            let next_timer = self.wake_due_timers()?;
             self.collect_ready_replies()?;
             if let Some(head) = self.pop_ready() {
-                (self.scheduler.head, self.scheduler.turn_started) = (head, self.meter.steps());
+                self.scheduler.head = head;
+                self.scheduler.turn_started = self.meter.steps();
                 return Ok(head);
             }
             if next_timer.is_some() || self.has_pending_tools() {
                 self.wait_for_host(next_timer.into_iter().chain(self.meter.deadline()).min())?;
                 self.meter.check_clock()?;
             } else {
-                self.end_idleness()?;
+                self.wake_when_idle()?;
             }
         }
     }
@@ -351,7 +372,7 @@ impl Vm<'_> {
     }
 
     /// Wakes the sleepers that are due, and says when the next one is.
-    fn ring_timers(&mut self) -> Result<Option<Instant>> {
+    fn wake_due_timers(&mut self) -> Result<Option<Instant>> {
         while let Some(&Timer {
             due: (due, _),
             waiter,
@@ -364,13 +385,13 @@ impl Vm<'_> {
                 self.make_ready(waiter.task)?;
             }
             self.scheduler.timers.pop();
-            self.pay(8)?;
+            self.pay(cost::TIMER)?;
         }
         Ok(None)
     }
 
     /// Nothing can run or will wake by itself: the innermost `run_loop` returns, or it is deadlock.
-    fn end_idleness(&mut self) -> Result<()> {
+    fn wake_when_idle(&mut self) -> Result<()> {
         let main = self.scheduler.main;
         let (waiter, wake) = match self.scheduler.idle.pop() {
             Some(waiter) if !self.is_waiting(waiter) => return Ok(()),
@@ -379,7 +400,8 @@ impl Vm<'_> {
             }
             _ => (self.waiter(main), Wake::Deadlock),
         };
-        self.wake(waiter, wake).map(drop)
+        self.wake(waiter, wake)?;
+        Ok(())
     }
 
     /// What `run_loop` gives.
@@ -446,7 +468,7 @@ impl Vm<'_> {
         mem::take(reports)
     }
 
-    pub(super) fn deadlock(&self) -> Result<Trap> {
+    pub(super) fn deadlock(&self) -> Result<Unwind> {
         self.pay(self.scheduler.unfinished.len())?;
         let tasks = || {
             self.scheduler
@@ -461,7 +483,7 @@ impl Vm<'_> {
             _ => "recv() with no possible sender",
         };
         let names: Vec<&str> = tasks()
-            .take(NAMED_TASKS)
+            .take(DEADLOCK_NAMED_TASKS)
             .map(|task| &*self.program.functions[task.function as usize].name)
             .collect();
         let count = self.scheduler.unfinished.len().max(1);
@@ -469,7 +491,7 @@ impl Vm<'_> {
             "Deadlock: {count} coroutine(s) blocked on {cause}: {}",
             names.join(", ")
         );
-        Ok(Trap::new("deadlock", message)
+        Ok(Unwind::error("deadlock", message)
             .hint("`close` a channel once nothing more will be sent on it"))
     }
 }

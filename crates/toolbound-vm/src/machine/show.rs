@@ -3,20 +3,16 @@
 use std::fmt::{self, Write};
 
 use arrayvec::ArrayString;
+use limits_core::internal::fixed::vm::TEXT_PIECE_BYTES;
 
 use super::Vm;
 use super::compare::Path;
 use crate::bytecode::Reg;
+use crate::cost;
 use crate::heap::{List, Map, Record, Ref, Symbol};
 use crate::outcome::shortened;
-use crate::trap::Result;
+use crate::unwind::Result;
 use crate::value::Value;
-
-/// Text that is escaped or printed between payments.
-const PIECE_BYTES: usize = 1 << 16;
-
-/// Steps for finding the shortest digits of a float.
-const FLOAT_STEPS: usize = 16;
 
 /// A float as scripts see it: `100.0`, `1e+16`, `1e-05`, `inf`, `nan`.
 pub(crate) struct FloatText(pub(crate) f64);
@@ -78,7 +74,8 @@ impl Vm<'_> {
 
     /// A value as it would print within a list, cut to a length that suits a message.
     pub(crate) fn excerpt(&mut self, value: Value) -> Result<String> {
-        let (mut text, length) = (String::new(), self.limits().max_error_length() / 2);
+        let mut text = String::new();
+        let length = self.limits().max_error_length() / 2;
         self.write_nested(&mut text, value, length * char::MAX_LEN_UTF8)?;
         let excerpt = shortened(&text, length);
         self.free(text);
@@ -123,7 +120,9 @@ impl Vm<'_> {
             names: Vec::new(),
         };
         let mut next = Some(value);
-        while let Some(value) = next.filter(|_| printer.out.len() <= enough) {
+        while let Some(value) = next
+            && printer.out.len() <= enough
+        {
             printer.open(self, value)?;
             next = printer.advance(self)?;
         }
@@ -136,15 +135,13 @@ impl Vm<'_> {
 impl Printer<'_> {
     /// Writes a value, or only the opening of one that holds others.
     fn open(&mut self, vm: &mut Vm, value: Value) -> Result<()> {
-        vm.pay(4)?;
+        vm.pay(cost::SHOW_VALUE)?;
         let (container, opening) = match value {
             Value::List(list) => (Container::List(list), "["),
             Value::Map(map) => (Container::Map(map), "{"),
             Value::Record(record) => {
-                if let Some(Value::Str(shown)) = vm
-                    .class(record)
-                    .map(|class| (class.show)(vm, record))
-                    .transpose()?
+                if let Some(field) = vm.class(record).and_then(|class| class.shown_as)
+                    && let Some(Value::Str(shown)) = vm.field(record, field)?
                 {
                     let text = vm.heap.text(shown);
                     return vm.write(self.out, &text[..text.ceil_char_boundary(self.enough)]);
@@ -166,7 +163,8 @@ impl Printer<'_> {
     /// Writes what comes before the next value, closing the containers that have no more.
     fn advance(&mut self, vm: &mut Vm) -> Result<Option<Value>> {
         while let Some((container, cursor)) = self.path.innermost() {
-            let (container, position) = (*container, *cursor);
+            let container = *container;
+            let position = *cursor;
             let next = match container {
                 Container::Map(map) => vm.heap.maps[map].next_entry(cursor),
                 Container::List(list) => vm.heap.lists[list]
@@ -201,7 +199,8 @@ impl Printer<'_> {
                     self.quoted(vm, &name.unwrap_or_default())?;
                 }
             }
-            return vm.write(self.out, ": ").map(|()| Some(value));
+            vm.write(self.out, ": ")?;
+            return Ok(Some(value));
         }
         Ok(None)
     }
@@ -213,9 +212,10 @@ impl Printer<'_> {
             Value::True => vm.write(out, "true"),
             Value::False => vm.write(out, "false"),
             Value::Int(int) => vm.write(out, itoa::Buffer::new().format(int)),
-            Value::Float(float) => vm
-                .pay(FLOAT_STEPS)
-                .and_then(|()| vm.write(out, &FloatText(float.get()).to_string())),
+            Value::Float(float) => {
+                vm.pay(cost::SHOW_FLOAT)?;
+                vm.write(out, &FloatText(float.get()).to_string())
+            }
             Value::BigInt(big) if vm.heap.bigs[big].bits() as usize > self.enough => {
                 vm.write(out, "<a very large int>")
             }
@@ -225,10 +225,9 @@ impl Printer<'_> {
                 let bytes = vm.heap.bytes[bytes].clone();
                 let shown = &bytes[..bytes.len().min(self.enough)];
                 vm.grow(out, 2 * shown.len())?;
-                for piece in shown.chunks(PIECE_BYTES) {
+                for piece in shown.chunks(TEXT_PIECE_BYTES) {
                     vm.pay(piece.len())?;
-                    let nibbles = piece.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-                    out.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
+                    out.push_str(&hex::encode(piece));
                 }
                 Ok(())
             }
@@ -251,7 +250,7 @@ impl Printer<'_> {
     fn quoted(&mut self, vm: &mut Vm, text: &str) -> Result<()> {
         vm.write(self.out, "\"")?;
         for piece in pieces(&text[..text.ceil_char_boundary(self.enough)]) {
-            vm.pay(piece.len() / 4)?;
+            vm.pay(piece.len() / cost::SCANNED_BYTES_PER_STEP)?;
             let mut written = 0;
             for (position, byte) in piece.bytes().enumerate() {
                 let escape = match byte {
@@ -274,8 +273,11 @@ impl Printer<'_> {
 /// `text` in pieces that are small enough to work on between two payments.
 pub(crate) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let piece;
-        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
-        (!piece.is_empty()).then_some(piece)
+        if text.is_empty() {
+            return None;
+        }
+        let (piece, rest) = text.split_at(text.floor_char_boundary(TEXT_PIECE_BYTES));
+        text = rest;
+        Some(piece)
     })
 }

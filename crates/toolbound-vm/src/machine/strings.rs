@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use super::Vm;
+use crate::cost;
 use crate::heap::{Buffer, Bytes, Growable, Ref, Str, Text};
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 impl Vm<'_> {
@@ -20,7 +21,7 @@ impl Vm<'_> {
     pub(crate) fn expect_text(&self, value: Value, message: &str) -> Result<Text> {
         match value {
             Value::Str(string) => self.text(string),
-            _ => Err(self.misuse(message, value, None)),
+            _ => Err(self.wrong_type(message, value, None)),
         }
     }
 
@@ -31,10 +32,8 @@ impl Vm<'_> {
         start: usize,
         end: usize,
     ) -> Result<Value> {
-        let (start, end) = (
-            self.byte_offset(string, start.min(end))?,
-            self.byte_offset(string, end)?,
-        );
+        let start = self.byte_offset(string, start.min(end))?;
+        let end = self.byte_offset(string, end)?;
         self.string(&self.heap.text(string)[start..end])
     }
 
@@ -64,12 +63,13 @@ impl Vm<'_> {
     /// Where a character starts, or the end for a position past the last. Takes constant time once
     /// a string has been indexed that far.
     pub(crate) fn byte_offset(&mut self, string: Ref<Str>, position: usize) -> Result<usize> {
-        let (count, len) = (self.char_count(string)?, self.byte_len(string));
+        let count = self.char_count(string)?;
+        let len = self.byte_len(string);
         if position >= count || count == len {
             return Ok(if position >= count { len } else { position });
         }
         let Some(buffer) = self.heap.strings[string].buffer() else {
-            self.pay(position / 8)?;
+            self.pay(position / cost::SKIPPED_CHARS_PER_STEP)?;
             return Ok(self
                 .heap
                 .str(string)
@@ -80,14 +80,14 @@ impl Vm<'_> {
         let missing =
             Buffer::marks_needed(position).saturating_sub(self.heap.buffers[buffer].marks.len());
         self.make_room_in(missing, |vm| &mut vm.heap.buffers[buffer].marks)?;
-        self.pay(4 * (missing + 1))?;
+        self.pay(cost::STRING_MARK * (missing + 1))?;
         Ok(self.heap.buffers[buffer].offset_of(position))
     }
 
     /// A new string, copied from `text`.
     #[inline]
     pub(crate) fn string(&mut self, text: &str) -> Result<Value> {
-        self.pay(1 + text.len() / crate::meter::BYTES_PER_STEP)?;
+        self.pay(1 + text.len() / cost::BYTES_PER_STEP)?;
         self.new_string(text)
     }
 
@@ -127,7 +127,8 @@ impl Vm<'_> {
 
     #[inline(never)]
     pub(super) fn concatenate(&mut self, left: Ref<Str>, right: Ref<Str>) -> Result<Value> {
-        let (head, tail) = (self.heap.str(left), self.heap.str(right));
+        let head = self.heap.str(left);
+        let tail = self.heap.str(right);
         if head.len() + tail.len() > Str::UNBUFFERED {
             return self.concatenate_long(left, right);
         }
@@ -137,7 +138,8 @@ impl Vm<'_> {
 
     #[inline(never)]
     fn concatenate_long(&mut self, left: Ref<Str>, right: Ref<Str>) -> Result<Value> {
-        let (head_len, tail) = (self.byte_len(left), self.text(right)?);
+        let head_len = self.byte_len(left);
+        let tail = self.text(right)?;
         let len = head_len + tail.len();
         // The buffer is shared if `tail` is in it, or if a builtin is reading it.
         let is_extensible =
@@ -192,7 +194,9 @@ impl Vm<'_> {
     }
 
     pub(super) fn join_bytes(&mut self, a: Ref<Bytes>, b: Ref<Bytes>) -> Result<Value> {
-        let (a, b, mut joined) = (self.bytes(a)?, self.bytes(b)?, Vec::new());
+        let a = self.bytes(a)?;
+        let b = self.bytes(b)?;
+        let mut joined = Vec::new();
         self.grow(&mut joined, a.len() + b.len())?;
         joined.extend_from_slice(&a);
         joined.extend_from_slice(&b);
@@ -210,12 +214,12 @@ impl Vm<'_> {
     /// A `type` error about `value`. If that is an error which some function returned, what the
     /// script's author needs to know is its message, whatever other hint there is.
     #[cold]
-    pub(crate) fn misuse(&self, message: &str, value: Value, hint: Option<String>) -> Trap {
+    pub(crate) fn wrong_type(&self, message: &str, value: Value, hint: Option<String>) -> Unwind {
         let cause = self.error_message(value).map(|cause| {
             let cause = crate::outcome::shortened(cause, self.limits().max_error_length() / 2);
             format!("the value is an error that a function returned (test with `type(x) == \"error\"`): {cause}")
         });
-        crate::trap::Failure::new("type", message)
+        crate::unwind::CatchableError::new("type", message)
             .hint(cause.or(hint))
             .into()
     }

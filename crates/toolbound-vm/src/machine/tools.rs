@@ -1,23 +1,19 @@
 //! Tool calls: queued, started by the host a few at a time, and answered.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use limits_core::internal::fixed::vm::{
+    COLLECTION_TIME_DIVISOR, QUICK_COLLECTION, SMALL_HEAP_DIVISOR,
+};
 
 use super::Vm;
 use super::convert::Exporter;
+use crate::data::Data;
 use crate::heap::{Coroutine, Growable, List, Ref, Waiter, Wake};
-use crate::trap::{Halt, Result, Trap};
+use crate::host::{CallId, ToolReply};
+use crate::unwind::{FatalError, Result, Unwind};
 use crate::value::Value;
-use crate::{CallId, Data, ToolReply};
-
-/// A heap under one part in this many of `max_memory` leaves tools nearly all the room there is.
-const SMALL_HEAP_DIVISOR: usize = 16;
-
-/// Collecting for the sake of tools takes at most one part in this many of the time.
-const COLLECTION_SHARE: u32 = 4;
-
-/// About what starting a process takes, so a collection this quick is always worth it.
-const TOOL_START: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub(super) struct Tools {
@@ -50,9 +46,9 @@ impl Tools {
             .chain(&self.running)
         {
             visit(Value::Coroutine(call.caller.task));
-            call.slot
-                .into_iter()
-                .for_each(|(results, _)| visit(Value::List(results)));
+            if let Some((results, _)) = call.slot {
+                visit(Value::List(results));
+            }
         }
     }
 }
@@ -67,19 +63,20 @@ impl Vm<'_> {
     /// The builtin `tool_call_all`. If any entry is malformed, no tool runs.
     pub(crate) fn tool_call_all(&mut self, calls: Value) -> Result<Value> {
         const FORM: &str = "tool_call_all(calls) expects a list of [name, args] pairs";
-        let (calls, mut requests) = (self.expect_list(calls, FORM)?, Vec::new());
+        let calls = self.expect_list(calls, FORM)?;
+        let mut requests = Vec::new();
         while let Some(call) = self.item(calls, requests.len())? {
             let request = match self.heap.lists[self.expect_list(call, FORM)?][..] {
                 [name] => self.request(name, Value::Nil)?,
                 [name, arguments] => self.request(name, arguments)?,
-                _ => return Err(Trap::type_error(FORM)),
+                _ => return Err(Unwind::type_error(FORM)),
             };
             self.push_to(&mut requests, request)?;
         }
         let mut results = Vec::new();
         self.grow(&mut results, requests.len())?;
         results.resize(requests.len(), Value::Nil);
-        let results = self.adopt(results)?;
+        let results = self.store_reserved(results)?;
         if requests.is_empty() {
             Ok(Value::List(results))
         } else {
@@ -96,7 +93,7 @@ impl Vm<'_> {
             Value::Map(_) | Value::Record(_) => exporter.export(arguments)?,
             _ => {
                 let hint = "name the parameters, as in `{path: \"a.txt\"}`; a tool with free arguments takes `{args: [\"-l\"]}`";
-                return Err(Trap::type_error(
+                return Err(Unwind::type_error(
                     "tool_call(name, args) expects a map or record of arguments",
                 )
                 .hint(hint));
@@ -111,7 +108,7 @@ impl Vm<'_> {
 
     fn submit(&mut self, requests: Vec<Request>, results: Option<Ref<List>>) -> Result<Value> {
         if requests.len() > self.limits().max_tool_calls() - self.tools.made {
-            return Err(Halt::ToolCalls.into());
+            return Err(FatalError::ToolCalls.into());
         }
         let caller = self.block("tool_call", false);
         self.heap.coroutines[caller.task].pending_tools = requests.len();
@@ -129,7 +126,7 @@ impl Vm<'_> {
             self.tools.queued.push_back((call, request));
         }
         self.start_queued_tools()?;
-        Err(Trap::SUSPENDED)
+        Err(Unwind::SUSPENDED)
     }
 
     fn start_queued_tools(&mut self) -> Result<()> {
@@ -151,11 +148,9 @@ impl Vm<'_> {
     /// The host captures output within the same allowance, and cannot collect when it runs short.
     fn make_room_for_output(&mut self) -> Result<()> {
         let (start, end) = self.last_collection;
-        let (memory, useful) = (
-            &self.heap.memory,
-            self.limits().max_memory() / SMALL_HEAP_DIVISOR,
-        );
-        let is_cheap = end - start < TOOL_START.max(end.elapsed() / COLLECTION_SHARE);
+        let memory = &self.heap.memory;
+        let useful = self.limits().max_memory() / SMALL_HEAP_DIVISOR;
+        let is_cheap = end - start < QUICK_COLLECTION.max(end.elapsed() / COLLECTION_TIME_DIVISOR);
         if memory.growth_since_collection() > useful || (memory.used() > useful && is_cheap) {
             self.collect(true)?;
         }
@@ -185,11 +180,11 @@ impl Vm<'_> {
             }
             is_kept
         });
-        self.tools
-            .running
-            .iter()
-            .filter(|call| call.caller.task == task)
-            .for_each(|call| self.host.cancel_tool(call.id));
+        for call in &self.tools.running {
+            if call.caller.task == task {
+                self.host.cancel_tool(call.id);
+            }
+        }
         Ok(())
     }
 
@@ -274,7 +269,9 @@ impl Vm<'_> {
             ("stderr", self.stream_value(stderr)?),
             ("error", error),
         ];
-        entries.extend(masked.then_some(("masked", true.into())));
+        if masked {
+            entries.push(("masked", Value::True));
+        }
         self.map_of(&entries)
     }
 

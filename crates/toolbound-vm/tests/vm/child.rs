@@ -12,7 +12,7 @@ const CASE: &str = "TOOLBOUND_VM_TEST_CASE";
 const STACK_BYTES: usize = 2 << 20;
 
 /// Calls `body` for each case, in a child that runs the current test again.
-pub(crate) fn for_each(cases: &[String], patience: Duration, body: impl Fn(&str) + Sync) {
+pub(crate) fn for_each(cases: &[String], timeout: Duration, body: impl Fn(&str) + Sync) {
     if let Ok(case) = env::var(CASE) {
         return thread::scope(|scope| {
             thread::Builder::new()
@@ -38,7 +38,7 @@ pub(crate) fn for_each(cases: &[String], patience: Duration, body: impl Fn(&str)
             let mut report = String::new();
             sender.send(stdout.read_to_string(&mut report).map(|_| report))
         });
-        let report = receiver.recv_timeout(patience);
+        let report = receiver.recv_timeout(timeout);
         if report.is_err() {
             child.kill().expect("it is our child");
         }

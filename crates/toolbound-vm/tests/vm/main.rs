@@ -8,6 +8,7 @@ mod flows;
 mod imports;
 mod integers;
 mod language;
+mod layers;
 mod library;
 mod limits;
 mod reports;

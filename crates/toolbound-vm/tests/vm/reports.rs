@@ -14,6 +14,23 @@ fn a_report_has_the_line_the_hint_and_a_folded_trace() {
 }
 
 #[test]
+fn the_caret_allows_for_wide_and_combining_characters() {
+    for (text, columns) in [
+        ("abc", 3),
+        ("日本語", 6),
+        ("e\u{301}e\u{301}", 2),
+        ("🙂", 2),
+    ] {
+        // The first is a syntax error, and the second is thrown.
+        for wrong in ["?", "absent"] {
+            let report = report(&format!("[\"{text}\", {wrong}]"));
+            let caret = format!("  | {}^", " ".repeat(columns + 5));
+            assert_eq!(report.lines().nth(2), Some(&*caret), "{report}");
+        }
+    }
+}
+
+#[test]
 fn library_frames_are_not_shown() {
     assert_snapshot!(report(
         "import \"std:collections\" as c\nc.map([1i], fn(x) {\n    return x.y\n})"

@@ -2,28 +2,38 @@
 
 use std::time::Duration;
 
+use toolbound_vm::Outcome;
+
 use crate::{child, read, run_with, scripts_in};
 
-const LIMITS: &[(&str, &str)] = &[("direct_timeout", "1s"), ("max_memory", "64MiB")];
+const TIMED_OUT: &str = "Execution timed out";
 
-/// How each may end, where that does not depend on the machine's speed: the key of a limit, an
-/// error's kind, or nothing. All may also run out of time.
-fn expected_ending(name: &str) -> &'static [&'static str] {
+/// How a runaway ends if it has all the time it needs: the key of a limit, or `completed`.
+fn expected_ending(name: &str) -> &'static str {
     match name {
         "channel_flood" | "coroutine_bomb" | "int_shift" | "string_doubling"
-        | "string_multiply" => &["max_memory"],
-        "data_shared_json" | "data_shared_print" => &["max_memory"],
-        _ if name.starts_with("list_") => &["max_memory"],
-        _ if name.starts_with("recursion") || name == "coroutine_nested_resume" => &["max_frames"],
-        "source_blocks" | "source_parens" => &["max_nesting"],
-        "cyclic" | "int_print" | "source_long_chain" | "spin_in_stdlib" => &["completed"],
-        _ if name.starts_with("data_deep") => &["completed"],
-        _ => &["max_steps"],
+        | "string_multiply" => "max_memory",
+        "data_shared_json" | "data_shared_print" => "max_memory",
+        _ if name.starts_with("list_") => "max_memory",
+        _ if name.starts_with("recursion") || name == "coroutine_nested_resume" => "max_frames",
+        "source_blocks" | "source_parens" => "max_nesting",
+        "cyclic" | "int_print" | "source_long_chain" | "spin_in_stdlib" => "completed",
+        _ if name.starts_with("data_deep") => "completed",
+        // A sleep uses no steps, so only the deadline can end it.
+        "coroutine_sleep" => TIMED_OUT,
+        _ => "max_steps",
     }
 }
 
-#[test]
-fn every_runaway_ends_within_its_time_and_memory() {
+fn ending(outcome: &Outcome) -> &str {
+    match outcome.error() {
+        Some(error) => error.limit().unwrap_or(error.message()),
+        None => "completed",
+    }
+}
+
+/// Calls `test` with each runaway's name and source, in a process of its own.
+fn for_each_runaway(test: impl Fn(&str, &str) + Sync) {
     let scripts = scripts_in("nodus/runaways");
     let names: Vec<String> = scripts.iter().map(|(name, _)| name.clone()).collect();
     assert!(names.len() >= 34);
@@ -32,12 +42,35 @@ fn every_runaway_ends_within_its_time_and_memory() {
             .iter()
             .find(|(name, _)| name == case)
             .expect("the case is a script");
-        let outcome = run_with(&read(path), LIMITS);
-        let ending = outcome.error().map_or("completed", |error| {
-            error.limit().unwrap_or(error.message())
-        });
+        test(case, &read(path));
+    });
+}
+
+#[test]
+fn every_runaway_ends_at_the_expected_limit() {
+    for_each_runaway(|name, source| {
+        let expected = expected_ending(name);
+        // The limit that should end it is low, so that the machine's speed decides nothing.
+        let low_limit = match expected {
+            "max_steps" => ("max_steps", "5000000"),
+            "max_memory" => ("max_memory", "8MiB"),
+            TIMED_OUT => ("direct_timeout", "100ms"),
+            _ => ("max_memory", "64MiB"),
+        };
+        let outcome = run_with(source, &[low_limit]);
+        assert_eq!(ending(&outcome), expected);
+        assert!(!outcome.output().text().contains("survived"));
+    });
+}
+
+#[test]
+fn every_runaway_ends_within_its_time_and_memory() {
+    for_each_runaway(|name, source| {
+        let outcome = run_with(source, &[("direct_timeout", "1s"), ("max_memory", "64MiB")]);
+        // Which of the two comes first depends on the machine.
+        let ending = ending(&outcome);
         assert!(
-            ending == "Execution timed out" || expected_ending(case).contains(&ending),
+            [TIMED_OUT, expected_ending(name)].contains(&ending),
             "{ending}"
         );
         assert!(!outcome.output().text().contains("survived"));

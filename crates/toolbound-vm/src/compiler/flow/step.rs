@@ -14,7 +14,7 @@ use toolbound_syntax::internal::{
 use super::build::At;
 use super::{Result, refuse};
 use crate::compiler::walk::{Visitor, walk_block, walk_expression, walk_statement};
-use crate::trap::Failure;
+use crate::unwind::CatchableError;
 
 /// The merges under which `+=` contributes to a cell.
 const FOLDS: [&str; 3] = ["sum", "append", "union"];
@@ -141,7 +141,10 @@ impl Rewriter {
             fault: None,
         };
         visit(&mut walk);
-        walk.fault.map_or(Ok(()), Err)
+        match walk.fault {
+            Some(fault) => Err(fault),
+            None => Ok(()),
+        }
     }
 }
 
@@ -151,7 +154,7 @@ struct Walk<'a> {
     /// How often each name is declared in the open scopes.
     locals: HashMap<Box<str>, usize>,
     scopes: Vec<Vec<Box<str>>>,
-    fault: Option<(Span, Failure)>,
+    fault: Option<(Span, CatchableError)>,
 }
 
 impl Visitor for Walk<'_> {
@@ -168,7 +171,9 @@ impl Visitor for Walk<'_> {
             ExprKind::Name(name) => self.read(&at.name(name), Vec::new()),
             ExprKind::Postfix { base, suffixes } => match &base.kind {
                 ExprKind::Name(name) if self.is_cell(name) => {
-                    suffixes.iter_mut().for_each(|suffix| self.suffix(suffix));
+                    for suffix in suffixes.iter_mut() {
+                        self.suffix(suffix);
+                    }
                     self.read(&at.name(name), mem::take(suffixes))
                 }
                 _ => return walk_expression(self, expression),
@@ -204,7 +209,7 @@ impl Visitor for Walk<'_> {
 }
 
 impl Walk<'_> {
-    /// Also notes the use of an input.
+    /// Whether `name` stands for a state cell here. If it stands for an input, notes that use.
     fn is_cell(&mut self, name: &str) -> bool {
         if self.locals.get(name).is_some_and(|&count| count > 0) {
             return false;
@@ -239,9 +244,9 @@ impl Walk<'_> {
             SuffixKind::Index(index) => std::slice::from_mut(index),
             SuffixKind::Field(_) => return,
         };
-        operands
-            .iter_mut()
-            .for_each(|operand| self.expression(operand));
+        for operand in operands {
+            self.expression(operand);
+        }
     }
 
     /// A read gives a copy. It is made after the leading look-ups, so `cell[i]` copies one item.
@@ -348,9 +353,9 @@ impl Walk<'_> {
             Action::MemoryPut(key, value) => ("memory_put", Some(take(value)), key),
             Action::MemoryGet(key) => ("memory_get", None, key),
         };
-        argument
-            .iter_mut()
-            .for_each(|argument| self.expression(argument));
+        if let Some(argument) = &mut argument {
+            self.expression(argument);
+        }
         self.call_on(method, subject, argument)
     }
 }

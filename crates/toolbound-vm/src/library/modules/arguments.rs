@@ -4,12 +4,8 @@ use std::ops::Deref;
 
 use crate::heap::{Bytes, Text};
 use crate::machine::Vm;
-use crate::trap::Result;
+use crate::unwind::Result;
 use crate::value::Value;
-
-/// Bytes that slow work, such as hashing, handles between two payments. As a multiple of 3 and
-/// of 4, it cuts base64 only between groups.
-pub(super) const PIECE: usize = 48 << 10;
 
 /// The content of a string or of a `bytes` value.
 pub(super) enum Binary {
@@ -47,14 +43,15 @@ pub(super) fn whole(vm: &Vm, value: Value, refusal: &str) -> Result<i64> {
     value
         .as_whole()
         .or_else(|| huge().map(|float| float as i64))
-        .ok_or_else(|| vm.misuse(refusal, value, None))
+        .ok_or_else(|| vm.wrong_type(refusal, value, None))
 }
 
 /// [`whole`], for a parameter that may be left out.
 pub(super) fn optional_whole(vm: &Vm, value: Value, refusal: &str) -> Result<Option<i64>> {
-    (!value.is_nil())
-        .then(|| whole(vm, value, refusal))
-        .transpose()
+    if value.is_nil() {
+        return Ok(None);
+    }
+    whole(vm, value, refusal).map(Some)
 }
 
 /// A new list with a copy of `items`.

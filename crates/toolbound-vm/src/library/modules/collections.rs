@@ -4,14 +4,16 @@ use std::cmp::Ordering;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
+use limits_core::internal::fixed::vm::FINGERPRINT_DEPTH;
 use toolbound_syntax::internal::BinaryOp;
 
 use super::arguments::{list_of, optional_whole};
-use crate::library::Run::{One, Three, Two};
+use crate::cost;
 use crate::library::basics::{has_key, list_pop};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Three, Two};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule {
@@ -44,9 +46,6 @@ pub(super) static MODULE: StdModule = StdModule {
     )
 };
 
-/// Levels of a value that its fingerprint covers, which is also how deep that recurses.
-const FINGERPRINT_DEPTH: u8 = 4;
-
 fn last(vm: &mut Vm, items: Value) -> Result<Value> {
     let count = vm.length(items)?.as_whole().unwrap_or_default();
     vm.index(items, Value::Int(count - 1))
@@ -54,7 +53,7 @@ fn last(vm: &mut Vm, items: Value) -> Result<Value> {
 
 fn add_up(vm: &mut Vm, mut total: Value, items: Value) -> Result<Value> {
     for position in 0..vm.length(items)?.as_whole().unwrap_or_default() {
-        vm.pay(2)?;
+        vm.pay(cost::SUM_ITEM)?;
         let item = vm.index(items, Value::Int(position))?;
         total = vm.arithmetic(BinaryOp::Add, total, item)?;
     }
@@ -78,7 +77,8 @@ fn delete(vm: &mut Vm, map: Value, key: Value) -> Result<Value> {
 
 fn entries(vm: &mut Vm, map: Value) -> Result<Value> {
     let map = vm.expect_map(map, "entries(map) expects a map")?;
-    let (mut pairs, mut cursor) = (Vec::new(), 0);
+    let mut pairs = Vec::new();
+    let mut cursor = 0;
     vm.grow(&mut pairs, vm.map_len(map))?;
     while let Some((key, value)) = vm.entry(map, &mut cursor)? {
         pairs.push(list_of(vm, &[key, value])?);
@@ -92,7 +92,7 @@ pub(super) fn slice(vm: &mut Vm, items: Value, start: Value, end: Value) -> Resu
         let place = |position, default| {
             let position =
                 optional_whole(vm, position, "slice(x, start, end) expects whole positions")?;
-            Ok::<_, Trap>(position.map_or(default, |position| {
+            Ok::<_, Unwind>(position.map_or(default, |position| {
                 let from_start = if position < 0 {
                     position + count as i64
                 } else {
@@ -109,7 +109,8 @@ pub(super) fn slice(vm: &mut Vm, items: Value, start: Value, end: Value) -> Resu
         return vm.substring(string, start, end);
     }
     let list = vm.expect_list(items, "slice(x, start, end) expects a list or a string")?;
-    let (mut part, positions) = (Vec::new(), bounds(vm, vm.list_len(list))?);
+    let mut part = Vec::new();
+    let positions = bounds(vm, vm.list_len(list))?;
     vm.grow(&mut part, positions.len())?;
     for position in positions {
         part.extend(vm.item(list, position)?);
@@ -128,7 +129,7 @@ fn checked_copy(vm: &mut Vm, name: Value, items: Value, key: Value) -> Result<Va
     let name = &*vm.expect_text(name, "expected a name")?;
     let Value::List(items) = items else {
         let hint = "for a map, pass `collections.entries(m)` or `keys(m)`".to_owned();
-        return Err(vm.misuse(
+        return Err(vm.wrong_type(
             &format!("{name}(items, key) expects a list"),
             items,
             Some(hint),
@@ -136,7 +137,7 @@ fn checked_copy(vm: &mut Vm, name: Value, items: Value, key: Value) -> Result<Va
     };
     if vm.signature(key).is_none_or(|(_, arity)| arity != 1) {
         let message = format!("{name}(items, key) expects a function of one item");
-        return Err(Trap::type_error(message).hint("write `fn(item) { return item[\"field\"] }`"));
+        return Err(Unwind::type_error(message).hint("write `fn(item) { return item[\"field\"] }`"));
     }
     let copy = vm.items(items)?;
     vm.list_from(copy)
@@ -151,7 +152,9 @@ fn sort(vm: &mut Vm, items: Value, keys: Value, descending: Value) -> Result<Val
         _ => {
             let hint =
                 "to sort by a key, write `collections.sort_by(items, fn(x) { return x[1i] })`";
-            return Err(Trap::type_error("a sort's `descending` must be true or false").hint(hint));
+            return Err(
+                Unwind::type_error("a sort's `descending` must be true or false").hint(hint),
+            );
         }
     };
     let items = vm.expect_list(items, REFUSAL)?;
@@ -166,7 +169,8 @@ fn sort(vm: &mut Vm, items: Value, keys: Value, descending: Value) -> Result<Val
 /// The positions of `keys` in sorted order. The standard sort cannot stop at a deadline or an
 /// error, and may panic on the partial order that NaN makes.
 fn merge_sort(vm: &mut Vm, keys: &[Value], out_of_order: Ordering) -> Result<Vec<usize>> {
-    let (mut order, mut merged) = (Vec::new(), Vec::new());
+    let mut order = Vec::new();
+    let mut merged = Vec::new();
     vm.grow(&mut order, keys.len())?;
     vm.grow(&mut merged, keys.len())?;
     order.extend(0..keys.len());
@@ -175,7 +179,7 @@ fn merge_sort(vm: &mut Vm, keys: &[Value], out_of_order: Ordering) -> Result<Vec
         for pair in order.chunks(2 * run) {
             let (mut left, mut right) = pair.split_at(run.min(pair.len()));
             while let ([a, ..], [b, ..]) = (left, right) {
-                vm.pay(3)?;
+                vm.pay(cost::SORT_COMPARISON)?;
                 let takes_right = vm.order(keys[*a], keys[*b])? == Some(out_of_order);
                 let side = if takes_right { &mut right } else { &mut left };
                 merged.extend(side.split_off_first());
@@ -191,7 +195,8 @@ fn merge_sort(vm: &mut Vm, keys: &[Value], out_of_order: Ordering) -> Result<Vec
 
 fn unique(vm: &mut Vm, items: Value) -> Result<Value> {
     let items = vm.expect_list(items, "unique(items) expects a list")?;
-    let (hasher, seen) = (RandomState::new(), vm.new_map()?);
+    let hasher = RandomState::new();
+    let seen = vm.new_map()?;
     let mut kept = Vec::new();
     'items: for position in 0..vm.list_len(items) {
         let item = vm.item(items, position)?.unwrap_or_default();
@@ -211,19 +216,22 @@ fn unique(vm: &mut Vm, items: Value) -> Result<Value> {
 
 /// A hash that is the same for any two values that are `==`.
 fn fingerprint(vm: &Vm, hasher: &RandomState, value: Value, depth: u8) -> Result<u64> {
-    vm.pay(8)?;
+    vm.pay(cost::FINGERPRINT_VALUE)?;
     let inner = |value| fingerprint(vm, hasher, value, depth - 1);
     Ok(match value {
         Value::Str(string) => hasher.hash_one(&*vm.text(string)?),
         Value::Bytes(bytes) => hasher.hash_one(vm.bytes(bytes)?),
         Value::List(list) if depth > 0 => {
-            (0..vm.list_len(list)).try_fold(0, |hash, position| {
+            let mut hash = 0;
+            for position in 0..vm.list_len(list) {
                 let item = inner(vm.item(list, position)?.unwrap_or_default())?;
-                Ok::<_, Trap>(hasher.hash_one((hash, item)))
-            })?
+                hash = hasher.hash_one((hash, item));
+            }
+            hash
         }
         Value::Map(map) if depth > 0 => {
-            let (mut sum, mut cursor) = (0u64, 0);
+            let mut sum = 0u64;
+            let mut cursor = 0;
             while let Some((key, value)) = vm.entry(map, &mut cursor)? {
                 sum = sum.wrapping_add(hasher.hash_one((inner(key)?, inner(value)?)));
             }

@@ -1,12 +1,14 @@
 //! `std:csv`, as in RFC 4180. Every field is a string.
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
+use limits_core::internal::fixed::vm::PIECE_BYTES;
 
-use super::arguments::{PIECE, list_of};
-use crate::library::Run::Two;
-use crate::library::{Native, StdModule};
-use crate::machine::{Vm, pieces};
-use crate::trap::{Result, Trap};
+use super::arguments::list_of;
+use crate::cost;
+use crate::library::definition::StdModule;
+use crate::machine::Run::Two;
+use crate::machine::{Native, Vm, pieces};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -18,9 +20,6 @@ pub(super) static MODULE: StdModule = StdModule::native(
     ],
 );
 
-/// Steps for building the reader's state table.
-const SETUP_STEPS: usize = 1024;
-
 /// Bytes of a field that are read at a time.
 const READ_SIZE: usize = 256;
 
@@ -31,7 +30,7 @@ fn delimiter(vm: &Vm, delimiter: Value) -> Result<u8> {
     }
     match *vm.expect_text(delimiter, REFUSAL)?.as_bytes() {
         [byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err(Trap::new("value", REFUSAL)),
+        _ => Err(Unwind::error("value", REFUSAL)),
     }
 }
 
@@ -46,12 +45,15 @@ fn read(
     mut convert: impl FnMut(&mut Vm, &[Value]) -> Result<Row>,
 ) -> Result<Value> {
     let text = vm.expect_text(text, "csv.parse(text, delimiter) expects a string")?;
-    vm.pay(SETUP_STEPS)?;
+    vm.pay(cost::CSV_SETUP)?;
     let mut reader = ReaderBuilder::new()
         .delimiter(delimiter(vm, separator)?)
         .build();
-    let (mut rows, mut row, mut field) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut buffer, mut row_number) = ([0; READ_SIZE], 1);
+    let mut rows = Vec::new();
+    let mut row = Vec::new();
+    let mut field = Vec::new();
+    let mut buffer = [0; READ_SIZE];
+    let mut row_number = 1;
     let refuse = |vm: &mut Vm, row_number: usize, cause: &str| {
         vm.error_value(
             "parse_error",
@@ -59,8 +61,8 @@ fn read(
         )
     };
     // The extra line break ends the last row, unless a quote is still open.
-    for mut input in text.as_bytes().chunks(PIECE).chain([&b"\n"[..]]) {
-        vm.pay(input.len() / 2)?;
+    for mut input in text.as_bytes().chunks(PIECE_BYTES).chain([&b"\n"[..]]) {
+        vm.pay(input.len() / cost::CONVERTED_BYTES_PER_STEP)?;
         while !input.is_empty() {
             let (result, consumed, written) = reader.read_field(input, &mut buffer);
             input = &input[consumed..];
@@ -121,14 +123,20 @@ fn parse_maps(vm: &mut Vm, text: Value, delimiter: Value) -> Result<Value> {
                 "two columns have the same name; `csv.parse` gives rows as lists".to_owned(),
             ));
         }
-        Ok(Ok((!is_header).then_some(Value::Map(map))))
+        Ok(Ok(if is_header {
+            None
+        } else {
+            Some(Value::Map(map))
+        }))
     })
 }
 
 fn stringify(vm: &mut Vm, rows: Value, separator: Value) -> Result<Value> {
     const REFUSAL: &str = "csv.stringify(rows, delimiter) expects a list of lists";
-    let (rows, delimiter) = (vm.expect_list(rows, REFUSAL)?, delimiter(vm, separator)?);
-    let (mut out, mut field) = (String::new(), String::new());
+    let rows = vm.expect_list(rows, REFUSAL)?;
+    let delimiter = delimiter(vm, separator)?;
+    let mut out = String::new();
+    let mut field = String::new();
     for row in vm.items(rows)? {
         let row = vm.expect_list(row, REFUSAL)?;
         for position in 0..vm.list_len(row) {
@@ -157,7 +165,7 @@ fn stringify(vm: &mut Vm, rows: Value, separator: Value) -> Result<Value> {
 fn write_quoted(vm: &mut Vm, out: &mut String, field: &str) -> Result<()> {
     vm.write(out, "\"")?;
     for piece in pieces(field) {
-        vm.pay(piece.len() / 2)?;
+        vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
         vm.write(out, &piece.replace('"', "\"\""))?;
     }
     vm.write(out, "\"")

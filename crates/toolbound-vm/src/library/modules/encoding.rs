@@ -1,16 +1,17 @@
 //! `std:encoding`
 
-use base64::Engine;
-use base64::alphabet;
 use base64::engine::{GeneralPurpose, general_purpose};
+use base64::{Engine, alphabet};
+use limits_core::internal::fixed::vm::{ECHOED_INPUT_CHARS, PIECE_BYTES};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::arguments::{Binary, PIECE, first_chars, list_of, single_quoted};
+use super::arguments::{Binary, first_chars, list_of, single_quoted};
+use crate::cost;
 use crate::heap::Text;
-use crate::library::Run::One;
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::One;
+use crate::machine::{Native, Vm};
+use crate::unwind::Result;
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -19,22 +20,22 @@ pub(super) static MODULE: StdModule = StdModule::native(
         primitive!(
             "encoding",
             "base64_encode",
-            One(|vm, data| encode(vm, "base64_encode", data, Code::Base64))
+            One(|vm, data| encode(vm, "base64_encode", data, Encoding::Base64))
         ),
         primitive!(
             "encoding",
             "base64_url_encode",
-            One(|vm, data| encode(vm, "base64_url_encode", data, Code::Base64Url))
+            One(|vm, data| encode(vm, "base64_url_encode", data, Encoding::Base64Url))
         ),
         primitive!(
             "encoding",
             "hex_encode",
-            One(|vm, data| encode(vm, "hex_encode", data, Code::Hex))
+            One(|vm, data| encode(vm, "hex_encode", data, Encoding::Hex))
         ),
         primitive!(
             "encoding",
             "hex_encode_upper",
-            One(|vm, data| encode(vm, "hex_encode_upper", data, Code::UpperHex))
+            One(|vm, data| encode(vm, "hex_encode_upper", data, Encoding::UpperHex))
         ),
         primitive!(
             "encoding",
@@ -61,32 +62,23 @@ const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-/// Characters of rejected input that an error repeats, as the language defines it.
-const ECHOED_CHARS: usize = 40;
-
 /// A way to write bytes as text.
 #[derive(Clone, Copy)]
-pub(super) enum Code {
+pub(super) enum Encoding {
     Hex,
     UpperHex,
     Base64,
     Base64Url,
 }
 
-impl Code {
+impl Encoding {
     /// Appends to a builtin's own buffer.
     pub(super) fn write(self, vm: &mut Vm, out: &mut String, data: &[u8]) -> Result<()> {
-        let hex = |piece: &[u8], digits: &[u8; 16]| {
-            let nibbles = piece.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-            nibbles
-                .map(|nibble| char::from(digits[usize::from(nibble)]))
-                .collect()
-        };
-        for piece in data.chunks(PIECE) {
-            vm.pay(4 + piece.len() / 2)?;
+        for piece in data.chunks(PIECE_BYTES) {
+            vm.pay(cost::CONVERSION_SETUP + piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
             let text: String = match self {
-                Self::Hex => hex(piece, b"0123456789abcdef"),
-                Self::UpperHex => hex(piece, b"0123456789ABCDEF"),
+                Self::Hex => hex::encode(piece),
+                Self::UpperHex => hex::encode_upper(piece),
                 Self::Base64 => general_purpose::STANDARD.encode(piece),
                 Self::Base64Url => general_purpose::URL_SAFE_NO_PAD.encode(piece),
             };
@@ -102,9 +94,9 @@ impl Code {
     }
 }
 
-fn encode(vm: &mut Vm, name: &str, data: Value, code: Code) -> Result<Value> {
+fn encode(vm: &mut Vm, name: &str, data: Value, code: Encoding) -> Result<Value> {
     let refusal = || {
-        vm.misuse(
+        vm.wrong_type(
             &format!("encoding.{name}: expected string or bytes"),
             data,
             None,
@@ -121,7 +113,7 @@ fn text_argument(vm: &Vm, name: &str, text: Value) -> Result<Text> {
 fn decode_error(vm: &mut Vm, message: &str, input: &str) -> Result<Value> {
     let payload = [
         ("category", vm.string("decode_error")?),
-        ("input", vm.string(first_chars(input, ECHOED_CHARS))?),
+        ("input", vm.string(first_chars(input, ECHOED_INPUT_CHARS))?),
     ];
     let payload = vm.map_of(&payload)?;
     vm.error_value_with("encoding_error", message, payload)
@@ -130,21 +122,22 @@ fn decode_error(vm: &mut Vm, message: &str, input: &str) -> Result<Value> {
 fn invalid(vm: &mut Vm, code: &str, input: &str) -> Result<Value> {
     let message = format!(
         "invalid {code}: {}",
-        single_quoted(vm, first_chars(input, ECHOED_CHARS))
+        single_quoted(vm, first_chars(input, ECHOED_INPUT_CHARS))
     );
     decode_error(vm, &message, input)
 }
 
 fn base64_decode(vm: &mut Vm, text: Value, is_url: bool) -> Result<Value> {
-    let (name, code, short_code) = match is_url {
-        true => ("base64_url_decode", "URL-safe base64", "base64url"),
-        false => ("base64_decode", "base64", "base64"),
+    let (name, code, short_code) = if is_url {
+        ("base64_url_decode", "URL-safe base64", "base64url")
+    } else {
+        ("base64_decode", "base64", "base64")
     };
     let text = text_argument(vm, name, text)?;
     let Some(bytes) = base64_bytes(vm, &text, is_url)? else {
         return invalid(vm, code, &text);
     };
-    vm.pay(bytes.len() / 4)?;
+    vm.pay(bytes.len() / cost::SCANNED_BYTES_PER_STEP)?;
     match String::from_utf8(bytes) {
         Ok(decoded) => vm.string_from(decoded),
         Err(_) => {
@@ -163,22 +156,25 @@ fn base64_bytes(vm: &mut Vm, text: &str, is_url: bool) -> Result<Option<Vec<u8>>
         general_purpose::NO_PAD.with_decode_allow_trailing_bits(true),
     );
     let (body, padding) = text.split_at(text.find('=').unwrap_or(text.len()));
-    let (mut symbols, mut bytes) = (Vec::new(), Vec::new());
+    let mut symbols = Vec::new();
+    let mut bytes = Vec::new();
     vm.grow(&mut symbols, body.len())?;
-    for piece in body.as_bytes().chunks(PIECE) {
-        vm.pay(piece.len() / 2)?;
+    for piece in body.as_bytes().chunks(PIECE_BYTES) {
+        vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
         symbols.extend(piece.iter().filter_map(|&byte| match byte {
             b'-' if is_url => Some(b'+'),
             b'_' if is_url => Some(b'/'),
-            _ => (byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')).then_some(byte),
+            b'+' | b'/' => Some(byte),
+            _ if byte.is_ascii_alphanumeric() => Some(byte),
+            _ => None,
         }));
     }
     let lacking = symbols.len().next_multiple_of(4) - symbols.len();
     if !text.is_ascii() || (!is_url && padding.matches('=').take(lacking).count() < lacking) {
         return Ok(None);
     }
-    for piece in symbols.chunks(PIECE) {
-        vm.pay(piece.len() / 4)?;
+    for piece in symbols.chunks(PIECE_BYTES) {
+        vm.pay(piece.len() / cost::SCANNED_BYTES_PER_STEP)?;
         let Ok(decoded) = ENGINE.decode(piece) else {
             return Ok(None);
         };
@@ -190,7 +186,8 @@ fn base64_bytes(vm: &mut Vm, text: &str, is_url: bool) -> Result<Option<Vec<u8>>
 
 fn hex_decode(vm: &mut Vm, text: Value) -> Result<Value> {
     let text = text_argument(vm, "hex_decode", text)?;
-    let (mut bytes, mut chars) = (Vec::new(), text.chars());
+    let mut bytes = Vec::new();
+    let mut chars = text.chars();
     while let Some(first) = chars.next() {
         vm.pay(1)?;
         if first.is_ascii_whitespace() {
@@ -209,8 +206,8 @@ fn hex_decode(vm: &mut Vm, text: Value) -> Result<Value> {
 
 /// Appends `text` with its reserved bytes escaped, and `space` for each space.
 fn escape(vm: &mut Vm, out: &mut String, text: &str, space: &str) -> Result<()> {
-    for piece in text.as_bytes().chunks(PIECE) {
-        vm.pay(piece.len() / 2)?;
+    for piece in text.as_bytes().chunks(PIECE_BYTES) {
+        vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
         for run in percent_encode(piece, URL_RESERVED) {
             vm.write(out, if run == "%20" { space } else { run })?;
         }
@@ -220,13 +217,13 @@ fn escape(vm: &mut Vm, out: &mut String, text: &str, space: &str) -> Result<()> 
 
 /// `text` with its escapes read, and `plus` for each `+`. What is not UTF-8 becomes U+FFFD.
 fn unescape(vm: &mut Vm, text: &str, plus: u8) -> Result<Value> {
-    let (mut bytes, mut out) = (Vec::new(), String::new());
+    let mut bytes = Vec::new();
+    let mut out = String::new();
     for (position, part) in text.split('+').enumerate() {
-        for byte in (position > 0)
-            .then_some(plus)
-            .into_iter()
-            .chain(percent_decode_str(part))
-        {
+        if position > 0 {
+            vm.push_to(&mut bytes, plus)?;
+        }
+        for byte in percent_decode_str(part) {
             vm.push_to(&mut bytes, byte)?;
         }
     }
@@ -246,7 +243,8 @@ fn unescape(vm: &mut Vm, text: &str, plus: u8) -> Result<Value> {
 }
 
 fn url_encode(vm: &mut Vm, text: Value) -> Result<Value> {
-    let (text, mut out) = (text_argument(vm, "url_encode", text)?, String::new());
+    let text = text_argument(vm, "url_encode", text)?;
+    let mut out = String::new();
     escape(vm, &mut out, &text, "%20")?;
     vm.string_from(out)
 }
@@ -258,13 +256,15 @@ fn url_decode(vm: &mut Vm, text: Value) -> Result<Value> {
 
 fn url_encode_form(vm: &mut Vm, form: Value) -> Result<Value> {
     let form = vm.expect_map(form, "encoding.url_encode_form: expected a map")?;
-    let (mut out, mut shown, mut cursor) = (String::new(), String::new(), 0);
+    let mut out = String::new();
+    let mut shown = String::new();
+    let mut cursor = 0;
     while let Some((key, value)) = vm.entry(form, &mut cursor)? {
         let values = match value {
             Value::List(list) => vm.items(list)?,
             _ => vec![value],
         };
-        values.iter().try_for_each(|&value| {
+        for &value in &values {
             for (separator, part) in [(if out.is_empty() { "" } else { "&" }, key), ("=", value)] {
                 shown.clear();
                 match part {
@@ -277,8 +277,7 @@ fn url_encode_form(vm: &mut Vm, form: Value) -> Result<Value> {
                 vm.write(&mut out, separator)?;
                 escape(vm, &mut out, &shown, "+")?;
             }
-            Ok::<_, Trap>(())
-        })?;
+        }
         if let Value::List(_) = value {
             vm.free(values);
         }
@@ -287,10 +286,15 @@ fn url_encode_form(vm: &mut Vm, form: Value) -> Result<Value> {
 }
 
 fn url_decode_form(vm: &mut Vm, text: Value) -> Result<Value> {
-    let (text, form) = (text_argument(vm, "url_decode_form", text)?, vm.new_map()?);
-    for pair in text.split('&').filter(|_| !text.is_empty()) {
+    let text = text_argument(vm, "url_decode_form", text)?;
+    let form = vm.new_map()?;
+    if text.is_empty() {
+        return Ok(Value::Map(form));
+    }
+    for pair in text.split('&') {
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-        let (key, value) = (unescape(vm, key, b' ')?, unescape(vm, value, b' ')?);
+        let key = unescape(vm, key, b' ')?;
+        let value = unescape(vm, value, b' ')?;
         let value = match vm.get(form, key)? {
             None => value,
             Some(list @ Value::List(_)) => vm.push_checked(list, value)?,

@@ -4,18 +4,20 @@ use blake2::Blake2b512;
 use hmac::SimpleHmac;
 use hmac::digest::block_api::BlockSizeUser;
 use hmac::digest::{Digest, KeyInit, Mac};
+use limits_core::internal::fixed::vm::PIECE_BYTES;
 use md5::Md5;
 use sha1::Sha1;
 use sha2::{Sha256, Sha512};
 use subtle::ConstantTimeEq;
 
-use super::arguments::{Binary, PIECE};
-use super::encoding::Code;
+use super::arguments::Binary;
+use super::encoding::Encoding;
+use crate::cost;
 use crate::heap::{Class, Record, Ref};
-use crate::library::Run::{LeftOut, One, Two, Zero};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{LeftOut, One, Two, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 macro_rules! module {
@@ -40,7 +42,7 @@ module!("sha256": Sha256, "sha512": Sha512, "blake2b": Blake2b512, "sha1": Sha1,
 
 static HASH: Class = Class {
     name: "hash",
-    show: |_, _| Ok(Value::Nil),
+    shown_as: None,
     ordered_by: None,
 };
 static BUILDER: Class = Class {
@@ -49,15 +51,18 @@ static BUILDER: Class = Class {
 };
 
 static HASH_METHODS: [Native; 5] = [
-    Native::member("to_hex", One(|vm, hash| encoded(vm, hash, Code::Hex))),
+    Native::member("to_hex", One(|vm, hash| encoded(vm, hash, Encoding::Hex))),
     Native::member(
         "to_hex_upper",
-        One(|vm, hash| encoded(vm, hash, Code::UpperHex)),
+        One(|vm, hash| encoded(vm, hash, Encoding::UpperHex)),
     ),
-    Native::member("to_base64", One(|vm, hash| encoded(vm, hash, Code::Base64))),
+    Native::member(
+        "to_base64",
+        One(|vm, hash| encoded(vm, hash, Encoding::Base64)),
+    ),
     Native::member(
         "to_base64_url",
-        One(|vm, hash| encoded(vm, hash, Code::Base64Url)),
+        One(|vm, hash| encoded(vm, hash, Encoding::Base64Url)),
     ),
     Native::member("to_bytes", One(|vm, hash| digest_of(vm, hash))),
 ];
@@ -68,9 +73,6 @@ const DIGEST: &str = "digest";
 /// The field of a builder that lists its input until it is finalized. Strings are shared, so this
 /// copies nothing, and the collector needs to know of no hasher.
 const PENDING: &str = "pending";
-
-/// Steps for starting and finishing a hash, which pads at least one block.
-const SETUP_STEPS: usize = 64;
 
 fn returned_error(vm: &mut Vm, kind: &str, message: &str) -> Result<Value> {
     let payload = [
@@ -84,30 +86,26 @@ fn returned_error(vm: &mut Vm, kind: &str, message: &str) -> Result<Value> {
 
 /// The error to return if one of `inputs` cannot be hashed.
 fn refusal(vm: &mut Vm, function: &str, inputs: &[Value]) -> Result<Option<Value>> {
-    let unfit = inputs
-        .iter()
-        .find(|input| !matches!(input, Value::Str(_) | Value::Bytes(_)));
-    let message = unfit.map(|&input| {
-        format!(
-            "hash.{function}: data must be string or bytes, got {}",
-            vm.type_name(input)
-        )
-    });
-    message
-        .map(|message| returned_error(vm, "type_error", &message))
-        .transpose()
+    for &input in inputs {
+        if !matches!(input, Value::Str(_) | Value::Bytes(_)) {
+            let found = vm.type_name(input);
+            let message = format!("hash.{function}: data must be string or bytes, got {found}");
+            return returned_error(vm, "type_error", &message).map(Some);
+        }
+    }
+    Ok(None)
 }
 
 fn feed(vm: &Vm, inputs: &[Value], mut update: impl FnMut(&[u8])) -> Result<()> {
-    vm.pay(SETUP_STEPS)?;
+    vm.pay(cost::HASH_SETUP)?;
     for &input in inputs {
-        vm.pay(4)?;
+        vm.pay(cost::CONVERSION_SETUP)?;
         for piece in Binary::of(vm, input)?
             .as_deref()
             .unwrap_or_default()
-            .chunks(PIECE)
+            .chunks(PIECE_BYTES)
         {
-            vm.pay(piece.len() / 2)?;
+            vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
             update(piece);
         }
     }
@@ -122,10 +120,10 @@ fn digest<D: Digest>(vm: &Vm, inputs: &[Value]) -> Result<Vec<u8>> {
 
 fn hash_record(vm: &mut Vm, algorithm: &str, digest: Vec<u8>) -> Result<Value> {
     vm.reserve(digest.len())?;
-    let mut fields: Vec<_> = HASH_METHODS
-        .iter()
-        .map(|method| (method.name(), Value::Native(method)))
-        .collect();
+    let mut fields = Vec::new();
+    for method in &HASH_METHODS {
+        fields.push((method.name(), vm.native_value(method)));
+    }
     fields.push(("algorithm", vm.string(algorithm)?));
     fields.push(("length", digest.len().into()));
     fields.push((DIGEST, vm.bytes_from(digest)?));
@@ -169,8 +167,8 @@ fn builder(
     finalize: &'static Native,
 ) -> Result<Value> {
     let fields = [
-        ("update", Value::Native(update)),
-        ("finalize", Value::Native(finalize)),
+        ("update", vm.native_value(update)),
+        ("finalize", vm.native_value(finalize)),
         ("algorithm", vm.string(name)?),
         (PENDING, vm.list_from(Vec::new())?),
     ];
@@ -181,7 +179,7 @@ fn builder(
 fn receiver(vm: &Vm, value: Value, class: &Class) -> Result<Ref<Record>> {
     match value {
         Value::Record(record) if vm.type_name(value) == class.name => Ok(record),
-        _ => Err(Trap::type_error(format!(
+        _ => Err(Unwind::type_error(format!(
             "this method expects a {}",
             class.name
         ))),
@@ -224,12 +222,12 @@ fn digest_of(vm: &Vm, hash: Value) -> Result<Value> {
         .unwrap_or_default())
 }
 
-fn encoded(vm: &mut Vm, hash: Value, code: Code) -> Result<Value> {
+fn encoded(vm: &mut Vm, hash: Value, code: Encoding) -> Result<Value> {
     let digest = Binary::of(vm, digest_of(vm, hash)?)?;
     code.string(vm, digest.as_deref().unwrap_or_default())
 }
 
-/// Takes the same time wherever the two differ.
+/// Compares in constant time, so that the time taken does not reveal where the two differ.
 fn compare(vm: &mut Vm, a: Value, b: Value) -> Result<Value> {
     let content = |value| {
         Binary::of(
@@ -248,7 +246,7 @@ fn compare(vm: &mut Vm, a: Value, b: Value) -> Result<Value> {
         return Ok(Value::False);
     };
     let mut same = subtle::Choice::from(1);
-    for (a, b) in a.chunks(PIECE).zip(b.chunks(PIECE)) {
+    for (a, b) in a.chunks(PIECE_BYTES).zip(b.chunks(PIECE_BYTES)) {
         vm.pay(a.len())?;
         same &= a.ct_eq(b);
     }

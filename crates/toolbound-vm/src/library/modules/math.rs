@@ -3,17 +3,19 @@
 use std::cmp::Ordering;
 use std::f64::consts::LN_2;
 
+use limits_core::internal::fixed::vm::MOST_FIXED_DECIMALS;
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, Signed, ToPrimitive};
 use toolbound_syntax::internal::BinaryOp;
 
 use super::arguments::{for_message, whole};
 use super::strings::trimmed;
+use crate::cost;
 use crate::heap::Big;
-use crate::library::Run::{One, Two, Zero};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Two, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule {
@@ -121,15 +123,16 @@ pub(super) static MODULE: StdModule = StdModule {
 /// Decimal digits that always fit in an `i64`.
 const SMALL_INT_DIGITS: usize = 18;
 
-/// The most decimals that `to_fixed` writes, as in JavaScript: far more than a float holds.
-const FIXED_DECIMALS: i64 = 100;
-
 #[inline]
 fn number(vm: &Vm, call: &str, value: Value) -> Result<f64> {
     vm.as_float(value).ok_or_else(|| {
-        let hint = matches!(value, Value::Str(_))
-            .then(|| "read text with `math.parse_int` or `math.parse_float`".to_owned());
-        vm.misuse(&format!("{call} expects a number"), value, hint)
+        let hint = match value {
+            Value::Str(_) => {
+                Some("read text with `math.parse_int` or `math.parse_float`".to_owned())
+            }
+            _ => None,
+        };
+        vm.wrong_type(&format!("{call} expects a number"), value, hint)
     })
 }
 
@@ -137,9 +140,10 @@ fn number(vm: &Vm, call: &str, value: Value) -> Result<f64> {
 #[inline]
 fn float(vm: &Vm, call: &str, value: Value) -> Result<f64> {
     match number(vm, call, value)? {
-        float if float.is_infinite() && value.is_int() => {
-            Err(Trap::new("runtime", "int too large to convert to float"))
-        }
+        float if float.is_infinite() && value.is_int() => Err(Unwind::error(
+            "runtime",
+            "int too large to convert to float",
+        )),
         float => Ok(float),
     }
 }
@@ -171,7 +175,7 @@ fn to_int(vm: &mut Vm, call: &str, x: Value, round: fn(f64) -> f64) -> Result<Va
         return Ok(Value::Int(small));
     }
     let name = if rounded.is_nan() { "NaN" } else { "infinity" };
-    let refusal = || Trap::new("runtime", format!("cannot convert float {name} to integer"));
+    let refusal = || Unwind::error("runtime", format!("cannot convert float {name} to integer"));
     vm.int_from(BigInt::from_f64(rounded).ok_or_else(refusal)?)
 }
 
@@ -212,8 +216,9 @@ fn log(vm: &mut Vm, x: Value, base: Value) -> Result<Value> {
 /// Also of an int that no float can hold, which is scaled down by a power of two first.
 fn natural_log(vm: &Vm, x: Value) -> Result<f64> {
     let float = vm.as_float(x).unwrap_or_default();
-    let Some(big) = vm.as_big(x)?.filter(|_| float.is_infinite()) else {
-        return Ok(float.ln());
+    let big = match vm.as_big(x)? {
+        Some(big) if float.is_infinite() => big,
+        _ => return Ok(float.ln()),
     };
     let leading = (&*big >> (big.bits() - 64)).to_f64().unwrap_or_default();
     Ok((leading / 2f64.powi(64)).ln() + big.bits() as f64 * LN_2)
@@ -221,18 +226,18 @@ fn natural_log(vm: &Vm, x: Value) -> Result<f64> {
 
 fn pow(vm: &mut Vm, base: Value, exponent: Value) -> Result<Value> {
     const CALL: &str = "math.pow(base, exp)";
-    let (base, exponent) = (float(vm, CALL, base)?, float(vm, CALL, exponent)?);
-    let (power, is_ordinary) = (
-        base.powf(exponent),
-        base.is_finite() && exponent.is_finite(),
-    );
-    let message = match power.is_infinite() {
-        _ if is_ordinary && !power.is_finite() && (power.is_nan() || base == 0.0) => {
-            "math.pow error: math domain error"
-        }
-        true if is_ordinary => "math.pow error: math range error",
-        true => "math.pow overflow: result is infinite",
-        false => return Ok(power.into()),
+    let base = float(vm, CALL, base)?;
+    let exponent = float(vm, CALL, exponent)?;
+    let power = base.powf(exponent);
+    let is_ordinary = base.is_finite() && exponent.is_finite();
+    let message = if is_ordinary && (power.is_nan() || (power.is_infinite() && base == 0.0)) {
+        "math.pow error: math domain error"
+    } else if !power.is_infinite() {
+        return Ok(power.into());
+    } else if is_ordinary {
+        "math.pow error: math range error"
+    } else {
+        "math.pow overflow: result is infinite"
     };
     vm.error_value("math_error", message)
 }
@@ -240,7 +245,8 @@ fn pow(vm: &mut Vm, base: Value, exponent: Value) -> Result<Value> {
 /// Division that rounds towards zero.
 fn idiv(vm: &mut Vm, a: Value, b: Value) -> Result<Value> {
     if !a.is_int() || !b.is_int() {
-        let (a, b) = (vm.type_name(a), vm.type_name(b));
+        let a = vm.type_name(a);
+        let b = vm.type_name(b);
         return vm.error_value(
             "type_error",
             &format!("math.idiv requires int args, got {a} and {b}"),
@@ -264,7 +270,7 @@ pub(super) fn read_int(vm: &mut Vm, text: &str) -> Result<Option<Value>> {
         return Ok(text.parse().ok().map(Value::Int));
     }
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
-    vm.pay(digits.len() / 4)?;
+    vm.pay(digits.len() / cost::SCANNED_BYTES_PER_STEP)?;
     if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok(None);
     }
@@ -290,12 +296,15 @@ fn parse_int(vm: &mut Vm, text: Value) -> Result<Value> {
     {
         return Ok(Value::Int(int));
     }
-    read_int(vm, trimmed(vm, &text)?)?.map_or_else(|| parse_error(vm, "not an integer", &text), Ok)
+    match read_int(vm, trimmed(vm, &text)?)? {
+        Some(int) => Ok(int),
+        None => parse_error(vm, "not an integer", &text),
+    }
 }
 
 fn parse_float(vm: &mut Vm, text: Value) -> Result<Value> {
     let text = vm.expect_text(text, "math.parse_float(s) expects a string")?;
-    vm.pay(4 + text.len() / 2)?;
+    vm.pay(cost::CONVERSION_SETUP + text.len() / cost::CONVERTED_BYTES_PER_STEP)?;
     // Rust would also read words such as `nan`, which in a log stand for a missing figure.
     match trimmed(vm, &text)?.parse::<f64>() {
         Ok(float) if float.is_finite() => Ok(float.into()),
@@ -310,11 +319,11 @@ fn to_fixed(vm: &mut Vm, x: Value, decimals: Value) -> Result<Value> {
         decimals,
         "math.to_fixed(x, decimals) expects whole decimals",
     )? {
-        decimals @ 0..=FIXED_DECIMALS => decimals as usize,
+        decimals @ 0..=MOST_FIXED_DECIMALS => decimals as usize,
         _ => {
             let message =
-                format!("math.to_fixed(x, decimals) expects 0 to {FIXED_DECIMALS} decimals");
-            return Err(Trap::new("value", message));
+                format!("math.to_fixed(x, decimals) expects 0 to {MOST_FIXED_DECIMALS} decimals");
+            return Err(Unwind::error("value", message));
         }
     };
     if x.is_int() {
@@ -327,7 +336,7 @@ fn to_fixed(vm: &mut Vm, x: Value, decimals: Value) -> Result<Value> {
         return vm.show(x);
     }
     let text = format!("{float:.decimals$}");
-    vm.pay(16 * text.len())?;
+    vm.pay(cost::EXACT_FLOAT_DIGIT * text.len())?;
     vm.string(&text)
 }
 
@@ -335,7 +344,7 @@ fn to_fixed(vm: &mut Vm, x: Value, decimals: Value) -> Result<Value> {
 fn bits(vm: &mut Vm, name: &str, value: Value, role: &str) -> Result<Big> {
     let Some(big) = vm.as_big(value)? else {
         let message = format!("{name}() expects int, got {}{role}", vm.type_name(value));
-        return Err(vm.misuse(
+        return Err(vm.wrong_type(
             &message,
             value,
             Some("an int has the suffix `i`, as in `255i`".to_owned()),
@@ -371,14 +380,14 @@ fn shift_amount(vm: &mut Vm, name: &str, amount: Value) -> Result<usize> {
             "{name}() expects int shift amount, got {}",
             vm.type_name(amount)
         );
-        return Err(vm.misuse(&message, amount, None));
+        return Err(vm.wrong_type(&message, amount, None));
     };
     if big.is_negative() {
         let message = format!(
             "{name}() shift amount must be non-negative, got {}",
             vm.excerpt(amount)?
         );
-        return Err(Trap::new("runtime", message));
+        return Err(Unwind::error("runtime", message));
     }
     Ok(big.to_usize().unwrap_or(usize::MAX))
 }

@@ -21,7 +21,7 @@ mod strings;
 mod time;
 mod utils;
 
-use super::StdModule;
+use crate::library::definition::StdModule;
 
 pub(super) static MODULES: &[&StdModule] = &[
     &strings::MODULE,

@@ -1,11 +1,12 @@
 //! `std:path`: paths as text, with `/` between their parts. Nothing here looks at a disk.
 
 use super::arguments::for_message;
+use crate::cost;
 use crate::heap::Text;
-use crate::library::Run::{One, Two};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::Result;
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Two};
+use crate::machine::{Native, Vm};
+use crate::unwind::Result;
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -40,9 +41,9 @@ pub(super) static MODULE: StdModule = StdModule::native(
 
 fn argument(vm: &Vm, call: &str, path: Value) -> Result<Text> {
     let Value::Str(path) = path else {
-        return Err(vm.misuse(&format!("{call} expects a string path"), path, None));
+        return Err(vm.wrong_type(&format!("{call} expects a string path"), path, None));
     };
-    vm.pay(2 + vm.byte_len(path) / 4)?;
+    vm.pay(cost::PATH_PART + vm.byte_len(path) / cost::SCANNED_BYTES_PER_STEP)?;
     vm.text(path)
 }
 
@@ -93,14 +94,17 @@ fn join(vm: &mut Vm, parts: &[Value]) -> Result<Value> {
     vm.string_from(out)
 }
 
-/// The names in a path once `.` and `..` are resolved. Only a relative path can still start with `..`.
+/// The names in a path once `.` and `..` are resolved. Only a relative path can still start with
+/// `..`.
 fn names<'p>(vm: &mut Vm, path: &'p str) -> Result<Vec<&'p str>> {
     let mut names = Vec::new();
     for name in path.split('/') {
-        vm.pay(2)?;
+        vm.pay(cost::PATH_PART)?;
         match (name, names.last()) {
             ("" | ".", _) => {}
-            ("..", Some(&last)) if last != ".." => drop(names.pop()),
+            ("..", Some(&last)) if last != ".." => {
+                names.pop();
+            }
             ("..", None) if path.starts_with('/') => {}
             _ => vm.push_to(&mut names, name)?,
         }
@@ -124,15 +128,18 @@ fn written<'p>(vm: &mut Vm, root: &str, names: impl Iterator<Item = &'p str>) ->
 
 fn relative(vm: &mut Vm, path: Value, base: Value) -> Result<Value> {
     const CALL: &str = "path_relative(p, base)";
-    let (path, base) = (argument(vm, CALL, path)?, argument(vm, CALL, base)?);
-    let (to, from) = (names(vm, &path)?, names(vm, &base)?);
+    let path = argument(vm, CALL, path)?;
+    let base = argument(vm, CALL, base)?;
+    let to = names(vm, &path)?;
+    let from = names(vm, &base)?;
     let shared = to.iter().zip(&from).take_while(|(a, b)| a == b).count();
     // The last two cases would need the working folder, which a script does not have.
     if path.is_empty()
         || path.starts_with('/') != base.starts_with('/')
         || from.get(shared) == Some(&"..")
     {
-        let (path, base) = (for_message(vm, &path), for_message(vm, &base));
+        let path = for_message(vm, &path);
+        let base = for_message(vm, &base);
         return vm.error_value(
             "path_error",
             &format!("cannot compute relative path: \"{path}\" from \"{base}\""),

@@ -1,15 +1,17 @@
 //! `std:secrets`: random values from the operating system.
 
+use limits_core::internal::fixed::vm::PIECE_BYTES;
 use num_bigint::{BigInt, BigUint};
 use num_traits::FromPrimitive;
 use toolbound_syntax::internal::BinaryOp;
 
-use super::arguments::{PIECE, whole};
-use super::encoding::Code;
-use crate::library::Run::{One, Two, Zero};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use super::arguments::whole;
+use super::encoding::Encoding;
+use crate::cost;
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Two, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -21,17 +23,17 @@ pub(super) static MODULE: StdModule = StdModule::native(
         primitive!(
             "secrets",
             "token_hex",
-            One(|vm, size| token(vm, "token_hex", size, Code::Hex))
+            One(|vm, size| token(vm, "token_hex", size, Encoding::Hex))
         ),
         primitive!(
             "secrets",
             "token_base64",
-            One(|vm, size| token(vm, "token_base64", size, Code::Base64))
+            One(|vm, size| token(vm, "token_base64", size, Encoding::Base64))
         ),
         primitive!(
             "secrets",
             "token_urlsafe",
-            One(|vm, size| token(vm, "token_urlsafe", size, Code::Base64Url))
+            One(|vm, size| token(vm, "token_urlsafe", size, Encoding::Base64Url))
         ),
         primitive!("secrets", "token_alphanumeric", One(token_alphanumeric)),
         primitive!("secrets", "uuid_v4", Zero(|vm| uuid(vm, 4, &[]))),
@@ -39,18 +41,15 @@ pub(super) static MODULE: StdModule = StdModule::native(
     ],
 );
 
-/// Steps for asking the operating system.
-const SYSTEM_CALL_STEPS: usize = 64;
-
 fn entropy(vm: &mut Vm, count: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     vm.grow(&mut bytes, count)?;
     while bytes.len() < count {
         let filled = bytes.len();
-        bytes.resize(count.min(filled + PIECE), 0);
-        vm.pay(SYSTEM_CALL_STEPS + bytes.len() - filled)?;
+        bytes.resize(count.min(filled + PIECE_BYTES), 0);
+        vm.pay(cost::RANDOM_BYTES_SETUP + bytes.len() - filled)?;
         getrandom::fill(&mut bytes[filled..]).map_err(|error| {
-            Trap::new(
+            Unwind::error(
                 "runtime",
                 format!("The system gave no random bytes: {error}"),
             )
@@ -62,7 +61,7 @@ fn entropy(vm: &mut Vm, count: usize) -> Result<Vec<u8>> {
 /// A size of `least` or more.
 fn size(vm: &Vm, name: &str, value: Value, least: i64, rule: &str) -> Result<usize> {
     match whole(vm, value, &format!("secrets.{name}: expected integer"))? {
-        size if size < least => Err(Trap::new("value", format!("secrets.{name}: {rule}"))),
+        size if size < least => Err(Unwind::error("value", format!("secrets.{name}: {rule}"))),
         size => Ok(usize::try_from(size).unwrap_or(usize::MAX)),
     }
 }
@@ -75,7 +74,7 @@ fn random_bytes(vm: &mut Vm, count: Value) -> Result<Value> {
     vm.bytes_from(bytes)
 }
 
-fn token(vm: &mut Vm, name: &str, count: Value, code: Code) -> Result<Value> {
+fn token(vm: &mut Vm, name: &str, count: Value, code: Encoding) -> Result<Value> {
     let bytes = entropy(vm, size(vm, name, count, 1, "n_bytes must be positive")?)?;
     code.string(vm, &bytes)
 }
@@ -94,7 +93,9 @@ fn token_alphanumeric(vm: &mut Vm, length: Value) -> Result<Value> {
         // Dropping the other characters favours none, which taking a remainder would.
         let bytes = entropy(
             vm,
-            (length - token.len()).saturating_mul(3).clamp(64, PIECE),
+            (length - token.len())
+                .saturating_mul(3)
+                .clamp(64, PIECE_BYTES),
         )?;
         let ascii = bytes.iter().map(|byte| char::from(byte >> 1));
         token.extend(
@@ -117,14 +118,15 @@ fn int_argument(vm: &mut Vm, value: Value) -> Result<Value> {
 
 /// From `least` to `most`, both included.
 fn random_int(vm: &mut Vm, least: Value, most: Value) -> Result<Value> {
-    let (least, most) = (int_argument(vm, least)?, int_argument(vm, most)?);
+    let least = int_argument(vm, least)?;
+    let most = int_argument(vm, most)?;
     if vm.order(least, most)?.is_some_and(|order| order.is_gt()) {
         let message = format!(
             "secrets.random_int: min ({}) > max ({})",
             vm.excerpt(least)?,
             vm.excerpt(most)?
         );
-        return Err(Trap::new("value", message));
+        return Err(Unwind::error("value", message));
     }
     let span = vm.arithmetic(BinaryOp::Subtract, most, least)?;
     let span = vm.as_big(span)?.unwrap_or_default();
@@ -169,7 +171,7 @@ fn uuid(vm: &mut Vm, version: u8, start: &[u8]) -> Result<Value> {
     let mut text = String::new();
     for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
         vm.write(&mut text, if group.start > 0 { "-" } else { "" })?;
-        Code::Hex.write(vm, &mut text, &bytes[group])?;
+        Encoding::Hex.write(vm, &mut text, &bytes[group])?;
     }
     vm.string_from(text)
 }

@@ -1,15 +1,17 @@
 //! `std:strings`
 
+use limits_core::internal::fixed::vm::PIECE_BYTES;
 use memchr::memchr_iter;
 use toolbound_syntax::internal::BinaryOp;
 
-use super::arguments::{PIECE, optional_whole, whole};
+use super::arguments::{optional_whole, whole};
 use super::collections::slice;
-use crate::library::Run::{One, Three, Two};
+use crate::cost;
+use crate::library::definition::StdModule;
 use crate::library::search::{self, Occurrences};
-use crate::library::{Native, StdModule};
-use crate::machine::{Vm, pieces};
-use crate::trap::{Result, Trap};
+use crate::machine::Run::{One, Three, Two};
+use crate::machine::{Native, Vm, pieces};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -57,14 +59,14 @@ fn change_case(vm: &mut Vm, mut rest: &str, convert: fn(&str) -> String) -> Resu
     let mut out = String::new();
     vm.grow(&mut out, rest.len())?;
     while !rest.is_empty() {
-        let mut piece = &rest[..rest.floor_char_boundary(PIECE)];
+        let mut piece = &rest[..rest.floor_char_boundary(PIECE_BYTES)];
         // A sigma's lower case depends on where its word ends, so cut between words.
         if piece.len() < rest.len() {
             piece = piece
                 .rfind([' ', '\n'])
                 .map_or(piece, |space| &piece[..=space]);
         }
-        vm.pay(4 + if piece.is_ascii() { 0 } else { piece.len() })?;
+        vm.pay(cost::CONVERSION_SETUP + if piece.is_ascii() { 0 } else { piece.len() })?;
         vm.write(&mut out, &convert(piece))?;
         rest = &rest[piece.len()..];
     }
@@ -74,13 +76,14 @@ fn change_case(vm: &mut Vm, mut rest: &str, convert: fn(&str) -> String) -> Resu
 /// `text` without the space around it, which is paid for as it is passed.
 pub(super) fn trimmed<'t>(vm: &Vm, mut text: &'t str) -> Result<&'t str> {
     loop {
-        let start = &text[..text.floor_char_boundary(PIECE)];
+        let start = &text[..text.floor_char_boundary(PIECE_BYTES)];
         let rest = &text[start.len() - start.trim_start_matches(is_space).len()..];
-        let (kept, end) = rest.split_at(rest.floor_char_boundary(rest.len().saturating_sub(PIECE)));
+        let (kept, end) =
+            rest.split_at(rest.floor_char_boundary(rest.len().saturating_sub(PIECE_BYTES)));
         let rest = &rest[..kept.len() + end.trim_end_matches(is_space).len()];
         let removed = text.len() - rest.len();
-        vm.pay(removed / 2)?;
-        if removed < PIECE / 2 {
+        vm.pay(removed / cost::CONVERTED_BYTES_PER_STEP)?;
+        if removed < PIECE_BYTES / 2 {
             return Ok(rest);
         }
         text = rest;
@@ -102,10 +105,8 @@ fn is_blank(vm: &mut Vm, text: Value) -> Result<Value> {
 
 fn contains(vm: &mut Vm, text: Value, needle: Value) -> Result<Value> {
     const REFUSAL: &str = "contains(x, needle) expects a string";
-    let (text, needle) = (
-        vm.expect_text(text, REFUSAL)?,
-        vm.expect_text(needle, REFUSAL)?,
-    );
+    let text = vm.expect_text(text, REFUSAL)?;
+    let needle = vm.expect_text(needle, REFUSAL)?;
     Ok(search::first(vm, &text, &needle)?.is_some().into())
 }
 
@@ -127,8 +128,11 @@ fn ends_with(vm: &mut Vm, text: Value, suffix: Value) -> Result<Value> {
 
 fn replace(vm: &mut Vm, value: Value, old: Value, new: Value) -> Result<Value> {
     let argument = |value| vm.expect_text(value, "str_replace(s, old, new) expects a string");
-    let (text, old, new) = (argument(value)?, argument(old)?, argument(new)?);
-    let (mut out, mut copied) = (String::new(), 0);
+    let text = argument(value)?;
+    let old = argument(old)?;
+    let new = argument(new)?;
+    let mut out = String::new();
+    let mut copied = 0;
     let mut occurrences = Occurrences::new(&text, &old);
     while let Some(start) = occurrences.next(vm)? {
         // Only an empty `old` is also found inside a character.
@@ -147,10 +151,8 @@ fn replace(vm: &mut Vm, value: Value, old: Value, new: Value) -> Result<Value> {
 
 fn split(vm: &mut Vm, text: Value, delimiter: Value, limit: Value) -> Result<Value> {
     const REFUSAL: &str = "split(x, delimiter) expects a string";
-    let (text, delimiter) = (
-        vm.expect_text(text, REFUSAL)?,
-        vm.expect_text(delimiter, REFUSAL)?,
-    );
+    let text = vm.expect_text(text, REFUSAL)?;
+    let delimiter = vm.expect_text(delimiter, REFUSAL)?;
     let cuts = match optional_whole(
         vm,
         limit,
@@ -159,7 +161,7 @@ fn split(vm: &mut Vm, text: Value, delimiter: Value, limit: Value) -> Result<Val
         None => usize::MAX,
         Some(limit @ 1..) => usize::try_from(limit - 1).unwrap_or(usize::MAX),
         Some(_) => {
-            return Err(Trap::new(
+            return Err(Unwind::error(
                 "value",
                 "split(x, delimiter, limit) expects a limit of 1 or more",
             ));
@@ -170,7 +172,7 @@ fn split(vm: &mut Vm, text: Value, delimiter: Value, limit: Value) -> Result<Val
     match *delimiter.as_bytes() {
         [] => {
             let hint = "`strings.words(s)` splits at any space, and `s[i]` is one character";
-            return Err(Trap::new(
+            return Err(Unwind::error(
                 "value",
                 "split(x, delimiter) expects a delimiter that is not empty",
             )
@@ -223,7 +225,8 @@ fn cut(
 
 fn lines(vm: &mut Vm, text: Value) -> Result<Value> {
     let text = vm.expect_text(text, "lines(x) expects a string")?;
-    let (mut lines, mut start) = (Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut start = 0;
     vm.grow(&mut lines, memchr_iter(b'\n', text.as_bytes()).count() + 1)?;
     for end in memchr_iter(b'\n', text.as_bytes()) {
         let line = &text[start..end];
@@ -238,9 +241,11 @@ fn lines(vm: &mut Vm, text: Value) -> Result<Value> {
 
 fn words(vm: &mut Vm, text: Value) -> Result<Value> {
     let text = vm.expect_text(text, "words(x) expects a string")?;
-    let (mut words, mut start, mut offset) = (Vec::new(), 0, 0);
+    let mut words = Vec::new();
+    let mut start = 0;
+    let mut offset = 0;
     for piece in pieces(&text).chain([" "]) {
-        vm.pay(piece.len() / 2)?;
+        vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
         for (position, space) in piece.match_indices(is_space) {
             let end = offset + position;
             if start < end {
@@ -261,7 +266,7 @@ fn join(vm: &mut Vm, items: Value, separator: Value) -> Result<Value> {
         if position > 0 {
             if !matches!(separator, Value::Str(_)) {
                 let message = format!("Cannot add string and {}", vm.type_name(separator));
-                return Err(Trap::type_error(message).hint("write `strings.join(items, \", \")`"));
+                return Err(Unwind::type_error(message).hint("write `strings.join(items, \", \")`"));
             }
             vm.write_value(&mut out, separator)?;
         }
@@ -306,7 +311,7 @@ fn padding(
     let width = whole(vm, width, &refusal)?;
     let fill = if fill.is_nil() { vm.string(" ")? } else { fill };
     if vm.expect_text(fill, &refusal)?.parse::<char>().is_err() {
-        return Err(Trap::new("value", refusal));
+        return Err(Unwind::error("value", refusal));
     }
     let text = vm.show(value)?;
     let lacking = width.saturating_sub(vm.length(text)?.as_whole().unwrap_or_default());

@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 
 use super::collections::get;
-use crate::library::Run::{Three, Two};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::Result;
+use crate::library::definition::StdModule;
+use crate::machine::Run::{Three, Two};
+use crate::machine::{Native, Vm};
+use crate::unwind::Result;
 use crate::value::Value;
 
 pub(super) static UTILS: StdModule = StdModule::native(

@@ -6,10 +6,11 @@ mod write;
 use self::read::Numbers;
 use super::math::{parse_error, read_int};
 use super::strings::trimmed;
-use crate::library::Run::One;
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::cost;
+use crate::library::definition::StdModule;
+use crate::machine::Run::One;
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -48,10 +49,10 @@ pub(super) static MODULE: StdModule = StdModule::native(
     ],
 );
 
-/// Why reading or writing stopped: a trap, or an error to return to the script.
-enum Stop {
-    Trap(Trap),
-    Refusal {
+/// Why reading or writing stopped: an error to throw, or an error to return to the script.
+enum JsonError {
+    Unwind(Unwind),
+    Invalid {
         kind: &'static str,
         message: String,
     },
@@ -62,21 +63,22 @@ enum Stop {
     },
 }
 
-type Step<T> = std::result::Result<T, Stop>;
+type JsonResult<T> = std::result::Result<T, JsonError>;
 
-impl From<Trap> for Stop {
-    fn from(trap: Trap) -> Self {
-        Self::Trap(trap)
+impl From<Unwind> for JsonError {
+    fn from(unwind: Unwind) -> Self {
+        Self::Unwind(unwind)
     }
 }
 
-impl Stop {
+impl JsonError {
     fn into_value(self, vm: &mut Vm) -> Result<Value> {
         match self {
-            Self::Trap(trap) => Err(trap),
-            Self::Refusal { kind, message } => vm.error_value(kind, &message),
+            Self::Unwind(unwind) => Err(unwind),
+            Self::Invalid { kind, message } => vm.error_value(kind, &message),
             Self::Malformed { message, hint } => {
-                let (error, hint) = (vm.error_value("parse_error", &message)?, vm.string(hint)?);
+                let error = vm.error_value("parse_error", &message)?;
+                let hint = vm.string(hint)?;
                 if let Value::Record(record) = error {
                     vm.set_field(record, "hint", hint)?;
                 }
@@ -90,21 +92,21 @@ fn from_text(
     vm: &mut Vm,
     name: &str,
     text: Value,
-    read: fn(&mut Vm, &str) -> Step<Value>,
+    read: fn(&mut Vm, &str) -> JsonResult<Value>,
 ) -> Result<Value> {
     let Value::Str(text) = text else {
         let message = format!("json.{name} expects a string, got {}", vm.type_name(text));
         return vm.error_value("type_error", &message);
     };
     let text = vm.text(text)?;
-    read(vm, &text).or_else(|stop| stop.into_value(vm))
+    read(vm, &text).or_else(|error| error.into_value(vm))
 }
 
 fn to_text(vm: &mut Vm, values: &[Value], terminator: &str) -> Result<Value> {
     let mut out = String::new();
     for &value in values {
-        if let Err(stop) = write::value(vm, &mut out, value) {
-            return stop.into_value(vm);
+        if let Err(error) = write::value(vm, &mut out, value) {
+            return error.into_value(vm);
         }
         vm.write(&mut out, terminator)?;
     }
@@ -123,7 +125,7 @@ fn parse_int(vm: &mut Vm, text: Value) -> Result<Value> {
     if let Some(int) = read_int(vm, number)? {
         return Ok(int);
     }
-    vm.pay(number.len() / 2)?;
+    vm.pay(number.len() / cost::CONVERTED_BYTES_PER_STEP)?;
     let is_scientific =
         (number.contains('e') || number.contains('E')) && number.parse::<f64>().is_ok();
     let cause = if is_scientific {

@@ -2,11 +2,13 @@
 //!
 //! A general JSON crate would recurse, could not stop at a deadline, and would round large ints.
 
+use limits_core::internal::fixed::vm::PIECE_BYTES;
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::{Step, Stop};
+use super::{JsonError, JsonResult};
+use crate::cost;
 use crate::heap::{Map, Ref};
-use crate::library::modules::arguments::{PIECE, list_of};
+use crate::library::modules::arguments::list_of;
 use crate::library::modules::math::read_int;
 use crate::machine::Vm;
 use crate::value::Value;
@@ -22,15 +24,16 @@ pub(super) enum Numbers {
     Exact,
 }
 
-pub(super) fn document(vm: &mut Vm, text: &str, numbers: Numbers) -> Step<Value> {
+pub(super) fn document(vm: &mut Vm, text: &str, numbers: Numbers) -> JsonResult<Value> {
     Reader::new(text, numbers).whole_value(vm)
 }
 
 /// JSON Lines: one value on each line that is not blank.
-pub(super) fn lines(vm: &mut Vm, text: &str) -> Step<Value> {
-    let (mut reader, mut values) = (Reader::new("", Numbers::Exact), Vec::new());
+pub(super) fn lines(vm: &mut Vm, text: &str) -> JsonResult<Value> {
+    let mut reader = Reader::new("", Numbers::Exact);
+    let mut values = Vec::new();
     while reader.position < text.len() {
-        vm.pay(2)?;
+        vm.pay(cost::JSON_LINE)?;
         let rest = &text.as_bytes()[reader.position..];
         reader.text = &text[..reader.position + memchr(b'\n', rest).unwrap_or(rest.len())];
         if reader.next_token(vm)?.is_some() {
@@ -77,32 +80,32 @@ impl<'t> Reader<'t> {
 
     /// Moves past the bytes that pass `test`, and gives the first that does not.
     #[inline]
-    fn skip(&mut self, vm: &Vm, test: impl Fn(u8) -> bool) -> Step<Option<u8>> {
+    fn skip(&mut self, vm: &Vm, test: impl Fn(u8) -> bool) -> JsonResult<Option<u8>> {
         loop {
-            let piece = &self.rest()[..self.rest().len().min(PIECE)];
+            let piece = &self.rest()[..self.rest().len().min(PIECE_BYTES)];
             let passed = piece
                 .iter()
                 .position(|&byte| !test(byte))
                 .unwrap_or(piece.len());
             self.position += passed;
-            vm.pay(passed / 4)?;
-            if passed < PIECE {
+            vm.pay(passed / cost::SCANNED_BYTES_PER_STEP)?;
+            if passed < PIECE_BYTES {
                 return Ok(piece.get(passed).copied());
             }
         }
     }
 
-    fn next_token(&mut self, vm: &Vm) -> Step<Option<u8>> {
+    fn next_token(&mut self, vm: &Vm) -> JsonResult<Option<u8>> {
         self.skip(vm, |byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'))
     }
 
-    fn eat(&mut self, vm: &Vm, symbol: u8) -> Step<bool> {
+    fn eat(&mut self, vm: &Vm, symbol: u8) -> JsonResult<bool> {
         let found = self.next_token(vm)? == Some(symbol);
         self.position += usize::from(found);
         Ok(found)
     }
 
-    fn expect(&mut self, vm: &Vm, symbol: u8, cause: &str) -> Step<()> {
+    fn expect(&mut self, vm: &Vm, symbol: u8, cause: &str) -> JsonResult<()> {
         if self.eat(vm, symbol)? {
             Ok(())
         } else {
@@ -119,22 +122,22 @@ impl<'t> Reader<'t> {
     }
 
     #[cold]
-    fn fault(&self, position: usize, cause: &str) -> Stop {
-        Stop::Refusal {
+    fn fault(&self, position: usize, cause: &str) -> JsonError {
+        JsonError::Invalid {
             kind: "parse_error",
             message: format!("{}: {cause}", self.place(position)),
         }
     }
 
     #[cold]
-    fn malformed(&self, position: usize, hint: &'static str) -> Stop {
-        Stop::Malformed {
+    fn malformed(&self, position: usize, hint: &'static str) -> JsonError {
+        JsonError::Malformed {
             message: self.place(position),
             hint,
         }
     }
 
-    fn whole_value(&mut self, vm: &mut Vm) -> Step<Value> {
+    fn whole_value(&mut self, vm: &mut Vm) -> JsonResult<Value> {
         loop {
             let mut finished = self.start_value(vm)?;
             while let Some(value) = finished {
@@ -152,8 +155,8 @@ impl<'t> Reader<'t> {
     }
 
     /// Reads a value, or only the opening of a container that is not empty.
-    fn start_value(&mut self, vm: &mut Vm) -> Step<Option<Value>> {
-        vm.pay(4)?;
+    fn start_value(&mut self, vm: &mut Vm) -> JsonResult<Option<Value>> {
+        vm.pay(cost::JSON_VALUE)?;
         let opened = if self.eat(vm, b'[')? {
             if self.eat(vm, b']')? {
                 return Ok(Some(vm.list_from(Vec::new())?));
@@ -173,7 +176,7 @@ impl<'t> Reader<'t> {
     }
 
     /// Gives the container if `value` was its last.
-    fn add_to_innermost(&mut self, vm: &mut Vm, value: Value) -> Step<Option<Value>> {
+    fn add_to_innermost(&mut self, vm: &mut Vm, value: Value) -> JsonResult<Option<Value>> {
         let still_open = match self.open.pop() {
             None => return Ok(Some(value)),
             Some(Open::List(first)) => {
@@ -199,7 +202,7 @@ impl<'t> Reader<'t> {
         Ok(None)
     }
 
-    fn scalar(&mut self, vm: &mut Vm) -> Step<Value> {
+    fn scalar(&mut self, vm: &mut Vm) -> JsonResult<Value> {
         let (value, length) = match self.rest() {
             [b'"', ..] => return self.string(vm, |_, vm, text| Ok(vm.string(text)?)),
             [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => return self.number(vm),
@@ -215,13 +218,15 @@ impl<'t> Reader<'t> {
         Ok(value)
     }
 
-    fn number(&mut self, vm: &mut Vm) -> Step<Value> {
+    fn number(&mut self, vm: &mut Vm) -> JsonResult<Value> {
         let is_digit = |byte: u8| byte.is_ascii_digit();
         let start = self.position;
         self.position += usize::from(self.rest().starts_with(b"-"));
         match self.rest() {
             [b'0', ..] => self.position += 1,
-            _ => drop(self.skip(vm, is_digit)?),
+            _ => {
+                self.skip(vm, is_digit)?;
+            }
         }
         let whole_end = self.position;
         if let [b'.', b'0'..=b'9', ..] = self.rest() {
@@ -245,7 +250,7 @@ impl<'t> Reader<'t> {
     }
 
     /// A key and its colon.
-    fn key(&mut self, vm: &mut Vm) -> Step<Value> {
+    fn key(&mut self, vm: &mut Vm) -> JsonResult<Value> {
         if self.next_token(vm)? != Some(b'"') {
             return Err(self.fault(self.position, "expected property name"));
         }
@@ -254,7 +259,7 @@ impl<'t> Reader<'t> {
         Ok(key)
     }
 
-    fn shared_key(&mut self, vm: &mut Vm, text: &'t str) -> Step<Value> {
+    fn shared_key(&mut self, vm: &mut Vm, text: &'t str) -> JsonResult<Value> {
         let sample = text.bytes().take(8).chain(text.bytes().next_back());
         let hash = sample.fold(text.len(), |hash, byte| {
             hash.wrapping_mul(31).wrapping_add(byte.into())
@@ -270,9 +275,10 @@ impl<'t> Reader<'t> {
     fn string(
         &mut self,
         vm: &mut Vm,
-        plain: fn(&mut Self, &mut Vm, &'t str) -> Step<Value>,
-    ) -> Step<Value> {
-        let (opening, mut unescaped) = (self.position, String::new());
+        plain: fn(&mut Self, &mut Vm, &'t str) -> JsonResult<Value>,
+    ) -> JsonResult<Value> {
+        let opening = self.position;
+        let mut unescaped = String::new();
         self.position += 1;
         loop {
             let start = self.position;
@@ -304,7 +310,7 @@ impl<'t> Reader<'t> {
         }
     }
 
-    fn escape(&mut self) -> Step<char> {
+    fn escape(&mut self) -> JsonResult<char> {
         let character = match self.rest()[1] {
             same @ (b'"' | b'\\' | b'/') => same.into(),
             b'b' => '\x08',
@@ -320,7 +326,7 @@ impl<'t> Reader<'t> {
     }
 
     /// Half of a surrogate pair is valid JSON but no character, so it becomes U+FFFD.
-    fn unicode_escape(&mut self) -> Step<char> {
+    fn unicode_escape(&mut self) -> JsonResult<char> {
         let code_unit = |bytes: &[u8]| {
             let digits = bytes.strip_prefix(b"\\u")?.get(..4)?;
             digits.iter().try_fold(0, |unit, &digit| {

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Step, Stop};
+use super::{JsonError, JsonResult};
+use crate::cost;
 use crate::machine::{FloatText, Vm, pieces};
-use crate::trap::Result;
+use crate::unwind::Result;
 use crate::value::Value;
 
 /// A container that is being written.
@@ -15,11 +16,11 @@ struct Open {
     fields: Vec<(Rc<str>, Value)>,
 }
 
-pub(super) fn value(vm: &mut Vm, out: &mut String, root: Value) -> Step<()> {
+pub(super) fn value(vm: &mut Vm, out: &mut String, root: Value) -> JsonResult<()> {
     let mut path: Vec<Open> = Vec::new();
     let mut next = Some(root);
     while let Some(value) = next {
-        vm.pay(4)?;
+        vm.pay(cost::JSON_VALUE)?;
         match value {
             Value::List(_) | Value::Map(_) | Value::Record(_) => enter(vm, out, &mut path, value)?,
             _ => scalar(vm, out, value)?,
@@ -30,20 +31,21 @@ pub(super) fn value(vm: &mut Vm, out: &mut String, root: Value) -> Step<()> {
     Ok(())
 }
 
-fn refusal(kind: &'static str, cause: &str) -> Stop {
-    Stop::Refusal {
+fn refusal(kind: &'static str, cause: &str) -> JsonError {
+    JsonError::Invalid {
         kind,
         message: format!("cannot serialize to JSON: {cause}"),
     }
 }
 
-fn enter(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>, container: Value) -> Step<()> {
-    // Brent's test: an endless path comes back to the container at a depth that is a power of two.
-    let landmark = path
+fn enter(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>, container: Value) -> JsonResult<()> {
+    // Brent's cycle test: a path that never ends comes back to the container that it entered at
+    // the last depth that is a power of two.
+    let checkpoint = path
         .len()
         .checked_ilog2()
         .map(|power| path[(1 << power) - 1].container);
-    let is_cycle = match (landmark.unwrap_or_default(), container) {
+    let is_cycle = match (checkpoint.unwrap_or_default(), container) {
         (Value::List(a), Value::List(b)) => a == b,
         (Value::Map(a), Value::Map(b)) => a == b,
         (Value::Record(a), Value::Record(b)) => a == b,
@@ -69,7 +71,7 @@ fn enter(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>, container: Value) 
 }
 
 /// Writes what comes before the next value, closing the containers that have no more.
-fn advance(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>) -> Step<Option<Value>> {
+fn advance(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>) -> JsonResult<Option<Value>> {
     while let Some(mut open) = path.pop() {
         let position = open.cursor;
         let (next, closing) = match open.container {
@@ -108,7 +110,7 @@ fn advance(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>) -> Step<Option<V
     Ok(None)
 }
 
-fn scalar(vm: &mut Vm, out: &mut String, value: Value) -> Step<()> {
+fn scalar(vm: &mut Vm, out: &mut String, value: Value) -> JsonResult<()> {
     Ok(match (value, value.as_whole()) {
         (Value::Nil, _) => vm.write(out, "null"),
         (Value::Str(string), _) => quoted(vm, out, &vm.text(string)?),
@@ -121,8 +123,8 @@ fn scalar(vm: &mut Vm, out: &mut String, value: Value) -> Step<()> {
         }
         (Value::Float(float), _) if float.get().fract() == 0.0 => {
             let digits = format!("{:.0}", float.get());
-            vm.pay(16 * digits.len())
-                .and_then(|()| vm.write(out, &digits))
+            vm.pay(cost::EXACT_FLOAT_DIGIT * digits.len())?;
+            vm.write(out, &digits)
         }
         (Value::True | Value::False | Value::Float(_) | Value::BigInt(_), _) => {
             vm.write_value(out, value)
@@ -140,7 +142,7 @@ fn scalar(vm: &mut Vm, out: &mut String, value: Value) -> Step<()> {
 fn quoted(vm: &mut Vm, out: &mut String, text: &str) -> Result<()> {
     vm.write(out, "\"")?;
     for mut rest in pieces(text) {
-        vm.pay(rest.len() / 4)?;
+        vm.pay(rest.len() / cost::SCANNED_BYTES_PER_STEP)?;
         while let Some(special) = rest
             .bytes()
             .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))
@@ -154,9 +156,10 @@ fn quoted(vm: &mut Vm, out: &mut String, text: &str) -> Result<()> {
                 b'\t' => vm.write(out, "\\t"),
                 0x08 => vm.write(out, "\\b"),
                 0x0c => vm.write(out, "\\f"),
-                control => vm
-                    .pay(16)
-                    .and_then(|()| vm.write(out, &format!("\\u{control:04x}"))),
+                control => {
+                    vm.pay(cost::JSON_UNICODE_ESCAPE)?;
+                    vm.write(out, &format!("\\u{control:04x}"))
+                }
             }?;
             rest = &rest[special + 1..];
         }

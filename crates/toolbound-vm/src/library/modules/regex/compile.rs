@@ -6,26 +6,23 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use limits_core::internal::{format_size, quote};
+use limits_core::Key;
+use limits_core::internal::fixed::vm::{REGEX_CACHE_DIVISOR, REGEX_TABLE_BYTES};
+use limits_core::internal::{format_size, key, quote};
 use regex_automata::meta;
 use regex_automata::nfa::thompson::{self, NFA, State};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
+use crate::cost;
 use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 
 /// What a byte of a pattern can become while it is compiled: half of a Unicode class such as `\w`.
 const WORKING_BYTES_PER_BYTE: usize = 4 << 10;
 
 /// Automata that the fast engine may build from one pattern, with the one that is kept beside it.
 const AUTOMATA: usize = 4;
-
-/// The tables that the fast engine may fill as it searches, in each direction.
-const LAZY_TABLE_BYTES: usize = 512 << 10;
-
-/// Compiled patterns are dropped once they hold one part in this many of the script's memory.
-const SHARE_DIVISOR: usize = 8;
 
 pub(super) struct Pattern {
     pub(super) fast: meta::Regex,
@@ -73,19 +70,19 @@ fn pin(vm: &mut Vm, bytes: usize) -> Result<()> {
 }
 
 pub(super) fn cached(vm: &mut Vm, source: &str) -> Result<Rc<Pattern>> {
-    vm.pay(8)?;
+    vm.pay(cost::REGEX_LOOKUP)?;
     if source.len() > vm.limits().max_regex_length() {
         let most = vm.limits().max_regex_length();
         return Err(too_large(
             source,
             &format!("it is longer than {most} bytes"),
-            "max_regex_length",
+            key::max_regex_length,
         ));
     }
     if let Some(pattern) = vm.state::<Compiled>().patterns.get(source) {
         return Ok(pattern.clone());
     }
-    if vm.state::<Compiled>().pinned > vm.limits().max_memory() / SHARE_DIVISOR {
+    if vm.state::<Compiled>().pinned > vm.limits().max_memory() / REGEX_CACHE_DIVISOR {
         let dropped = std::mem::take(vm.state::<Compiled>());
         vm.unpin(dropped.pinned);
     }
@@ -106,8 +103,8 @@ pub(super) fn cached(vm: &mut Vm, source: &str) -> Result<Rc<Pattern>> {
     Ok(pattern)
 }
 
-fn too_large(source: &str, cause: &str, key: &str) -> Trap {
-    Trap::new(
+fn too_large(source: &str, cause: &str, key: Key) -> Unwind {
+    Unwind::error(
         "value",
         format!("The pattern {} is too large: {cause}", quote(source)),
     )
@@ -123,7 +120,7 @@ fn compile(vm: &mut Vm, source: &str) -> Result<Pattern> {
             "it compiles to more than {}",
             format_size(size_limit as u64)
         );
-        too_large(source, &cause, "max_regex_size")
+        too_large(source, &cause, key::max_regex_size)
     };
     let hir = parse(vm, source)?;
     let config = thompson::Config::new().nfa_size_limit(Some(size_limit));
@@ -135,7 +132,7 @@ fn compile(vm: &mut Vm, source: &str) -> Result<Pattern> {
     let config = meta::Config::new()
         .nfa_size_limit(Some(AUTOMATA * size_limit / 2))
         .onepass_size_limit(Some(size_limit))
-        .hybrid_cache_capacity(LAZY_TABLE_BYTES);
+        .hybrid_cache_capacity(REGEX_TABLE_BYTES);
     let fast = meta::Builder::new()
         .configure(config)
         .build_from_hir(&hir)
@@ -143,7 +140,7 @@ fn compile(vm: &mut Vm, source: &str) -> Result<Pattern> {
     Ok(Pattern {
         cache: RefCell::new(fast.create_cache()),
         fast,
-        weight: nfa.states().len() * (1 + nfa.group_info().slot_len() / 16),
+        weight: nfa.states().len() * (1 + nfa.group_info().slot_len() / cost::REGEX_SLOTS_PER_STEP),
         stays_on_line: nfa
             .states()
             .iter()
@@ -159,7 +156,7 @@ pub(super) fn next_state(
     byte: u8,
 ) -> Option<regex_automata::util::primitives::StateID> {
     match state {
-        State::ByteRange { trans } => trans.matches_byte(byte).then_some(trans.next),
+        State::ByteRange { trans } if trans.matches_byte(byte) => Some(trans.next),
         State::Sparse(transitions) => transitions.matches_byte(byte),
         State::Dense(transitions) => transitions.matches_byte(byte),
         _ => None,
@@ -167,17 +164,13 @@ pub(super) fn next_state(
 }
 
 fn parse(vm: &Vm, source: &str) -> Result<Hir> {
-    /// Steps for finding the other case of every character in a class, which may be all of Unicode.
-    const FOLDING_STEPS: usize = 1 << 16;
-    /// Steps for a byte of a pattern, which may name a Unicode class.
-    const STEPS_PER_BYTE: usize = 256;
-
-    let (folded, most) = (folded_classes(source), vm.limits().max_caseless_classes());
+    let folded = folded_classes(source);
+    let most = vm.limits().max_caseless_classes();
     if folded > most {
         let cause = format!("it ignores case in more than {most} classes");
-        return Err(too_large(source, &cause, "max_caseless_classes"));
+        return Err(too_large(source, &cause, key::max_caseless_classes));
     }
-    vm.pay(folded * FOLDING_STEPS + source.len() * STEPS_PER_BYTE)?;
+    vm.pay(folded * cost::REGEX_CASELESS_CLASS + source.len() * cost::REGEX_PATTERN_BYTE)?;
     let nesting = vm.limits().max_nesting() as u32;
     ParserBuilder::new()
         .nest_limit(nesting)
@@ -192,7 +185,7 @@ fn parse(vm: &Vm, source: &str) -> Result<Hir> {
                 other => (other.to_string(), None),
             };
             let column = span.map_or(1, |span| span.start.column);
-            Trap::new(
+            Unwind::error(
                 "value",
                 format!(
                     "Invalid pattern {} at column {column}: {cause}",

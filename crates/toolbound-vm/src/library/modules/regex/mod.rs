@@ -11,10 +11,10 @@ use regex_automata::PatternID;
 use self::compile::Pattern;
 use self::search::Matches;
 use crate::heap::Text;
-use crate::library::Run::{One, Three, Two};
-use crate::library::{Native, StdModule};
-use crate::machine::{Vm, pieces};
-use crate::trap::{Result, Trap};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{One, Three, Two};
+use crate::machine::{Native, Vm, pieces};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 pub(super) static MODULE: StdModule = StdModule::native(
@@ -60,10 +60,9 @@ enum Report {
 
 impl Report {
     fn of(self, vm: &mut Vm, matches: &Matches) -> Result<Value> {
-        let group = |vm: &mut Vm, number| {
-            matches
-                .group(number)
-                .map_or(Ok(Value::Nil), |text| vm.string(text))
+        let group = |vm: &mut Vm, number| match matches.group(number) {
+            Some(text) => vm.string(text),
+            None => Ok(Value::Nil),
         };
         let names = matches
             .pattern()
@@ -86,7 +85,8 @@ impl Report {
                     .enumerate()
                     .filter_map(|(number, name)| Some((number, name?)))
                 {
-                    let (name, text) = (vm.string(name)?, group(vm, number)?);
+                    let name = vm.string(name)?;
+                    let text = group(vm, number)?;
                     vm.insert(map, name, text)?;
                 }
                 Ok(Value::Map(map))
@@ -97,10 +97,8 @@ impl Report {
 
 fn arguments(vm: &mut Vm, text: Value, pattern: Value) -> Result<(Text, Rc<Pattern>)> {
     const REFUSAL: &str = "a regex function expects two strings: the text, then the pattern";
-    let (text, pattern) = (
-        vm.expect_text(text, REFUSAL)?,
-        vm.expect_text(pattern, REFUSAL)?,
-    );
+    let text = vm.expect_text(text, REFUSAL)?;
+    let pattern = vm.expect_text(pattern, REFUSAL)?;
     Ok((text, compile::cached(vm, &pattern)?))
 }
 
@@ -115,17 +113,16 @@ fn is_match(vm: &mut Vm, text: Value, pattern: Value) -> Result<Value> {
 fn first(vm: &mut Vm, text: Value, pattern: Value, report: Report) -> Result<Value> {
     let (text, pattern) = arguments(vm, text, pattern)?;
     let mut matches = Matches::new(&pattern, &text, report != Report::Text);
-    matches
-        .advance(vm)?
-        .map_or(Ok(Value::Nil), |_| report.of(vm, &matches))
+    if matches.advance(vm)?.is_none() {
+        return Ok(Value::Nil);
+    }
+    report.of(vm, &matches)
 }
 
 fn all(vm: &mut Vm, text: Value, pattern: Value, report: Report) -> Result<Value> {
     let (text, pattern) = arguments(vm, text, pattern)?;
-    let (mut matches, mut found) = (
-        Matches::new(&pattern, &text, report != Report::Text),
-        Vec::new(),
-    );
+    let mut matches = Matches::new(&pattern, &text, report != Report::Text);
+    let mut found = Vec::new();
     while matches.advance(vm)?.is_some() {
         let value = report.of(vm, &matches)?;
         vm.push_to(&mut found, value)?;
@@ -135,7 +132,9 @@ fn all(vm: &mut Vm, text: Value, pattern: Value, report: Report) -> Result<Value
 
 fn split(vm: &mut Vm, text: Value, pattern: Value) -> Result<Value> {
     let (text, pattern) = arguments(vm, text, pattern)?;
-    let (mut matches, mut parts, mut start) = (Matches::new(&pattern, &text, false), Vec::new(), 0);
+    let mut matches = Matches::new(&pattern, &text, false);
+    let mut parts = Vec::new();
+    let mut start = 0;
     loop {
         let found = matches.advance(vm)?;
         let part =
@@ -156,7 +155,8 @@ fn replace(vm: &mut Vm, text: Value, pattern: Value, replacement: Value) -> Resu
     )?;
     let template = template(vm, &pattern, &replacement)?;
     let mut matches = Matches::new(&pattern, &text, template.len() > 1);
-    let (mut out, mut copied) = (String::new(), 0);
+    let mut out = String::new();
+    let mut copied = 0;
     while let Some(found) = matches.advance(vm)? {
         vm.write(&mut out, &text[copied..found.start])?;
         for &(literal, group) in &template {
@@ -180,12 +180,14 @@ fn template<'r>(
     pattern: &Pattern,
     mut rest: &'r str,
 ) -> Result<Vec<(&'r str, Option<usize>)>> {
-    let (groups, mut parts) = (pattern.nfa.group_info(), Vec::new());
+    let groups = pattern.nfa.group_info();
+    let mut parts = Vec::new();
     while let Some((literal, after)) = rest.split_once('$') {
         let digits = after.bytes().take_while(u8::is_ascii_digit).count();
         let reference = match after.strip_prefix('{') {
             Some(braced) => Some(braced.split_once('}').unwrap_or((braced, ""))),
-            None => (digits > 0).then(|| after.split_at(digits)),
+            None if digits > 0 => Some(after.split_at(digits)),
+            None => None,
         };
         let Some((name, after)) = reference else {
             vm.push_to(&mut parts, (&rest[..=literal.len()], None))?;
@@ -202,7 +204,7 @@ fn template<'r>(
                 "The pattern has no group {}",
                 limits_core::internal::quote(name)
             );
-            return Err(Trap::new("value", message).hint("write `$$` for a dollar sign"));
+            return Err(Unwind::error("value", message).hint("write `$$` for a dollar sign"));
         };
         vm.push_to(&mut parts, (literal, Some(number)))?;
         rest = after;
@@ -212,10 +214,8 @@ fn template<'r>(
 }
 
 fn escape(vm: &mut Vm, text: Value) -> Result<Value> {
-    let (text, mut out) = (
-        vm.expect_text(text, "regex.escape(text) expects a string")?,
-        String::new(),
-    );
+    let text = vm.expect_text(text, "regex.escape(text) expects a string")?;
+    let mut out = String::new();
     for piece in pieces(&text) {
         vm.pay(piece.len())?;
         vm.write(&mut out, &regex_syntax::escape(piece))?;

@@ -5,8 +5,9 @@ use regex_automata::util::primitives::{NonMaxUsize, StateID};
 
 use super::compile::{Pattern, next_state};
 use super::search::Slot;
+use crate::cost;
 use crate::machine::Vm;
-use crate::trap::Result;
+use crate::unwind::Result;
 
 /// The states that are alive at one position, most preferred first, each with its groups.
 #[derive(Default)]
@@ -56,7 +57,8 @@ impl<'a> Simulation<'a> {
     /// Looks for the leftmost match from `start` on, and writes its groups to `found`.
     pub(super) fn search(&mut self, vm: &Vm, start: usize, found: &mut [Slot]) -> Result<bool> {
         let [mut current, mut next] = std::mem::take(&mut self.threads);
-        let (mut is_found, width) = (false, self.slots.len());
+        let mut is_found = false;
+        let width = self.slots.len();
         self.round += 1;
         for position in start..=self.text.len() {
             let mut work = 0;
@@ -79,7 +81,7 @@ impl<'a> Simulation<'a> {
                     work += self.follow(target, position + 1, &mut next);
                 }
             }
-            vm.pay(1 + work * (1 + width / 16))?;
+            vm.pay(1 + work * (1 + width / cost::REGEX_SLOTS_PER_STEP))?;
             current.states.clear();
             current.slots.clear();
             std::mem::swap(&mut current, &mut next);

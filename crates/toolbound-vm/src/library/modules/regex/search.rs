@@ -6,22 +6,15 @@
 
 use std::ops::Range;
 
+use limits_core::internal::fixed::vm::FAST_REGEX_WORK;
 use regex_automata::Input;
 use regex_automata::util::primitives::NonMaxUsize;
 
 use super::compile::Pattern;
 use super::pike::Simulation;
+use crate::cost;
 use crate::machine::Vm;
-use crate::trap::Result;
-
-/// The most bytes times weight for one search by the fast engine: some 20 ms if all goes badly.
-const FAST_WORK: usize = 1 << 22;
-
-/// Bytes times weight for one step. The worst case is rare, and the clock is still read often.
-const WORK_PER_STEP: usize = 512;
-
-/// Steps for starting a search.
-const SETUP_STEPS: usize = 12;
+use crate::unwind::Result;
 
 /// Where a group starts or ends, if it took part in the match.
 pub(super) type Slot = Option<NonMaxUsize>;
@@ -70,22 +63,23 @@ impl<'a> Matches<'a> {
         while self.position <= self.text.len() {
             let stretch = self.position..self.stretch_end(vm)?;
             self.slots.fill(None);
-            let is_found = if stretch.len().saturating_mul(self.pattern.weight) <= FAST_WORK {
+            let is_found = if stretch.len().saturating_mul(self.pattern.weight) <= FAST_REGEX_WORK {
                 self.search_fast(vm, stretch.clone())?
             } else {
                 self.simulate(vm)?
             };
-            match self.range(0).filter(|_| is_found) {
-                None => self.position = stretch.end + 1,
-                Some(found) => {
-                    let next_char = self.text[found.end..]
+            if is_found && let Some(found) = self.range(0) {
+                self.position = found.end;
+                if found.is_empty() {
+                    // Step over one character, or the next search would find the same empty match.
+                    self.position += self.text[found.end..]
                         .chars()
                         .next()
                         .map_or(1, char::len_utf8);
-                    self.position = found.end + if found.is_empty() { next_char } else { 0 };
-                    return Ok(Some(found));
                 }
+                return Ok(Some(found));
             }
+            self.position = stretch.end + 1;
         }
         Ok(None)
     }
@@ -97,7 +91,7 @@ impl<'a> Matches<'a> {
         if !self.pattern.stays_on_line || self.simulation.is_some() {
             return Ok(self.text.len());
         }
-        let near = &rest[..rest.len().min(FAST_WORK / self.pattern.weight)];
+        let near = &rest[..rest.len().min(FAST_REGEX_WORK / self.pattern.weight)];
         let line_end = memchr::memchr(b'\n', near);
         vm.pay_for_bytes(line_end.unwrap_or(near.len()))?;
         Ok(self.position + line_end.unwrap_or(rest.len()))
@@ -105,7 +99,10 @@ impl<'a> Matches<'a> {
 
     fn search_fast(&mut self, vm: &mut Vm, stretch: Range<usize>) -> Result<bool> {
         let pattern = self.pattern;
-        vm.pay(SETUP_STEPS + (stretch.len() + 1) * pattern.weight / WORK_PER_STEP)?;
+        vm.pay(
+            cost::REGEX_SEARCH_SETUP
+                + (stretch.len() + 1) * pattern.weight / cost::REGEX_WORK_PER_STEP,
+        )?;
         vm.reserve(pattern.simulation_bytes())?;
         let input = Input::new(self.text).span(stretch);
         let found = pattern.fast.search_slots_with(

@@ -6,9 +6,9 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Span, ZonedDateTime};
 
-use super::values::{Answer, Stop, integer, moment, zone_name, zone_named};
+use super::values::{TimeError, TimeResult, integer, zone_name, zone_named, zoned_argument};
 use crate::machine::Vm;
-use crate::trap::Result;
+use crate::unwind::Result;
 use crate::value::Value;
 
 /// The years that the language takes from `at` and `from_iso8601`.
@@ -28,13 +28,13 @@ pub(super) enum Unit {
 }
 
 /// A field that no calendar or clock has.
-pub(super) struct Misfit {
+pub(super) struct InvalidField {
     name: &'static str,
     value: i64,
     range: RangeInclusive<i64>,
 }
 
-impl Misfit {
+impl InvalidField {
     /// How an error words it for a field that was read from text.
     pub(super) fn in_text(&self) -> String {
         match self.name {
@@ -52,7 +52,7 @@ impl Misfit {
 pub(super) fn wall_time(
     fields: Fields,
     years: RangeInclusive<i64>,
-) -> std::result::Result<DateTime, Misfit> {
+) -> std::result::Result<DateTime, InvalidField> {
     let [year, month, day, hour, minute, second, ms] = fields;
     // A year or month that these casts would change is refused before the day is looked at.
     let days = Date::new(year as i16, month as i8, 1).map_or(31, Date::days_in_month);
@@ -67,7 +67,7 @@ pub(super) fn wall_time(
     ];
     for ((name, value), range) in FIELD_NAMES.into_iter().zip(fields).zip(ranges) {
         if !range.contains(&value) {
-            return Err(Misfit { name, value, range });
+            return Err(InvalidField { name, value, range });
         }
     }
     let date = Date::constant(year as i16, month as i8, day as i8);
@@ -83,7 +83,8 @@ fn option_is(vm: &mut Vm, options: Value, key: &str, choice: &str) -> Result<boo
     let Value::Map(options) = options else {
         return Ok(false);
     };
-    let (key, choice) = (vm.string(key)?, vm.string(choice)?);
+    let key = vm.string(key)?;
+    let choice = vm.string(choice)?;
     vm.equal(vm.get(options, key)?.unwrap_or_default(), choice)
 }
 
@@ -93,7 +94,7 @@ pub(super) fn resolve(
     wall: DateTime,
     zone: &TimeZone,
     options: Value,
-) -> Answer<ZonedDateTime> {
+) -> TimeResult<ZonedDateTime> {
     let candidates = zone.to_ambiguous_zoned_datetime(wall);
     let (key, choices, [category, adjective, cause]) = match candidates.offset() {
         AmbiguousOffset::Unambiguous { .. } => return Ok(candidates.compatible()?),
@@ -114,27 +115,33 @@ pub(super) fn resolve(
     if option_is(vm, options, key, choices[1])? {
         return Ok(candidates.later()?);
     }
-    let (wall, zone) = (wall.strftime("%F %T"), zone_name(zone));
-    Err(Stop::new(
+    let wall = wall.strftime("%F %T");
+    let zone = zone_name(zone);
+    Err(TimeError::new(
         category,
         format!("{adjective} time '{wall}' in '{zone}' ({cause})"),
     )
     .with(vm, "zone", zone))
 }
 
-pub(super) fn at(vm: &mut Vm, given: Value, zone: Value, options: Value) -> Answer<ZonedDateTime> {
+pub(super) fn at(
+    vm: &mut Vm,
+    given: Value,
+    zone: Value,
+    options: Value,
+) -> TimeResult<ZonedDateTime> {
     let mut fields = Fields::default();
     for (position, name) in FIELD_NAMES.into_iter().enumerate() {
         let field = vm.index(given, position.into())?;
         fields[position] = integer(vm, name, field)?;
     }
     let zone = zone_named(vm, &vm.expect_text(zone, "time.at: zone must be a string")?)?;
-    let wall = wall_time(fields, YEARS).map_err(|Misfit { name, value, range }| {
+    let wall = wall_time(fields, YEARS).map_err(|InvalidField { name, value, range }| {
         let (supported, (least, most)) = (
             if name == "year" { "supported " } else { "" },
             range.into_inner(),
         );
-        Stop::new(
+        TimeError::new(
             "out_of_range",
             format!("{name} {value} out of {supported}range [{least}, {most}]"),
         )
@@ -150,8 +157,9 @@ pub(super) fn add(
     time: Value,
     count: Value,
     unit: Unit,
-) -> Answer<ZonedDateTime> {
-    let (time, count) = (moment(vm, function, time)?, integer(vm, "n", count)?);
+) -> TimeResult<ZonedDateTime> {
+    let time = zoned_argument(vm, function, time)?;
+    let count = integer(vm, "n", count)?;
     let span = match unit {
         Unit::Day => Span::new().try_days(count),
         Unit::Week => Span::new().try_weeks(count),
@@ -171,8 +179,8 @@ pub(super) fn start_of(
     function: &str,
     time: Value,
     unit: Unit,
-) -> Answer<ZonedDateTime> {
-    let time = moment(vm, function, time)?;
+) -> TimeResult<ZonedDateTime> {
+    let time = zoned_argument(vm, function, time)?;
     let date = match unit {
         Unit::Day => time.date(),
         Unit::Week => time
@@ -184,8 +192,8 @@ pub(super) fn start_of(
     Ok(date.to_zoned_datetime(time.time_zone().clone())?)
 }
 
-pub(super) fn end_of_day(vm: &mut Vm, time: Value) -> Answer<ZonedDateTime> {
-    let time = moment(vm, "end_of_day", time)?;
+pub(super) fn end_of_day(vm: &mut Vm, time: Value) -> TimeResult<ZonedDateTime> {
+    let time = zoned_argument(vm, "end_of_day", time)?;
     let wall = time.date().at(23, 59, 59, 999_000_000);
     Ok(time.time_zone().to_ambiguous_zoned_datetime(wall).later()?)
 }

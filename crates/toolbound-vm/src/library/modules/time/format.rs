@@ -4,9 +4,10 @@ use jiff::ZonedDateTime;
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::TimeZone;
 
-use super::values::moment;
+use super::values::zoned_argument;
+use crate::cost;
 use crate::machine::Vm;
-use crate::trap::Result;
+use crate::unwind::Result;
 use crate::value::Value;
 
 /// Each token and its strftime directive. A token comes before any that is a prefix of it.
@@ -36,9 +37,6 @@ const TOKENS: [(&str, &str); 24] = [
     ("z", "%Z"),
     ("VV", "%Q"),
 ];
-
-/// Steps for reading or writing one part of a format.
-pub(super) const PART_STEPS: usize = 16;
 
 pub(super) enum Part<'f> {
     Literal(&'f str),
@@ -93,14 +91,16 @@ fn strftime(time: &ZonedDateTime, format: &str) -> String {
 }
 
 pub(super) fn with_format(vm: &mut Vm, time: Value, format: Value) -> Result<Value> {
-    let time = moment(vm, "format", time)?;
+    let time = zoned_argument(vm, "format", time)?;
     let format = vm.expect_text(format, "time.format: format must be a string")?;
     let mut out = String::new();
     let mut write = |part: &str| {
         if !part.starts_with('%') {
-            return vm.pay(4).and_then(|()| vm.write(&mut out, part));
+            return vm
+                .pay(cost::TIME_FORMAT_LITERAL)
+                .and_then(|()| vm.write(&mut out, part));
         }
-        vm.pay(PART_STEPS)?;
+        vm.pay(cost::TIME_FORMAT_PART)?;
         vm.write(&mut out, &strftime(&time, part))
     };
     if format.contains('%') {
@@ -117,13 +117,13 @@ pub(super) fn with_format(vm: &mut Vm, time: Value, format: Value) -> Result<Val
 }
 
 pub(super) fn iso8601(vm: &mut Vm, time: Value) -> Result<Value> {
-    let time = moment(vm, "to_iso8601", time)?;
-    vm.pay(4 * PART_STEPS)?;
+    let time = zoned_argument(vm, "to_iso8601", time)?;
+    vm.pay(cost::STANDARD_DATE)?;
     vm.string(&strftime(&time, "%FT%T.%3f%:z"))
 }
 
 pub(super) fn http_date(vm: &mut Vm, time: Value) -> Result<Value> {
-    let time = moment(vm, "to_http_date", time)?.with_time_zone(TimeZone::UTC);
-    vm.pay(4 * PART_STEPS)?;
+    let time = zoned_argument(vm, "to_http_date", time)?.with_time_zone(TimeZone::UTC);
+    vm.pay(cost::STANDARD_DATE)?;
     vm.string(&strftime(&time, "%a, %d %b %Y %T GMT"))
 }

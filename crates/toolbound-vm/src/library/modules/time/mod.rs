@@ -9,11 +9,13 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use self::calendar::Unit;
-use self::values::{Answer, datetime, duration, duration_ms, integer, moment, zone_or_utc};
-use crate::library::Run::{Four, One, Three, Two, Zero};
-use crate::library::{Native, StdModule};
-use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use self::values::{
+    TimeResult, datetime, duration, duration_ms, integer, zone_or_utc, zoned_argument,
+};
+use crate::library::definition::StdModule;
+use crate::machine::Run::{Four, One, Three, Two, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 const SECOND: i64 = 1000;
@@ -21,12 +23,12 @@ const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
-/// A function whose `Answer` is a datetime or an error to return.
+/// A function whose `TimeResult` is a datetime or an error to return.
 macro_rules! dated {
-    ($run:ident(|$vm:ident $(, $argument:ident)*| $answer:expr)) => {
+    ($run:ident(|$vm:ident $(, $argument:ident)*| $result:expr)) => {
         $run(|$vm $(, $argument)*| {
-            let answer = $answer;
-            datetime($vm, answer)
+            let result = $result;
+            datetime($vm, result)
         })
     };
 }
@@ -93,23 +95,27 @@ pub(super) static MODULE: StdModule = StdModule {
             primitive!("time", "to_iso8601", One(format::iso8601)),
             primitive!("time", "to_http_date", One(format::http_date)),
             primitive!("time", "format", Two(format::with_format)),
-            primitive!("time", "ms", One(|vm, count| lasting(vm, count, 1))),
+            primitive!("time", "ms", One(|vm, count| duration_of(vm, count, 1))),
             primitive!(
                 "time",
                 "seconds",
-                One(|vm, count| lasting(vm, count, SECOND))
+                One(|vm, count| duration_of(vm, count, SECOND))
             ),
             primitive!(
                 "time",
                 "minutes",
-                One(|vm, count| lasting(vm, count, MINUTE))
+                One(|vm, count| duration_of(vm, count, MINUTE))
             ),
-            primitive!("time", "hours", One(|vm, count| lasting(vm, count, HOUR))),
-            primitive!("time", "days", One(|vm, count| lasting(vm, count, DAY))),
+            primitive!(
+                "time",
+                "hours",
+                One(|vm, count| duration_of(vm, count, HOUR))
+            ),
+            primitive!("time", "days", One(|vm, count| duration_of(vm, count, DAY))),
             primitive!(
                 "time",
                 "weeks",
-                One(|vm, count| lasting(vm, count, 7 * DAY))
+                One(|vm, count| duration_of(vm, count, 7 * DAY))
             ),
             primitive!("time", "duration_between", Two(between)),
             Native::member("diff", Two(between)),
@@ -205,33 +211,35 @@ pub(super) static MODULE: StdModule = StdModule {
     )
 };
 
-fn in_zone(epoch_ms: i64, zone: TimeZone) -> Answer<ZonedDateTime> {
+fn in_zone(epoch_ms: i64, zone: TimeZone) -> TimeResult<ZonedDateTime> {
     Ok(Timestamp::from_millisecond(epoch_ms)?.to_zoned_datetime(zone))
 }
 
 fn epoch_ms(vm: &Vm, function: &str, time: Value) -> Result<i64> {
-    Ok(moment(vm, function, time)?.timestamp().as_millisecond())
+    Ok(zoned_argument(vm, function, time)?
+        .timestamp()
+        .as_millisecond())
 }
 
-fn now_in(vm: &Vm, zone: Value) -> Answer<ZonedDateTime> {
+fn now_in(vm: &Vm, zone: Value) -> TimeResult<ZonedDateTime> {
     in_zone(Timestamp::now().as_millisecond(), zone_or_utc(vm, zone)?)
 }
 
-fn from_epoch_ms(vm: &Vm, ms: Value, zone: Value) -> Answer<ZonedDateTime> {
+fn from_epoch_ms(vm: &Vm, ms: Value, zone: Value) -> TimeResult<ZonedDateTime> {
     in_zone(integer(vm, "ms", ms)?, zone_or_utc(vm, zone)?)
 }
 
-fn to_zone(vm: &Vm, function: &str, time: Value, zone: Value) -> Answer<ZonedDateTime> {
+fn to_zone(vm: &Vm, function: &str, time: Value, zone: Value) -> TimeResult<ZonedDateTime> {
     in_zone(epoch_ms(vm, function, time)?, zone_or_utc(vm, zone)?)
 }
 
-fn lasting(vm: &mut Vm, count: Value, unit: i64) -> Result<Value> {
+fn duration_of(vm: &mut Vm, count: Value, unit: i64) -> Result<Value> {
     let total = integer(vm, "n", count)?
         .checked_mul(unit)
         .filter(|total| total.unsigned_abs() < i64::MAX as u64);
     duration(
         vm,
-        total.ok_or_else(|| Trap::new("value", "time: the duration is too long"))?,
+        total.ok_or_else(|| Unwind::error("value", "time: the duration is too long"))?,
     )
 }
 
@@ -240,8 +248,15 @@ fn between(vm: &mut Vm, start: Value, end: Value) -> Result<Value> {
     duration(vm, epoch_ms(vm, "duration_between", end)? - start)
 }
 
-fn shifted(vm: &Vm, function: &str, time: Value, by: Value, sign: i64) -> Answer<ZonedDateTime> {
-    let (time, by) = (moment(vm, function, time)?, duration_ms(vm, function, by)?);
+fn shifted(
+    vm: &Vm,
+    function: &str,
+    time: Value,
+    by: Value,
+    sign: i64,
+) -> TimeResult<ZonedDateTime> {
+    let time = zoned_argument(vm, function, time)?;
+    let by = duration_ms(vm, function, by)?;
     let epoch_ms = time
         .timestamp()
         .as_millisecond()

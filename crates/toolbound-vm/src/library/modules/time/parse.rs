@@ -3,10 +3,12 @@
 use jiff::ZonedDateTime;
 use jiff::fmt::{rfc2822, strtime};
 use jiff::tz::{Offset, TimeZone};
+use limits_core::internal::fixed::vm::ZONE_NAME_BYTES;
 
 use super::calendar::{Fields, YEARS, resolve, wall_time};
-use super::format::{PART_STEPS, Part, parts};
-use super::values::{Answer, Stop, zone_named, zone_or_utc};
+use super::format::{Part, parts};
+use super::values::{TimeError, TimeResult, zone_named, zone_or_utc};
+use crate::cost;
 use crate::library::modules::arguments::{for_message, single_quoted};
 use crate::library::modules::strings::trimmed;
 use crate::machine::Vm;
@@ -100,8 +102,6 @@ impl<'t> Reading<'t> {
     }
 
     fn part(&mut self, part: &Part) -> Option<()> {
-        /// No zone's name is this long.
-        const ZONE_BYTES: usize = 64;
         let token = match *part {
             Part::Literal(text) => return self.literal(text),
             Part::Token { name, .. } => name,
@@ -123,9 +123,9 @@ impl<'t> Reading<'t> {
             "ZZZZ" => self.offset(":")?,
             "Z" => self.offset("")?,
             // An abbreviation can mean several zones, so it is passed over.
-            "z" => drop(self.run(1, ZONE_BYTES, u8::is_ascii_alphabetic)?),
+            "z" => drop(self.run(1, ZONE_NAME_BYTES, u8::is_ascii_alphabetic)?),
             _ => {
-                self.zone = Some(self.run(1, ZONE_BYTES, |byte| {
+                self.zone = Some(self.run(1, ZONE_NAME_BYTES, |byte| {
                     byte.is_ascii_alphanumeric() || b"/_+-".contains(byte)
                 })?)
             }
@@ -150,29 +150,28 @@ impl<'t> Reading<'t> {
     }
 }
 
-fn invalid(vm: &Vm, standard: &str, text: &str) -> Stop {
-    Stop::new(
+fn invalid(vm: &Vm, standard: &str, text: &str) -> TimeError {
+    TimeError::new(
         "parse_error",
         format!("invalid {standard} string: {}", single_quoted(vm, text)),
     )
     .with(vm, "input", text)
 }
 
-pub(super) fn iso8601(vm: &mut Vm, text: Value) -> Answer<ZonedDateTime> {
+pub(super) fn iso8601(vm: &mut Vm, text: Value) -> TimeResult<ZonedDateTime> {
     let text = vm.expect_text(text, "time.from_iso8601: expected a string")?;
-    vm.pay(4 * PART_STEPS + text.len() / 4)?;
+    vm.pay(cost::STANDARD_DATE + text.len() / cost::SCANNED_BYTES_PER_STEP)?;
     let mut reading = Reading::new(trimmed(vm, &text)?);
     reading
         .iso8601()
         .ok_or_else(|| invalid(vm, "ISO 8601", &text))?;
     let year = reading.fields[0];
-    let wall = wall_time(reading.fields, YEARS).map_err(|misfit| match YEARS.contains(&year) {
-        true => Stop::new("parse_error", misfit.in_text()),
-        false => {
-            Stop::new("out_of_range", format!("year {year} out of range")).with(vm, "field", "year")
-        }
+    let wall = wall_time(reading.fields, YEARS).map_err(|invalid| match YEARS.contains(&year) {
+        true => TimeError::new("parse_error", invalid.in_text()),
+        false => TimeError::new("out_of_range", format!("year {year} out of range"))
+            .with(vm, "field", "year"),
     });
-    let wall = wall.map_err(|stop| stop.with(vm, "input", &text))?;
+    let wall = wall.map_err(|error| error.with(vm, "input", &text))?;
     Ok(reading
         .offset
         .unwrap_or(Offset::UTC)
@@ -181,10 +180,10 @@ pub(super) fn iso8601(vm: &mut Vm, text: Value) -> Answer<ZonedDateTime> {
 }
 
 /// The three forms of RFC 9110, and the dates of mail headers.
-pub(super) fn http_date(vm: &mut Vm, text: Value) -> Answer<ZonedDateTime> {
+pub(super) fn http_date(vm: &mut Vm, text: Value) -> TimeResult<ZonedDateTime> {
     let text = vm.expect_text(text, "time.from_http_date: expected a string")?;
     let date = for_message(vm, trimmed(vm, &text)?);
-    vm.pay(8 * PART_STEPS + date.len())?;
+    vm.pay(cost::HTTP_DATE_PARSE + date.len())?;
     let obsolete = |format| {
         let (_weekday, date) = date.split_once(' ')?;
         Offset::UTC
@@ -211,7 +210,7 @@ pub(super) fn with_format(
     format: Value,
     zone: Value,
     options: Value,
-) -> Answer<ZonedDateTime> {
+) -> TimeResult<ZonedDateTime> {
     let text = vm.expect_text(text, "time.parse: expected a string")?;
     let format = vm.expect_text(format, "time.parse: format must be a string")?;
     let zone = zone_or_utc(vm, zone)?;
@@ -221,13 +220,14 @@ pub(super) fn with_format(
             single_quoted(vm, &text),
             single_quoted(vm, &format)
         );
-        Stop::new("parse_error", message)
+        TimeError::new("parse_error", message)
             .with(vm, "input", &text)
             .with(vm, "format", &format)
     };
-    let (mut reading, mut has_year) = (Reading::new(&text), false);
+    let mut reading = Reading::new(&text);
+    let mut has_year = false;
     for part in parts(&format) {
-        vm.pay(PART_STEPS)?;
+        vm.pay(cost::TIME_FORMAT_PART)?;
         has_year |= matches!(
             part,
             Part::Token {
@@ -242,7 +242,7 @@ pub(super) fn with_format(
     }
     if !has_year {
         return Err(
-            Stop::new("parse_error", "format must include year token (yyyy or yy)")
+            TimeError::new("parse_error", "format must include year token (yyyy or yy)")
                 .with(vm, "format", &format),
         );
     }
@@ -250,8 +250,9 @@ pub(super) fn with_format(
         reading.fields[3] = hour % 12 + if is_afternoon { 12 } else { 0 };
     }
     let zone = reading.zone.map_or(Ok(zone), |name| zone_named(vm, name))?;
-    let wall = wall_time(reading.fields, 1..=9999)
-        .map_err(|misfit| Stop::new("out_of_range", misfit.in_text()).with(vm, "field", "day"))?;
+    let wall = wall_time(reading.fields, 1..=9999).map_err(|invalid| {
+        TimeError::new("out_of_range", invalid.in_text()).with(vm, "field", "day")
+    })?;
     match reading.offset {
         Some(offset) => Ok(offset.to_timestamp(wall)?.to_zoned_datetime(zone)),
         None => resolve(vm, wall, &zone, options),

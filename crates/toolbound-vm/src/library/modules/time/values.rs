@@ -4,15 +4,16 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
 use super::{DAY, HOUR, MINUTE, SECOND};
+use crate::cost;
 use crate::heap::Class;
 use crate::library::modules::arguments::{for_message, single_quoted, whole};
 use crate::machine::Vm;
-use crate::trap::{Result, Trap};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
 static DATETIME: Class = Class {
     name: "datetime",
-    show: |_, _| Ok(Value::Nil),
+    shown_as: None,
     ordered_by: Some("epoch_ms"),
 };
 static DURATION: Class = Class {
@@ -21,14 +22,11 @@ static DURATION: Class = Class {
     ..DATETIME
 };
 
-/// Steps for finding a zone's rules.
-const ZONE_STEPS: usize = 64;
-
 /// A result, or why there is none.
-pub(super) type Answer<T> = std::result::Result<T, Stop>;
+pub(super) type TimeResult<T> = std::result::Result<T, TimeError>;
 
-pub(super) enum Stop {
-    Trap(Trap),
+pub(super) enum TimeError {
+    Unwind(Unwind),
     /// A `time_error` to return. `details` are the entries of its payload that are not nil.
     Error {
         message: String,
@@ -36,7 +34,7 @@ pub(super) enum Stop {
     },
 }
 
-impl Stop {
+impl TimeError {
     pub(super) fn new(category: &str, message: impl Into<String>) -> Self {
         Self::Error {
             message: message.into(),
@@ -54,7 +52,7 @@ impl Stop {
 
     fn into_value(self, vm: &mut Vm) -> Result<Value> {
         let (message, details) = match self {
-            Self::Trap(trap) => return Err(trap),
+            Self::Unwind(unwind) => return Err(unwind),
             Self::Error { message, details } => (message, details),
         };
         let mut payload =
@@ -69,36 +67,36 @@ impl Stop {
     }
 }
 
-impl From<Trap> for Stop {
-    fn from(trap: Trap) -> Self {
-        Self::Trap(trap)
+impl From<Unwind> for TimeError {
+    fn from(unwind: Unwind) -> Self {
+        Self::Unwind(unwind)
     }
 }
 
-impl From<jiff::Error> for Stop {
+impl From<jiff::Error> for TimeError {
     fn from(_: jiff::Error) -> Self {
         Self::new("out_of_range", "the date is out of range")
     }
 }
 
 pub(super) fn integer(vm: &Vm, name: &str, value: Value) -> Result<i64> {
-    value.as_whole().map_or_else(
-        || whole(vm, value, &format!("time: {name} must be an integer")),
-        Ok,
-    )
+    match value.as_whole() {
+        Some(int) => Ok(int),
+        None => whole(vm, value, &format!("time: {name} must be an integer")),
+    }
 }
 
-pub(super) fn zone_named(vm: &Vm, name: &str) -> Answer<TimeZone> {
+pub(super) fn zone_named(vm: &Vm, name: &str) -> TimeResult<TimeZone> {
     if name == "UTC" {
         return Ok(TimeZone::UTC);
     }
-    vm.pay(ZONE_STEPS)?;
+    vm.pay(cost::TIME_ZONE)?;
     // The database would also find a name in the wrong case.
     let zone = TimeZone::get(for_message(vm, name))
         .ok()
         .filter(|zone| zone.iana_name() == Some(name));
     zone.ok_or_else(|| {
-        Stop::new(
+        TimeError::new(
             "invalid_zone",
             format!("unknown timezone: {}", single_quoted(vm, name)),
         )
@@ -106,7 +104,7 @@ pub(super) fn zone_named(vm: &Vm, name: &str) -> Answer<TimeZone> {
     })
 }
 
-pub(super) fn zone_or_utc(vm: &Vm, name: Value) -> Answer<TimeZone> {
+pub(super) fn zone_or_utc(vm: &Vm, name: Value) -> TimeResult<TimeZone> {
     if name.is_nil() {
         return Ok(TimeZone::UTC);
     }
@@ -117,10 +115,10 @@ pub(super) fn zone_name(zone: &TimeZone) -> &str {
     zone.iana_name().unwrap_or("UTC")
 }
 
-pub(super) fn datetime(vm: &mut Vm, answer: Answer<ZonedDateTime>) -> Result<Value> {
-    let time = match answer {
+pub(super) fn datetime(vm: &mut Vm, result: TimeResult<ZonedDateTime>) -> Result<Value> {
+    let time = match result {
         Ok(time) => time,
-        Err(stop) => return stop.into_value(vm),
+        Err(error) => return error.into_value(vm),
     };
     let is_dst = time
         .time_zone()
@@ -165,7 +163,7 @@ fn field(vm: &Vm, function: &str, value: Value, class: &Class, name: &str) -> Re
         (Value::Record(record), found) if found == class.name => {
             Ok(vm.field(record, name)?.unwrap_or_default())
         }
-        (_, found) => Err(vm.misuse(
+        (_, found) => Err(vm.wrong_type(
             &format!("time.{function}: expected {}, got {found}", class.name),
             value,
             None,
@@ -174,7 +172,7 @@ fn field(vm: &Vm, function: &str, value: Value, class: &Class, name: &str) -> Re
 }
 
 /// The instant and the zone of a datetime argument.
-pub(super) fn moment(vm: &Vm, function: &str, time: Value) -> Result<ZonedDateTime> {
+pub(super) fn zoned_argument(vm: &Vm, function: &str, time: Value) -> Result<ZonedDateTime> {
     let epoch_ms = integer(
         vm,
         "epoch_ms",
@@ -184,9 +182,9 @@ pub(super) fn moment(vm: &Vm, function: &str, time: Value) -> Result<ZonedDateTi
         Timestamp::from_millisecond(epoch_ms),
         zone_or_utc(vm, field(vm, function, time, &DATETIME, "zone")?),
     ) {
-        (_, Err(Stop::Trap(trap))) => Err(trap),
+        (_, Err(TimeError::Unwind(unwind))) => Err(unwind),
         (Ok(instant), Ok(zone)) => Ok(instant.to_zoned_datetime(zone)),
-        _ => Err(Trap::new(
+        _ => Err(Unwind::error(
             "value",
             format!(
                 "time.{function}: the datetime's `epoch_ms` or `zone` was set to an invalid value"

@@ -1,4 +1,4 @@
-//! How a builtin and a `std:` module are defined.
+//! How a builtin is written in Rust. The library defines them, and the machine calls them.
 //!
 //! A native is a Rust function of the [`Vm`] and its arguments. It sees values only through the
 //! machine's methods, which pay for what they read and make. Three rules are left to it:
@@ -12,10 +12,13 @@
 //! has made are safe until it returns. A native cannot call a script's function: what takes a
 //! callback is written in Nodus, in its module's `source`.
 
+use std::collections::HashMap;
+use std::ops::Index;
+
+use super::Vm;
 use crate::bytecode::NATIVE_ARGUMENTS;
-use crate::machine::Vm;
-use crate::trap::{Failure, Result};
-use crate::value::Value;
+use crate::unwind::{CatchableError, Result};
+use crate::value::{NativeId, Value};
 
 /// A native's code, by the number of its parameters.
 #[derive(Debug, Clone, Copy)]
@@ -75,7 +78,8 @@ impl Native {
         }
     }
 
-    /// Lets a call by the global name leave out this many of the last arguments, which are then nil.
+    /// Lets a call by the global name leave out this many of the last arguments, which are then
+    /// nil.
     pub(crate) const fn optional(self, count: usize) -> Self {
         Self {
             optional: count,
@@ -119,17 +123,21 @@ impl Native {
     }
 
     /// What a call throws, if this native stands for something that is left out.
-    pub(crate) fn refusal(&self) -> Option<Failure> {
-        let Run::LeftOut(feature) = self.run else {
-            return None;
-        };
+    pub(crate) fn refusal(&self) -> Option<CatchableError> {
+        match self.run {
+            Run::LeftOut(feature) => Some(self.left_out_error(feature)),
+            _ => None,
+        }
+    }
+
+    fn left_out_error(&self, feature: &str) -> CatchableError {
         let name = self.global.unwrap_or(self.name());
         let message = format!(
             "{name} is not available: Toolbound leaves out {feature}; a script's only way out is tool_call(name, args)"
         );
-        Some(Failure::new("sandbox", message).hint(
+        CatchableError::new("sandbox", message).hint(
             "call a vetted tool instead, as in `tool_call(\"name\", {param: value})`".to_owned(),
-        ))
+        )
     }
 
     pub(crate) fn call(&self, vm: &mut Vm, arguments: [Value; NATIVE_ARGUMENTS]) -> Result<Value> {
@@ -140,49 +148,41 @@ impl Native {
             Run::Two(run) => run(vm, a, b),
             Run::Three(run) => run(vm, a, b, c),
             Run::Four(run) => run(vm, a, b, c, d),
-            Run::LeftOut(_) => self
-                .refusal()
-                .map_or(Ok(Value::Nil), |refusal| Err(refusal.into())),
+            Run::LeftOut(feature) => Err(self.left_out_error(feature).into()),
         }
     }
 }
 
-/// One file of the library.
-#[derive(Debug)]
-pub(crate) struct StdModule {
-    /// What follows `std:` in an import. One that starts with `_` only holds builtins.
-    pub(crate) name: &'static str,
-    pub(crate) natives: &'static [Native],
-    /// The part that is written in Nodus, compiled only for a script that uses it. It sees the
-    /// natives by their member names, exports only what it marks, and appears in no trace.
-    pub(crate) source: &'static str,
-    /// The top-level functions of `source` that are also global builtins.
-    pub(crate) globals: &'static [&'static str],
+/// The natives that one run uses. Values and instructions name a native by its number here, so
+/// that they depend on nothing of the machine.
+#[derive(Default)]
+pub(crate) struct Natives {
+    by_id: Vec<&'static Native>,
+    ids: HashMap<*const Native, NativeId>,
 }
 
-impl StdModule {
-    /// A module with no source.
-    pub(crate) const fn native(name: &'static str, natives: &'static [Native]) -> Self {
-        Self {
-            name,
-            natives,
-            source: "",
-            globals: &[],
-        }
+impl Natives {
+    /// The number of `native`, which is added if it is new.
+    pub(crate) fn intern(&mut self, native: &'static Native) -> NativeId {
+        *self.ids.entry(native).or_insert_with(|| {
+            self.by_id.push(native);
+            NativeId(self.by_id.len() - 1)
+        })
     }
+}
 
-    /// Only the library can import it.
-    pub(crate) fn is_internal(&self) -> bool {
-        self.name.starts_with('_')
+impl Index<NativeId> for Natives {
+    type Output = &'static Native;
+
+    #[inline(always)]
+    fn index(&self, id: NativeId) -> &Self::Output {
+        &self.by_id[id.0]
     }
+}
 
-    /// Whether a script can import it and use it.
-    pub(crate) fn is_offered(&self) -> bool {
-        let is_left_out = self.source.is_empty()
-            && self
-                .natives
-                .iter()
-                .all(|native| matches!(native.run, Run::LeftOut(_)));
-        !self.is_internal() && !is_left_out
+impl Vm<'_> {
+    /// `native` as a value that a script can call, such as a record's method.
+    pub(crate) fn native_value(&mut self, native: &'static Native) -> Value {
+        Value::Native(self.natives.intern(native))
     }
 }

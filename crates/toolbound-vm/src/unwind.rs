@@ -1,35 +1,40 @@
 //! Why an instruction did not finish.
+//!
+//! Every operation of the machine can return an [`Unwind`]. That is either a suspension, after
+//! which the scheduler runs another coroutine, or has an [`UnwindCause`]. Of the causes, a script
+//! can catch a [`CatchableError`], while a [`FatalError`] ends the run.
 
 use crate::heap::{Record, Ref};
 
-pub(crate) type Result<T> = std::result::Result<T, Trap>;
+pub(crate) type Result<T> = std::result::Result<T, Unwind>;
 
 /// Stops the current instruction. It is one word, so a `Result<Value>` is no larger than a value.
 #[derive(Debug)]
-pub(crate) struct Trap(Option<Box<Fault>>);
+pub(crate) struct Unwind(Option<Box<UnwindCause>>);
 
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum UnwindCause {
     /// A new error, which gets its position as it unwinds.
-    Error(Failure),
+    Catchable(CatchableError),
     /// An error value on its way out of a `finally` block, a coroutine or a task.
     Raised(Ref<Record>),
     /// `cancel(task)`, which runs `finally` blocks and no `catch`.
     TaskCancelled,
     /// Ends the run with no `catch` or `finally`.
-    Halt(Halt),
+    Fatal(FatalError),
 }
 
 /// An error that a script can catch.
 #[derive(Debug, Clone)]
-pub(crate) struct Failure {
+pub(crate) struct CatchableError {
     pub(crate) kind: &'static str,
     pub(crate) message: String,
     pub(crate) hint: Option<String>,
 }
 
+/// A spent limit, or a cancel from outside.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Halt {
+pub(crate) enum FatalError {
     Steps,
     Frames,
     Memory,
@@ -39,7 +44,7 @@ pub(crate) enum Halt {
     Cancelled,
 }
 
-impl Failure {
+impl CatchableError {
     pub(crate) fn new(kind: &'static str, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -56,51 +61,51 @@ impl Failure {
     }
 }
 
-impl Trap {
+impl Unwind {
     /// The current coroutine stops for now; the scheduler has been told why.
     pub(crate) const SUSPENDED: Self = Self(None);
 
     /// An error that the script can catch.
     #[cold]
-    pub(crate) fn new(kind: &'static str, message: impl Into<String>) -> Self {
-        Failure::new(kind, message).into()
+    pub(crate) fn error(kind: &'static str, message: impl Into<String>) -> Self {
+        CatchableError::new(kind, message).into()
     }
 
     /// An error of kind `type`.
     #[cold]
     pub(crate) fn type_error(message: impl Into<String>) -> Self {
-        Self::new("type", message)
+        Self::error("type", message)
     }
 
     /// Adds what to write instead.
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
-        if let Some(Fault::Error(failure)) = self.0.as_deref_mut() {
-            failure.hint = Some(hint.into());
+        if let Some(UnwindCause::Catchable(error)) = self.0.as_deref_mut() {
+            error.hint = Some(hint.into());
         }
         self
     }
 
-    /// `None` for [`Trap::SUSPENDED`].
-    pub(crate) fn into_fault(self) -> Option<Fault> {
-        self.0.map(|fault| *fault)
+    /// `None` for [`Unwind::SUSPENDED`].
+    pub(crate) fn into_cause(self) -> Option<UnwindCause> {
+        self.0.map(|cause| *cause)
     }
 }
 
-impl From<Fault> for Trap {
+impl From<UnwindCause> for Unwind {
     #[cold]
-    fn from(fault: Fault) -> Self {
-        Self(Some(Box::new(fault)))
+    fn from(cause: UnwindCause) -> Self {
+        Self(Some(Box::new(cause)))
     }
 }
 
-impl From<Failure> for Trap {
-    fn from(failure: Failure) -> Self {
-        Fault::Error(failure).into()
+impl From<CatchableError> for Unwind {
+    fn from(error: CatchableError) -> Self {
+        UnwindCause::Catchable(error).into()
     }
 }
 
-impl From<Halt> for Trap {
-    fn from(halt: Halt) -> Self {
-        Fault::Halt(halt).into()
+impl From<FatalError> for Unwind {
+    fn from(fatal: FatalError) -> Self {
+        UnwindCause::Fatal(fatal).into()
     }
 }

@@ -82,12 +82,12 @@ fn infix_word(word: &str) -> Option<&'static str> {
 
 /// The tokens around the place of a fault.
 #[derive(Clone, Copy)]
-pub(crate) struct Scene<'t, 's> {
+pub(crate) struct TokenContext<'t, 's> {
     pub(crate) tokens: &'t [Token<'s>],
     pub(crate) position: usize,
 }
 
-impl<'s> Scene<'_, 's> {
+impl<'s> TokenContext<'_, 's> {
     fn token(&self, offset: isize) -> Option<&Token<'s>> {
         self.tokens.get(self.position.checked_add_signed(offset)?)
     }
@@ -110,11 +110,14 @@ impl<'s> Scene<'_, 's> {
     /// Two statements may share a line with nothing between them, so `const x = 1` and `a and b`
     /// would parse, and fail later or not at all. This finds the word at fault, and its hint.
     pub(crate) fn run_on_statement(&self) -> Option<(&Token<'s>, &'static str)> {
-        let (previous, next) = (self.token(-1)?, self.token(0)?);
+        let previous = self.token(-1)?;
+        let next = self.token(0)?;
         if next.starts_line || !next.starts_expression() {
             return None;
         }
-        if let Some(hint) = leading_word(previous.text).filter(|_| self.text(-2) != ".") {
+        if self.text(-2) != "."
+            && let Some(hint) = leading_word(previous.text)
+        {
             return Some((previous, hint));
         }
         if previous.is(")") && next.is("{") {
@@ -125,8 +128,10 @@ impl<'s> Scene<'_, 's> {
                 _ => None,
             };
         }
-        let follows_value = !matches!(previous.text, "}" | ";");
-        Some((next, infix_word(next.text).filter(|_| follows_value)?))
+        if matches!(previous.text, "}" | ";") {
+            return None;
+        }
+        Some((next, infix_word(next.text)?))
     }
 
     /// The offset of the token before the parentheses that have just closed.
