@@ -83,7 +83,7 @@ impl Window {
     }
 
     /// Head and tail as one text. Where bytes between them were dropped, the tail alone has more
-    /// characters than any rendering takes from the end, so the seam is never shown.
+    /// characters than any rendering takes from the end, so the join is never shown.
     fn kept(&self) -> String {
         let is_continuation = |byte: &u8| byte & 0xC0 == 0x80;
         let tail: Vec<u8> = self

@@ -1,15 +1,18 @@
 //! Where a program's output goes as it is read.
 
-use std::time::Duration;
-
 use limits_core::Window;
 use limits_core::internal::{INTERRUPTED_SUFFIX, timeout_suffix};
 
+use crate::child::End;
 use crate::text::{Cleaner, Masker};
 use crate::{Capture, Command, Ending, Hooks, Outcome, Output};
 
-/// Full capture has no room for more.
-pub(crate) struct TooLarge;
+/// Which pipe some output came from. Its number is its place in an array of both.
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
 
 pub(crate) enum Collector {
     Window(Box<Cleaner>, Window),
@@ -18,7 +21,8 @@ pub(crate) enum Collector {
 
 impl Collector {
     pub(crate) fn new(command: &Command<'_>) -> Self {
-        let (limits, secrets) = (&command.limits, command.variables.secrets());
+        let limits = &command.limits;
+        let secrets = command.variables.secrets();
         match command.capture {
             Capture::Window => Self::Window(
                 Box::new(Cleaner::new(limits, &secrets)),
@@ -35,63 +39,77 @@ impl Collector {
         }
     }
 
-    /// Takes the next bytes of `stream`: 0 for the standard output, 1 for the standard error.
-    pub(crate) fn push(
-        &mut self,
-        stream: usize,
-        bytes: &[u8],
-        hooks: &mut dyn Hooks,
-    ) -> Result<(), TooLarge> {
+    /// Takes the next bytes of `stream`.
+    pub(crate) fn push(&mut self, stream: Stream, bytes: &[u8], hooks: &mut dyn Hooks) {
         match self {
             Self::Window(cleaner, window) => cleaner.push(bytes, &mut into_window(window, hooks)),
             Self::Full(maskers, buffers) => {
-                maskers[stream].push(bytes, &mut |bytes| buffers.append(stream, bytes, hooks));
-                if buffers.overflowed {
-                    return Err(TooLarge);
-                }
+                let index = stream as usize;
+                maskers[index].push(bytes, &mut |bytes| buffers.append(index, bytes, hooks));
             }
         }
-        Ok(())
     }
 
-    /// The outcome, as far as the output decides it. A timeout's suffix names `budget`.
-    pub(crate) fn finish(
-        self,
-        mut ending: Ending,
-        budget: Duration,
-        hooks: &mut dyn Hooks,
-    ) -> Outcome {
-        let cut_short = !matches!(ending, Ending::Exited(_));
-        let (output, binary, masked) = match self {
-            Self::Window(mut cleaner, mut window) => {
-                cleaner.finish(cut_short, &mut into_window(&mut window, hooks));
-                let suffix = match ending {
-                    Ending::TimedOut => &timeout_suffix(budget),
+    /// Whether full capture has run out of room.
+    pub(crate) fn is_too_large(&self) -> bool {
+        matches!(self, Self::Full(_, buffers) if buffers.overflowed)
+    }
+
+    /// For an owner who calls [`take_streams`](Self::take_streams) after every read.
+    pub(crate) fn lift_max_capture(&mut self) {
+        if let Self::Full(_, buffers) = self {
+            buffers.room = usize::MAX;
+        }
+    }
+
+    /// Removes what full capture holds of the standard output and the standard error.
+    pub(crate) fn take_streams(&mut self) -> [Vec<u8>; 2] {
+        match self {
+            Self::Window(..) => Default::default(),
+            Self::Full(_, buffers) => std::mem::take(&mut buffers.streams),
+        }
+    }
+
+    /// Lets a line into the window although its end has not come.
+    pub(crate) fn release_unfinished_line(&mut self, hooks: &mut dyn Hooks) {
+        if let Self::Window(cleaner, window) = self {
+            cleaner.release_unfinished_line(&mut into_window(window, hooks));
+        }
+    }
+
+    /// Ends the output, and makes the outcome.
+    pub(crate) fn finish(&mut self, end: &End, hooks: &mut dyn Hooks) -> Outcome {
+        let cut_short = !matches!(end.ending, Ending::Exited(_));
+        let mut ending = end.ending;
+        let mut binary = false;
+        let masked;
+        let output = match self {
+            Self::Window(cleaner, window) => {
+                cleaner.finish(cut_short, &mut into_window(window, hooks));
+                binary = cleaner.binary();
+                masked = cleaner.masked();
+                let mut suffix = match ending {
+                    Ending::TimedOut => &timeout_suffix(end.budget),
                     Ending::Cancelled => INTERRUPTED_SUFFIX,
                     _ => "",
                 };
-                let is_alone = window.total_chars() == 0;
-                let rendered = window.render(if is_alone {
-                    suffix.trim_start()
-                } else {
-                    suffix
-                });
-                (Output::Window(rendered), cleaner.binary(), cleaner.masked())
-            }
-            Self::Full(mut maskers, mut buffers) => {
-                for (stream, masker) in maskers.iter_mut().enumerate() {
-                    masker.finish(cut_short, &mut |bytes| buffers.append(stream, bytes, hooks));
+                if window.total_chars() == 0 {
+                    suffix = suffix.trim_start();
                 }
+                Output::Window(window.render(suffix))
+            }
+            Self::Full(maskers, buffers) => {
+                for (index, masker) in maskers.iter_mut().enumerate() {
+                    masker.finish(cut_short, &mut |bytes| buffers.append(index, bytes, hooks));
+                }
+                masked = maskers.iter().any(Masker::masked);
                 if buffers.overflowed {
                     ending = Ending::OutputTooLarge;
                 }
-                buffers.streams.iter_mut().for_each(Vec::shrink_to_fit);
-                let [stdout, stderr] = buffers.streams;
-                (
-                    Output::Full { stdout, stderr },
-                    false,
-                    maskers.iter().any(Masker::masked),
-                )
+                let [mut stdout, mut stderr] = std::mem::take(&mut buffers.streams);
+                stdout.shrink_to_fit();
+                stderr.shrink_to_fit();
+                Output::Full { stdout, stderr }
             }
         };
         Outcome {
@@ -99,9 +117,9 @@ impl Collector {
             output,
             binary,
             masked,
-            duration: Duration::ZERO,
-            leftovers: 0,
-            containment: None,
+            duration: end.duration,
+            leftovers: end.leftovers,
+            containment: end.containment,
         }
     }
 }
@@ -113,7 +131,7 @@ fn into_window(window: &mut Window, hooks: &mut dyn Hooks) -> impl FnMut(&str) {
     }
 }
 
-/// Both streams of a full capture. Every byte of their capacity was asked for first.
+/// Both streams of a full capture. The hooks have granted every byte of their capacity.
 pub(crate) struct Buffers {
     streams: [Vec<u8>; 2],
     /// What `max_capture` still allows.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use limits_core::{Budget, Cancel, Lane, Limits};
 
 use crate::environment::Variables;
-use crate::{Error, Hooks, Outcome, Sandbox};
+use crate::{Child, Error, Hooks, Outcome, Sandbox};
 
 /// What is kept of a program's output.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -155,8 +155,9 @@ impl<'a> Command<'a> {
     /// In a sandbox, each run has a new name for the private temporary folder.
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
         let temp = self.sandbox.as_ref().map(|_| Sandbox::new_temp_path());
-        let all = self.environment_with(temp.as_deref()).into_iter();
-        all.map(|(name, value)| (name.to_owned(), value.into_owned()))
+        self.environment_with(temp.as_deref())
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value.into_owned()))
             .collect()
     }
 
@@ -174,6 +175,15 @@ impl<'a> Command<'a> {
     /// If the program could not be started.
     pub fn run_with(&self, hooks: &mut dyn Hooks) -> Result<Outcome, Error> {
         crate::run::run(self, hooks)
+    }
+
+    /// Starts the program, and returns while it runs.
+    ///
+    /// # Errors
+    /// If the program could not be started, or the command has [`stdin`](Self::stdin): a child's
+    /// input is written through [`Child::take_input`].
+    pub fn spawn(&self) -> Result<Child, Error> {
+        Child::spawn(self)
     }
 }
 

@@ -48,7 +48,7 @@ impl Variables {
         }
     }
 
-    /// A value that the caller has set stays, and is the one that is masked.
+    /// Passes the variable on, unless the caller has set it. Either way its value is masked.
     pub(crate) fn keep_secret(&mut self, name: OsString) {
         if !self.values.contains_key(&name) {
             self.pass(name.clone());
@@ -57,11 +57,11 @@ impl Variables {
     }
 
     pub(crate) fn secrets(&self) -> Vec<&[u8]> {
-        let values = self
-            .secret_names
+        self.secret_names
             .iter()
-            .filter_map(|name| self.values.get(name));
-        values.map(|value| value.as_bytes()).collect()
+            .filter_map(|name| self.values.get(name))
+            .map(|value| value.as_bytes())
+            .collect()
     }
 }
 
@@ -72,7 +72,9 @@ impl Command<'_> {
         temp: Option<&'a Path>,
     ) -> BTreeMap<&'a OsStr, Cow<'a, OsStr>> {
         let mut all = BTreeMap::new();
-        let mut set = |name: &'a str, value| drop(all.insert(OsStr::new(name), value));
+        let mut set = |name: &'a str, value| {
+            all.insert(OsStr::new(name), value);
+        };
         for (name, value) in PRESETS {
             set(name, OsStr::new(value).into());
         }
@@ -92,18 +94,26 @@ impl Command<'_> {
         if let Some(home) = home {
             set("HOME", home.into_os_string().into());
         }
-        let asked = self.variables.values.iter();
-        all.extend(asked.map(|(name, value)| (name.as_os_str(), value.into())));
+        for (name, value) in &self.variables.values {
+            all.insert(name.as_os_str(), value.into());
+        }
         all
     }
 }
 
+/// The program's own folder, and then the system's.
 fn search_path(program: &Path) -> OsString {
+    let mut folders = Vec::new();
     // A colon would split the folder's name, and its second half would be a relative entry.
-    let own = program.parent().map(Path::as_os_str);
-    let own = own.filter(|folder| !folder.as_bytes().contains(&b':'));
-    let system = SYSTEM_PATH.split(':').map(OsStr::new);
-    let others = system.filter(|&folder| Some(folder) != own);
-    let folders: Vec<&OsStr> = own.into_iter().chain(others).collect();
+    if let Some(own) = program.parent().map(Path::as_os_str)
+        && !own.as_bytes().contains(&b':')
+    {
+        folders.push(own);
+    }
+    for folder in SYSTEM_PATH.split(':').map(OsStr::new) {
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
     folders.join(OsStr::new(":"))
 }

@@ -59,7 +59,7 @@ impl Error {
     }
 }
 
-/// A whole path for a message. Its end matters most, so it is not cut short.
+/// A path for a message. It is never shortened, since the end of a path matters most.
 pub(crate) fn show(path: impl AsRef<Path>) -> String {
     format!("`{}`", escape_controls(&path.as_ref().to_string_lossy()))
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,13 +24,16 @@ pub(crate) struct Launch {
     pub(crate) environment: Vec<u8>,
     pub(crate) cwd: CString,
     pub(crate) memory: Option<u64>,
-    pub(crate) patience: Patience,
+    pub(crate) kill_timeouts: KillTimeouts,
     pub(crate) grants: Option<Grants>,
+    /// Whether a supervisor says that the program has started. A run does not ask, since the
+    /// message would wake its thread once more.
+    pub(crate) confirm_start: bool,
 }
 
 /// How long processes are given to end. Both times count from SIGTERM.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Patience {
+pub(crate) struct KillTimeouts {
     pub(crate) kill_grace: Duration,
     pub(crate) kill_wait: Duration,
 }
@@ -45,25 +48,58 @@ pub(crate) struct Grants {
     pub(crate) network: Network,
 }
 
-/// The descriptors that a program is started with.
-#[derive(Clone, Copy)]
-pub(crate) struct Descriptors<'a> {
-    /// Its standard input, output and error.
-    pub(crate) stdio: [BorrowedFd<'a>; 3],
+/// The descriptors that a program is started with. `D` is `()` in a message to a supervisor,
+/// where it only says which of them travel with the message.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Descriptors<D> {
+    /// `None` stands for the null device.
+    pub(crate) stdin: Option<D>,
+    pub(crate) stdout: D,
+    /// `None` stands for the same as `stdout`.
+    pub(crate) stderr: Option<D>,
     /// The file to execute in place of the path.
-    pub(crate) program: Option<BorrowedFd<'a>>,
+    pub(crate) program: Option<D>,
+}
+
+impl<D> Descriptors<D> {
+    /// Converts each descriptor that is there, always in the same order.
+    pub(crate) fn try_map<T, E>(
+        self,
+        mut convert: impl FnMut(D) -> Result<T, E>,
+    ) -> Result<Descriptors<T>, E> {
+        Ok(Descriptors {
+            stdin: self.stdin.map(&mut convert).transpose()?,
+            stdout: convert(self.stdout)?,
+            stderr: self.stderr.map(&mut convert).transpose()?,
+            program: self.program.map(&mut convert).transpose()?,
+        })
+    }
+}
+
+impl Descriptors<OwnedFd> {
+    pub(crate) fn borrowed(&self) -> Descriptors<BorrowedFd<'_>> {
+        Descriptors {
+            stdin: self.stdin.as_ref().map(AsFd::as_fd),
+            stdout: self.stdout.as_fd(),
+            stderr: self.stderr.as_ref().map(AsFd::as_fd),
+            program: self.program.as_ref().map(AsFd::as_fd),
+        }
+    }
 }
 
 /// A program and its descendants. Dropping it ends them.
-pub(crate) trait Running {
+pub(crate) trait Running: Send {
     /// Becomes readable when [`try_finish`](Self::try_finish) may have an answer.
     fn descriptor(&self) -> BorrowedFd<'_>;
+
+    /// False from a launch with `confirm_start` until `try_finish` has seen the confirmation.
+    fn has_started(&self) -> bool;
 
     /// Sends SIGTERM.
     fn stop(&mut self);
 
-    /// Sends SIGKILL, unless something else sees to that. Called `kill_grace` after `stop`.
-    fn force(&mut self) {}
+    /// Sends SIGKILL, unless a supervisor will. Called `kill_grace` after `stop`.
+    fn force(&mut self);
 
     /// How the program ended, once it has and its leftovers have too.
     fn try_finish(&mut self) -> Result<Option<Report>, Error>;
@@ -86,7 +122,7 @@ impl Launch {
                 "{program} is relative; give the program's full path"
             )));
         }
-        // A supervisor has a working folder of its own, so it needs this one in full.
+        // A supervisor has a working folder of its own, so it needs the absolute path.
         let cwd = std::path::absolute(command.cwd.as_deref().unwrap_or(Path::new(".")));
         let cwd = cwd.map_err(|cause| {
             let message = format!("cannot find the working folder: {cause}; give its full path");
@@ -94,20 +130,21 @@ impl Launch {
         })?;
         let temp = command.sandbox.as_ref().map(|_| Sandbox::new_temp_path());
         let environment = assignments(command.environment_with(temp.as_deref()))?;
-        let grants = command.sandbox.as_ref().zip(temp);
         Ok(Self {
             program: c_string("the program's path", &command.program)?,
             args: c_strings("the argument", &command.args)?,
             environment,
             cwd: c_string("the working folder", cwd)?,
             memory: command.memory,
-            patience: Patience {
+            kill_timeouts: KillTimeouts {
                 kill_grace: command.limits.kill_grace(),
                 kill_wait: command.limits.kill_wait(),
             },
-            grants: grants
-                .map(|(sandbox, temp)| Grants::new(sandbox, temp, &command.limits))
-                .transpose()?,
+            grants: match (&command.sandbox, temp) {
+                (Some(sandbox), Some(temp)) => Some(Grants::new(sandbox, temp, &command.limits)?),
+                _ => None,
+            },
+            confirm_start: false,
         })
     }
 }
@@ -154,8 +191,10 @@ fn c_strings(role: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<CString>, Er
 
 /// Each `NAME=value` with its NUL. An error never shows a value, which may be secret.
 fn assignments(variables: BTreeMap<&OsStr, Cow<'_, OsStr>>) -> Result<Vec<u8>, Error> {
-    let size = |(name, value): (&&OsStr, &Cow<'_, OsStr>)| name.len() + value.len() + 2;
-    let mut block = Vec::with_capacity(variables.iter().map(size).sum());
+    let sizes = variables
+        .iter()
+        .map(|(name, value)| name.len() + value.len() + "=\0".len());
+    let mut block = Vec::with_capacity(sizes.sum());
     for (name, value) in &variables {
         let (name, value) = (name.as_bytes(), value.as_bytes());
         if name.is_empty() || name.contains(&b'=') || name.contains(&0) || value.contains(&0) {

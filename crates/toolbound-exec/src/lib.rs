@@ -1,5 +1,8 @@
 //! Runs one program within its limits, and leaves nothing running afterwards.
 //!
+//! [`Command::run`] runs a program to its end. [`Command::spawn`] gives a [`Child`] to talk to
+//! meanwhile, within the same limits.
+//!
 //! Invariant: [`Command::run`] returns within its time budget, holds memory that does not grow
 //! with the program's output (or stops at `max_capture`), and has ended the program's descendants
 //! as far as the [`Containment`] in its [`Outcome`] says. A sandbox is enforced or refused.
@@ -22,6 +25,7 @@
 //! ```
 
 mod capture;
+mod child;
 mod command;
 mod environment;
 mod error;
@@ -33,7 +37,7 @@ mod run;
 mod sandbox;
 mod text;
 
-// The one seam: every call that only Linux has is made in this module.
+// Every call that only Linux has is made in this module.
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
@@ -41,6 +45,7 @@ use linux as os;
 #[cfg(not(target_os = "linux"))]
 compile_error!("toolbound-exec runs on Linux only");
 
+pub use child::{Child, Event, Input};
 pub use command::{Capture, Command};
 pub use error::{Error, ErrorKind};
 pub use hooks::Hooks;

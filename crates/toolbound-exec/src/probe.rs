@@ -18,7 +18,8 @@ pub struct Probe {
 pub struct Feature {
     pub(crate) name: &'static str,
     pub(crate) about: &'static str,
-    pub(crate) lack: Option<String>,
+    #[serde(rename = "lack")]
+    pub(crate) unavailable_reason: Option<String>,
 }
 
 /// Finds out what this machine can enforce. It starts supervisors, but no program.
@@ -56,6 +57,6 @@ impl Feature {
 
     /// Why this machine lacks it, or `None` if it works.
     pub fn lack(&self) -> Option<&str> {
-        self.lack.as_deref()
+        self.unavailable_reason.as_deref()
     }
 }

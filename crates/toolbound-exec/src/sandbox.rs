@@ -2,13 +2,14 @@
 
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use limits_core::internal::resolve_links_with;
 use serde::{Deserialize, Serialize};
 
-/// Often a link into /run.
+/// Names the DNS servers. It is often a link into `/run`.
 pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
 
 /// What every program needs to read in order to start and to learn about the machine.
@@ -33,11 +34,8 @@ const SYSTEM_READS: [&str; 18] = [
     "/usr",
 ];
 
-/// Devices that keep nothing.
+/// Devices that any program may write to, since they store nothing.
 pub(crate) const SINKS: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
-
-/// The kernel gives up on a path after this many links, and so does [`resolve`].
-const KERNEL_LINK_LIMIT: usize = 40;
 
 /// The system's paths that exist here, with links resolved and none inside another.
 pub(crate) static SYSTEM_PATHS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
@@ -125,7 +123,7 @@ impl Sandbox {
     pub fn can_write(&self, path: impl AsRef<Path>) -> bool {
         let writable = |step: &Path| self.writes.iter().any(|granted| step.starts_with(granted));
         let mut redirectable = false;
-        let path = walk(path.as_ref(), |step| {
+        let path = resolve_with(path.as_ref(), |step| {
             redirectable |= step.parent().is_some_and(writable);
         });
         redirectable || self.writes.iter().any(|granted| overlap(granted, &path))
@@ -145,19 +143,21 @@ impl Sandbox {
         &self,
         temp: &'a Path,
         home: Option<&Path>,
-    ) -> impl Iterator<Item = (&'static str, &'a OsStr)> + use<'a> {
+    ) -> Vec<(&'static str, &'a OsStr)> {
+        let mut variables = vec![("TMPDIR", temp.as_os_str())];
         // Git gives up on a configuration file that exists and cannot be read.
-        let hidden = |name| home.is_some_and(|home| !self.can_read(home.join(name)));
-        let has_ports = matches!(self.network, Network::Ports(_));
-        [
-            Some(("TMPDIR", temp.as_os_str())),
-            hidden(".gitconfig").then_some(("GIT_CONFIG_GLOBAL", OsStr::new("/dev/null"))),
-            hidden(".config").then_some(("XDG_CONFIG_HOME", temp.as_os_str())),
-            // UDP is closed, so the C library must ask for names over TCP.
-            has_ports.then_some(("RES_OPTIONS", OsStr::new("use-vc"))),
-        ]
-        .into_iter()
-        .flatten()
+        let is_hidden = |name| home.is_some_and(|home| !self.can_read(home.join(name)));
+        if is_hidden(".gitconfig") {
+            variables.push(("GIT_CONFIG_GLOBAL", OsStr::new("/dev/null")));
+        }
+        if is_hidden(".config") {
+            variables.push(("XDG_CONFIG_HOME", temp.as_os_str()));
+        }
+        // UDP is closed, so the C library must ask for names over TCP.
+        if matches!(self.network, Network::Ports(_)) {
+            variables.push(("RES_OPTIONS", OsStr::new("use-vc")));
+        }
+        variables
     }
 }
 
@@ -167,34 +167,13 @@ fn overlap(a: &Path, b: &Path) -> bool {
 
 /// `path` made absolute and free of links. It need not exist.
 fn resolve(path: &Path) -> PathBuf {
-    walk(path, |_| {})
+    resolve_with(path, |_| {})
 }
 
 /// Resolves `path`, and shows `visit` each entry on the way, links included.
-fn walk(path: &Path, mut visit: impl FnMut(&Path)) -> PathBuf {
-    let mut rest = std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.into());
-    let mut resolved = PathBuf::new();
-    let mut links = 0;
-    loop {
-        let mut components = rest.components();
-        let Some(component) = components.next() else {
-            return resolved;
-        };
-        let mut after = components.as_path().to_owned();
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(resolved.pop()),
-            Component::RootDir | Component::Prefix(_) => resolved.push(component),
-            Component::Normal(name) => {
-                resolved.push(name);
-                visit(&resolved);
-                if let (Ok(target), true) = (fs::read_link(&resolved), links < KERNEL_LINK_LIMIT) {
-                    links += 1;
-                    resolved.pop();
-                    after = target.join(after);
-                }
-            }
-        }
-        rest = after;
-    }
+///
+/// A link that could not be followed stays in the path, and the run is then refused for it.
+fn resolve_with(path: &Path, visit: impl FnMut(&Path)) -> PathBuf {
+    let path = std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.into());
+    resolve_links_with(Path::new(""), &path, visit).target
 }

@@ -1,1 +1,25 @@
 //! Fixed bounds of `toolbound-exec`.
+
+use std::time::Duration;
+
+/// Bytes of output that are read at a time. That is several times the usual window, so most of a
+/// flood is never copied into the window, yet it is small enough to stay in the processor's cache.
+pub const READ_SIZE: usize = 256 << 10;
+
+/// An output pipe is widened to this many bytes once it has carried as many. The kernel rations
+/// pipe memory for each user, so only a flood gets a wide pipe.
+pub const FLOOD_PIPE_SIZE: usize = 1 << 20;
+
+/// How long a widened pipe is left to fill after it has been emptied. A program must write more
+/// than 3 GB a second to fill the pipe in that time.
+pub const FLOOD_PAUSE: Duration = Duration::from_micros(250);
+
+/// The shortest start of a secret that is masked when the output is cut off inside the secret. A
+/// shorter start gives nothing away, and ordinary output often ends in one.
+pub const SHORTEST_MASKED_PREFIX: usize = 4;
+
+/// Bytes of stack for a new process until it executes its program. It only makes system calls.
+pub const CHILD_STACK_SIZE: usize = 32 << 10;
+
+/// Bytes that are set aside for a message to or from a supervisor. A longer message grows its buffer.
+pub const USUAL_MESSAGE_SIZE: usize = 1 << 10;

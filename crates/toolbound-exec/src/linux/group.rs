@@ -1,41 +1,44 @@
 //! Running a program without a supervisor: only its process group can be found and ended.
 
 use std::collections::HashSet;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
-use super::procfs::{self, Family};
-use super::spawn::{Process, start_program};
-use super::sys::Parent;
-use crate::launch::{Descriptors, Launch, Patience, Report, Running};
+use super::process::Process;
+use super::procfs::{self, ProcStat};
+use super::start::start_in_runner;
+use crate::launch::{Descriptors, KillTimeouts, Launch, Report, Running};
 use crate::{Containment, Error, ErrorKind};
 
 pub(super) struct Group {
     /// Until the leader is reaped, its id cannot come to name someone else's group.
     leader: Process,
     is_reaped: bool,
-    patience: Patience,
+    kill_timeouts: KillTimeouts,
     stopped_at: Option<Instant>,
     /// The other members that have been sent SIGTERM.
     leftovers: HashSet<Pid>,
 }
 
 impl Group {
-    pub(super) fn start(launch: &Launch, descriptors: Descriptors<'_>) -> Result<Self, Error> {
+    pub(super) fn start(
+        launch: &Launch,
+        descriptors: Descriptors<BorrowedFd<'_>>,
+    ) -> Result<Self, Error> {
         Ok(Self {
-            leader: start_program(launch, descriptors, Parent::Unknown, None)?,
+            leader: start_in_runner(launch, descriptors)?,
             is_reaped: false,
-            patience: launch.patience,
+            kill_timeouts: launch.kill_timeouts,
             stopped_at: None,
             leftovers: HashSet::new(),
         })
     }
 
-    fn is_member(&self) -> impl Fn(&Family) -> bool + Copy + use<> {
+    fn is_member(&self) -> impl Fn(&ProcStat) -> bool + Copy + use<> {
         let group = self.leader.pid.as_raw_pid();
-        move |family| family.group == group && !family.is_zombie
+        move |stat| stat.group == group && !stat.is_zombie
     }
 
     fn signal(&self, signal: Signal) {
@@ -45,10 +48,8 @@ impl Group {
     /// Ends the members that outlived the leader, and says whether all have gone.
     fn sweep(&mut self) -> bool {
         let since = self.stopped_at.unwrap_or_else(Instant::now);
-        let (kill_at, give_up_at) = (
-            since + self.patience.kill_grace,
-            since + self.patience.kill_wait,
-        );
+        let kill_at = since + self.kill_timeouts.kill_grace;
+        let give_up_at = since + self.kill_timeouts.kill_wait;
         let is_member = self.is_member();
         while process::test_kill_process_group(self.leader.pid).is_ok() {
             let members = procfs::find(is_member);
@@ -58,10 +59,10 @@ impl Group {
             }
             let now = Instant::now();
             let mut last = None;
-            for member in members
-                .iter()
-                .filter_map(|&pid| Process::open(pid, is_member))
-            {
+            for &pid in &members {
+                let Some(member) = Process::open(pid, is_member) else {
+                    continue;
+                };
                 if self.leftovers.insert(member.pid) {
                     member.terminate();
                 }
@@ -86,7 +87,11 @@ impl Group {
 
 impl Running for Group {
     fn descriptor(&self) -> BorrowedFd<'_> {
-        self.leader.handle.as_fd()
+        self.leader.descriptor()
+    }
+
+    fn has_started(&self) -> bool {
+        true
     }
 
     fn stop(&mut self) {
@@ -115,7 +120,11 @@ impl Running for Group {
             Error::new(ErrorKind::System, message)
         })?;
         Ok(Some(Report {
-            own_ending: self.stopped_at.is_none().then_some(ending),
+            own_ending: if self.stopped_at.is_none() {
+                Some(ending)
+            } else {
+                None
+            },
             leftovers: self.leftovers.len(),
             containment: if is_complete {
                 Containment::ProcessGroup
@@ -133,6 +142,7 @@ impl Drop for Group {
         }
         self.force();
         let since = self.stopped_at.unwrap_or_else(Instant::now);
-        self.leader.reap_eventually(since + self.patience.kill_wait);
+        self.leader
+            .reap_eventually(since + self.kill_timeouts.kill_wait);
     }
 }

@@ -1,8 +1,9 @@
 //! Starting, containing and confining processes on Linux.
 //!
-//! The runner (`supervised`, `pool`) hands each call over a socket (`wire`) to a `supervisor`,
-//! which starts the program (`spawn`, `confine`) and ends what it leaves behind (`sweep`). A
-//! program that has not opted in starts the program itself, and ends only its `group`.
+//! The runner is the process that uses this crate. It (`supervised`, `pool`) hands each call over a
+//! socket (`wire`) to a `supervisor`, which starts the program (`start`, `confine`) and ends what
+//! the program leaves behind (`sweep`). A runner that has not opted in to supervisors starts the
+//! program itself, and ends only its process `group`.
 
 mod confine;
 mod group;
@@ -10,29 +11,31 @@ mod orphans;
 mod pipes;
 mod pool;
 mod probe;
+mod process;
 mod procfs;
-mod spawn;
+mod start;
 mod supervised;
 mod supervisor;
 mod sweep;
 mod sys;
+mod wait;
 mod wire;
 
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use limits_core::Limits;
-use rustix::process::{self, DumpableBehavior};
+use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
 
 pub use self::confine::assume_landlock_version;
 use self::group::Group;
-pub(crate) use self::pipes::{
-    FLOOD_PIPE_SIZE, null_device, set_nonblocking, unread_bytes, widen_pipe,
-};
+pub(crate) use self::pipes::{resize_pipe, set_nonblocking, unread_bytes};
 pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
 use self::supervised::Supervised;
 pub use self::sys::return_free_memory;
+pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
 use crate::Error;
 use crate::launch::{Descriptors, Launch, Running};
 
@@ -52,14 +55,14 @@ pub(crate) fn init() {
 
 pub(crate) fn harden() {
     sys::hide_environment();
-    // Neither call can fail with these arguments, and adoption is checked where it matters.
-    let _ = process::set_child_subreaper(Some(process::getpid()));
-    let _ = process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    // Neither call can fail with these arguments. `orphans` checks adoption before it relies on it.
+    let _ = set_child_subreaper(Some(getpid()));
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
 }
 
 pub(crate) fn start(
     launch: &Launch,
-    descriptors: Descriptors<'_>,
+    descriptors: Descriptors<BorrowedFd<'_>>,
     limits: &Limits,
 ) -> Result<Box<dyn Running>, Error> {
     match why_no_supervisors() {

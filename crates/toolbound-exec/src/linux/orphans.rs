@@ -7,18 +7,18 @@ use rustix::io::Errno;
 use rustix::process::{self, Resource, Rlimit};
 use serde::{Deserialize, Serialize};
 
-use super::procfs::{self, Family};
-use super::spawn::Process;
+use super::process::Process;
+use super::procfs::{self, ProcStat};
 use super::sweep::kill_with_group;
 
 /// Tells one supervisor's descendants from the runner's own children.
 ///
-/// It is a value for the limit on file locks, which every descendant inherits, anyone can read,
+/// The tag is a value for the limit on file locks, which every descendant inherits, anyone can read,
 /// and the kernel has not enforced since Linux 2.4.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Mark(u64);
+pub(super) struct SupervisorTag(u64);
 
-impl Mark {
+impl SupervisorTag {
     pub(super) fn new() -> Self {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
         let unique =
@@ -40,16 +40,16 @@ impl Mark {
         )
     }
 
-    /// Kills and reaps the adopted children that bear this mark. Returns how many there were, or
+    /// Kills and reaps the adopted children that have this tag. Returns how many there were, or
     /// `None` if there may be more.
     pub(super) fn sweep(self, deadline: Instant) -> Option<usize> {
         let me = process::getpid();
         let adopts = me.is_init() || process::child_subreaper().is_ok_and(|flag| flag.is_some());
-        let unmarked = process::getrlimit(Resource::Locks).maximum;
-        if !adopts || unmarked == Some(self.0) {
+        let untagged = process::getrlimit(Resource::Locks).maximum;
+        if !adopts || untagged == Some(self.0) {
             return None;
         }
-        let is_child = |family: &Family| family.parent == me.as_raw_pid();
+        let is_child = |stat: &ProcStat| stat.parent == me.as_raw_pid();
         let mut count = 0;
         loop {
             let mut orphans = procfs::find(is_child);
@@ -57,11 +57,13 @@ impl Mark {
             if orphans.is_empty() {
                 return Some(count);
             }
-            orphans.iter().copied().for_each(kill_with_group);
-            for orphan in orphans
-                .iter()
-                .filter_map(|&pid| Process::open(pid, is_child))
-            {
+            for &orphan in &orphans {
+                kill_with_group(orphan);
+            }
+            for pid in orphans {
+                let Some(orphan) = Process::open(pid, is_child) else {
+                    continue;
+                };
                 orphan.reap_eventually(deadline);
                 count += 1;
             }

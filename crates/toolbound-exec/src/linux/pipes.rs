@@ -7,13 +7,9 @@ use std::sync::OnceLock;
 
 use rustix::fs::OFlags;
 
-/// A pipe is widened to this once it has carried as much. Pipe memory is rationed for each user,
-/// so only a flood gets it.
-pub(crate) const FLOOD_PIPE_SIZE: usize = 1 << 20;
-
-pub(crate) fn widen_pipe(pipe: BorrowedFd<'_>) {
-    // A refusal costs only speed.
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, FLOOD_PIPE_SIZE);
+pub(crate) fn resize_pipe(pipe: BorrowedFd<'_>, bytes: usize) -> io::Result<()> {
+    rustix::pipe::fcntl_setpipe_size(pipe, bytes)?;
+    Ok(())
 }
 
 pub(crate) fn set_nonblocking(pipe: BorrowedFd<'_>) -> io::Result<()> {
@@ -24,7 +20,7 @@ pub(crate) fn unread_bytes(pipe: BorrowedFd<'_>) -> usize {
     rustix::io::ioctl_fionread(pipe).map_or(0, |count| count as usize)
 }
 
-pub(crate) fn null_device() -> io::Result<BorrowedFd<'static>> {
+pub(super) fn null_device() -> io::Result<BorrowedFd<'static>> {
     static NULL: OnceLock<File> = OnceLock::new();
     if let Some(null) = NULL.get() {
         return Ok(null.as_fd());

@@ -1,4 +1,12 @@
-//! The runner's supervisors: each is started on first need and kept for later calls.
+//! The runner's pool of supervisors.
+//!
+//! Starting a supervisor costs about as much as starting a tool, so each is started on first need
+//! and kept for later calls. A call takes a [`Handle`] out of the idle list, or starts a new
+//! supervisor if none of the right [`Kind`] is there, and puts the handle back afterwards. The list
+//! holds at most `idle_supervisors`. The pool does not bound how many calls run at once.
+//!
+//! A supervisor that is not kept is retired: the runner closes its socket, which tells it to end,
+//! and reaps it.
 
 use std::ffi::{CStr, CString};
 use std::net::Shutdown;
@@ -10,26 +18,28 @@ use std::time::{Duration, Instant};
 use std::{env, io};
 
 use limits_core::Limits;
+use limits_core::internal::key;
 use rustix::io::Errno;
 use rustix::process::{self, Gid, Uid};
 
 use super::confine::{Confinement, Namespaces};
-use super::orphans::Mark;
-use super::spawn::{Process, wait_readable};
-use super::sys::{Parent, Plan};
-use super::wire::{self, Abilities, Ready, Setup, SetupFailure};
-use super::{null_device, procfs, supervisor};
-use crate::launch::Descriptors;
+use super::orphans::SupervisorTag;
+use super::pipes::null_device;
+use super::process::Process;
+use super::sys::{self, Parent, Plan};
+use super::wait::wait_readable;
+use super::wire::{self, Abilities, Following, Ready, Setup, SetupFailure};
+use super::{procfs, supervisor};
 use crate::{Error, ErrorKind};
 
 /// Leads to the running program even after its file has been replaced or deleted.
 const OWN_PROGRAM: &CStr = c"/proc/self/exe";
 
-/// The most recently used comes last.
+/// The supervisors that wait for a call. The most recently used comes last.
 static IDLE: Mutex<Vec<Arc<Handle>>> = Mutex::new(Vec::new());
 
-/// Why this machine refused namespaces. They are tried only until it has.
-pub(super) static NAMESPACE_LACK: OnceLock<String> = OnceLock::new();
+/// Why this machine refused namespaces. Once this is set, they are not tried again.
+pub(super) static NAMESPACES_UNAVAILABLE_REASON: OnceLock<String> = OnceLock::new();
 
 /// What a supervisor cannot change once it has started.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,14 +47,15 @@ struct Kind {
     /// A runner that gives up its rights must not go on using supervisors that kept them.
     identity: (Uid, Gid),
     confinement: Option<Confinement>,
-    /// A mount namespace is a copy, which gets later mounts only where those are shared.
+    /// How often the runner's mounts had changed. A supervisor's mount namespace is a copy that
+    /// may miss later mounts, so a change makes the supervisors for sandboxes stale.
     mount_changes: u64,
 }
 
 /// The runner's end of one supervisor.
 pub(super) struct Handle {
     pub(super) process: Process,
-    pub(super) mark: Mark,
+    pub(super) tag: SupervisorTag,
     pub(super) abilities: Abilities,
     socket: UnixStream,
     kind: Kind,
@@ -57,9 +68,9 @@ pub(crate) fn release_supervisors() {
 }
 
 fn retire_all(handles: &[Arc<Handle>]) {
-    // Told all at once, they end side by side.
+    // Tell them all before waiting for any, so that they end at the same time.
     for handle in handles {
-        handle.hang_up();
+        handle.close_socket();
     }
     for handle in handles {
         handle.retire(Instant::now() + handle.kill_wait);
@@ -75,7 +86,11 @@ impl Kind {
         Self {
             identity: (process::geteuid(), process::getegid()),
             confinement,
-            mount_changes: confinement.map_or(0, |_| procfs::mount_changes()),
+            mount_changes: if confinement.is_some() {
+                procfs::mount_changes()
+            } else {
+                0
+            },
         }
     }
 }
@@ -103,13 +118,18 @@ impl Handle {
         limits: &Limits,
     ) -> Result<Arc<Self>, Error> {
         let kind = Kind::new(confinement);
-        let mut namespaces = (confinement.is_some() && NAMESPACE_LACK.get().is_none())
-            .then(Namespaces::for_this_user);
+        let mut namespaces = None;
+        if confinement.is_some() && NAMESPACES_UNAVAILABLE_REASON.get().is_none() {
+            namespaces = Some(Namespaces::for_this_user());
+        }
         loop {
-            match Self::start_in(namespaces.take(), kind, limits) {
+            match Self::start_in(namespaces, kind, limits) {
                 Ok(handle) => return Ok(handle.into()),
                 Err(SetupFailure::Other(error)) => return Err(error),
-                Err(SetupFailure::Namespaces(lack)) => drop(NAMESPACE_LACK.set(lack)),
+                Err(SetupFailure::Namespaces(reason)) => {
+                    let _ = NAMESPACES_UNAVAILABLE_REASON.set(reason);
+                    namespaces = None;
+                }
             }
         }
     }
@@ -128,7 +148,7 @@ impl Handle {
             .set_write_timeout(Some(limits.supervisor_wait()))
             .map_err(failed)?;
         let setup = Setup {
-            mark: Mark::new(),
+            tag: SupervisorTag::new(),
             confinement: kind.confinement,
             namespaces,
         };
@@ -150,7 +170,7 @@ impl Handle {
             [socket.as_fd()],
             Some(Instant::now() + limits.supervisor_wait()),
         );
-        let ready = match wire::receive::<Ready>(socket.as_fd()) {
+        let ready = match wire::receive::<Ready>(socket.as_fd(), Following::Nothing) {
             Ok((ready, _)) => ready,
             // Some seccomp policies kill a process for a call that they forbid.
             Err(cause) if namespaces.is_some() && cause.kind() == io::ErrorKind::UnexpectedEof => {
@@ -160,14 +180,14 @@ impl Handle {
             }
             Err(cause) => no_answer(cause),
         };
-        let abilities = ready.inspect_err(|_| {
+        if ready.is_err() {
             process.signal(process::Signal::KILL);
             process.reap_eventually(Instant::now() + limits.kill_wait());
-        })?;
+        }
         Ok(Self {
             process,
-            mark: setup.mark,
-            abilities,
+            tag: setup.tag,
+            abilities: ready?,
             socket,
             kind,
             kill_wait: limits.kill_wait(),
@@ -189,13 +209,13 @@ impl Handle {
     }
 
     /// Tells the supervisor to end whatever it runs, and then itself.
-    fn hang_up(&self) {
+    fn close_socket(&self) {
         let _ = self.socket.shutdown(Shutdown::Both);
     }
 
-    /// Hangs up, and waits for the supervisor's end until `deadline` at most.
+    /// Closes the socket, and waits for the supervisor's end until `deadline` at most.
     pub(super) fn retire(&self, deadline: Instant) {
-        self.hang_up();
+        self.close_socket();
         self.process.reap_eventually(deadline);
     }
 }
@@ -210,24 +230,24 @@ fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<P
         args: &[supervisor::NAME],
         environment: &Vec::from_iter(libraries.as_deref()),
         cwd: c"/",
-        descriptors: Descriptors {
-            stdio,
-            program: None,
-        },
+        program_file: None,
+        stdio,
         limit: None,
         parent: Parent::Unknown,
-        // It outlives this thread, and learns of the runner's death from its socket.
+        // A supervisor outlives this thread, and learns of the runner's death from its socket.
         dies_with_parent: false,
         namespaces: namespaces.map_or(0, Namespaces::clone_flags),
         ruleset: None,
     };
-    Process::spawn(&plan).map_err(|(_, errno)| errno)
+    let (pid, pidfd) = sys::spawn_with_pidfd(&plan).map_err(|(_, errno)| errno)?;
+    Ok(Process::new(pid, pidfd))
 }
 
 fn no_answer(cause: io::Error) -> Ready {
     let message = format!(
         "a new supervisor did not answer: {cause}; if this machine is very busy, raise \
-         `supervisor_wait`, and check that `toolbound_exec::init()` comes first in `main`"
+         `{}`, and check that `toolbound_exec::init()` comes first in `main`",
+        key::supervisor_wait
     );
     Err(SetupFailure::Other(Error::new(ErrorKind::System, message)))
 }

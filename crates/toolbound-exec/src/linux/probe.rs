@@ -5,38 +5,38 @@ use std::sync::Arc;
 use limits_core::Limits;
 
 use super::confine::{Confinement, Landlock};
-use super::pool::{Handle, NAMESPACE_LACK};
+use super::pool::{Handle, NAMESPACES_UNAVAILABLE_REASON};
 use super::why_no_supervisors;
 use crate::{Containment, Feature, Network, Probe};
 
 pub(crate) fn probe(limits: &Limits) -> Probe {
-    let supervisor = |confinement| {
-        let idle = Handle::take_idle(confinement);
-        let handle = idle.map_or_else(|| Handle::start(confinement, limits), Ok);
-        let handle = handle.map_err(|error| error.to_string())?;
-        Arc::clone(&handle).put_back(limits.idle_supervisors());
-        Ok::<_, String>(handle)
+    let plain = match why_no_supervisors() {
+        Some(reason) => Err(reason.to_owned()),
+        None => try_supervisor(None, limits),
     };
-    let plain = why_no_supervisors().map_or_else(|| supervisor(None), |reason| Err(reason.into()));
-    let confinement = plain.clone().and_then(|_| Confinement::new(&Network::Off));
-    let confined = confinement
-        .clone()
-        .and_then(|confinement| supervisor(Some(confinement)));
+    let confinement = match &plain {
+        Ok(_) => Confinement::new(&Network::Off),
+        Err(reason) => Err(reason.clone()),
+    };
+    let confined = match &confinement {
+        Ok(confinement) => try_supervisor(Some(*confinement), limits),
+        Err(reason) => Err(reason.clone()),
+    };
 
-    let needs_sandbox = |lack: Option<String>| match confined {
-        Ok(_) => lack,
+    let needs_sandbox = |unavailable_reason: Option<String>| match confined {
+        Ok(_) => unavailable_reason,
         Err(_) => Some("it is part of the sandbox, which this machine lacks".to_owned()),
     };
-    let needs_kernel = |has: fn(Landlock) -> bool, release: &str| {
-        let is_missing = confinement
-            .as_ref()
-            .is_ok_and(|confinement| !has(confinement.landlock));
-        needs_sandbox(is_missing.then(|| format!("it needs Linux {release} or later")))
+    let needs_kernel = |has: fn(Landlock) -> bool, release: &str| match &confinement {
+        Ok(confinement) if !has(confinement.landlock) => {
+            needs_sandbox(Some(format!("it needs Linux {release} or later")))
+        }
+        _ => needs_sandbox(None),
     };
-    let broker_lack = confined
-        .as_ref()
-        .ok()
-        .and_then(|handle| handle.abilities.broker_lack.clone());
+    let broker_unavailable_reason = match &confined {
+        Ok(handle) => handle.abilities.broker_unavailable_reason.clone(),
+        Err(_) => None,
+    };
     let features = [
         (
             "supervisor",
@@ -61,12 +61,12 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         (
             "namespaces",
             "a sandboxed tool sees no other process, and cannot outlive its supervisor",
-            needs_sandbox(NAMESPACE_LACK.get().cloned()),
+            needs_sandbox(NAMESPACES_UNAVAILABLE_REASON.get().cloned()),
         ),
         (
             "file_attributes",
             "a sandboxed tool can change modes and times where it may write",
-            needs_sandbox(broker_lack),
+            needs_sandbox(broker_unavailable_reason),
         ),
         (
             "own_unix_sockets",
@@ -80,7 +80,24 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         }),
         sandbox_containment: confined.ok().map(|handle| handle.abilities.containment),
         features: features
-            .map(|(name, about, lack)| Feature { name, about, lack })
+            .map(|(name, about, unavailable_reason)| Feature {
+                name,
+                about,
+                unavailable_reason,
+            })
             .into(),
     }
+}
+
+/// A supervisor of this kind, which is left in the pool, or why there can be none.
+fn try_supervisor(
+    confinement: Option<Confinement>,
+    limits: &Limits,
+) -> Result<Arc<Handle>, String> {
+    let handle = match Handle::take_idle(confinement) {
+        Some(idle) => idle,
+        None => Handle::start(confinement, limits).map_err(|error| error.to_string())?,
+    };
+    Arc::clone(&handle).put_back(limits.idle_supervisors());
+    Ok(handle)
 }

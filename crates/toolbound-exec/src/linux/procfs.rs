@@ -8,15 +8,16 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid};
 
-/// A process's place among the others.
-pub(super) struct Family {
+/// The fields of `/proc/PID/stat` that are used here.
+pub(super) struct ProcStat {
     pub(super) parent: i32,
     pub(super) group: i32,
     pub(super) is_zombie: bool,
     pub(super) is_stopped: bool,
 }
 
-/// Whether `/proc` is mounted, and for this PID namespace. Another's ids would name other processes.
+/// Whether `/proc` is mounted, and for this PID namespace. The ids in another namespace's
+/// `/proc` would name other processes.
 pub(super) fn is_usable() -> bool {
     static IS_USABLE: LazyLock<bool> = LazyLock::new(|| {
         let own_id = process::getpid().to_string();
@@ -33,18 +34,20 @@ pub(super) fn mount_changes() -> u64 {
     if let Some(table) = table {
         // The kernel reports each change to one poll.
         let polled = &mut [PollFd::new(table, PollFlags::PRI)];
-        *changes += u64::from(poll(polled, Some(&Timespec::default())) != Ok(0));
+        if poll(polled, Some(&Timespec::default())) != Ok(0) {
+            *changes += 1;
+        }
     }
     *changes
 }
 
-pub(super) fn family(pid: Pid) -> Option<Family> {
+pub(super) fn stat(pid: Pid) -> Option<ProcStat> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name comes before these fields, and may hold any bytes, brackets included.
     let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
     let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
     let state = fields.next()?;
-    Some(Family {
+    Some(ProcStat {
         is_zombie: state == "Z",
         is_stopped: state == "T",
         parent: fields.next()?.parse().ok()?,
@@ -52,31 +55,34 @@ pub(super) fn family(pid: Pid) -> Option<Family> {
     })
 }
 
-/// Every process whose family passes `test`. This reads the whole table, so it is slow.
-pub(super) fn find(test: impl Fn(&Family) -> bool) -> Vec<Pid> {
-    let all = numbered_entries("/proc").filter(|_| is_usable());
-    all.filter(|&pid| family(pid).is_some_and(|family| test(&family)))
+/// Every process that passes `test`. This reads the whole table, so it is slow.
+pub(super) fn find(test: impl Fn(&ProcStat) -> bool) -> Vec<Pid> {
+    if !is_usable() {
+        return Vec::new();
+    }
+    numbered_entries("/proc")
+        .filter(|&pid| stat(pid).is_some_and(|stat| test(&stat)))
         .collect()
 }
 
 /// The children of every thread of `parent`.
 pub(super) fn children(parent: Pid) -> Vec<Pid> {
     // Not every kernel is built with these lists.
-    if !Path::new("/proc/thread-self/children").exists() {
-        return find(|family| family.parent == parent.as_raw_pid());
+    static HAS_LISTS: LazyLock<bool> =
+        LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+    if !*HAS_LISTS {
+        return find(|stat| stat.parent == parent.as_raw_pid());
     }
-    let threads = numbered_entries(&format!("/proc/{parent}/task"));
-    let lists = threads.map(|thread| format!("/proc/{parent}/task/{thread}/children"));
-    let lists: String = lists
-        .filter_map(|list| fs::read_to_string(list).ok())
-        .collect();
-    lists
-        .split_ascii_whitespace()
-        .filter_map(parse_pid)
-        .collect()
+    let mut children = Vec::new();
+    for thread in numbered_entries(&format!("/proc/{parent}/task")) {
+        if let Ok(list) = fs::read_to_string(format!("/proc/{parent}/task/{thread}/children")) {
+            children.extend(list.split_ascii_whitespace().filter_map(parse_pid));
+        }
+    }
+    children
 }
 
-/// The hard limit on file locks, unless there is none.
+/// A process's hard limit on file locks, or `None` if that is unlimited.
 pub(super) fn lock_limit(pid: Pid) -> Option<u64> {
     let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
     let row = limits

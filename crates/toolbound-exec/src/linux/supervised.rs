@@ -1,5 +1,6 @@
 //! The runner's side of a call that a supervisor runs.
 
+use std::convert::Infallible;
 use std::ffi::CString;
 use std::io::ErrorKind::WouldBlock;
 use std::os::fd::BorrowedFd;
@@ -12,7 +13,7 @@ use rustix::process::Signal;
 use super::confine::{Confinement, remove_temp};
 use super::pool::Handle;
 use super::procfs;
-use super::wire::{self, Reply, Request};
+use super::wire::{self, Following, Reply, Request};
 use crate::launch::{Descriptors, Launch, Report, Running};
 use crate::{Containment, Ending, Error};
 
@@ -22,38 +23,41 @@ pub(super) struct Supervised {
     kill_wait: Duration,
     idle_supervisors: usize,
     stopped_at: Option<Instant>,
+    awaits_confirmation: bool,
     state: State,
 }
 
 enum State {
     Busy,
     Idle,
-    /// Dead, or still clearing up.
-    Spent,
+    /// The supervisor is dead, or is still clearing up and will then end.
+    NotReusable,
 }
 
 impl Supervised {
     pub(super) fn start(
         launch: &Launch,
-        descriptors: Descriptors<'_>,
+        descriptors: Descriptors<BorrowedFd<'_>>,
         limits: &Limits,
     ) -> Result<Self, Error> {
         let grants = launch.grants.as_ref();
-        let confinement = grants
-            .map(|grants| Confinement::new(&grants.network))
-            .transpose();
-        let confinement = confinement.map_err(Error::no_sandbox)?;
-        let descriptors: Vec<_> = descriptors
-            .stdio
-            .into_iter()
-            .chain(descriptors.program)
-            .collect();
+        let confinement = match grants {
+            Some(grants) => Some(Confinement::new(&grants.network).map_err(Error::no_sandbox)?),
+            None => None,
+        };
+        let mut passed = Vec::new();
+        let Ok(expected) = descriptors.try_map(|descriptor| {
+            passed.push(descriptor);
+            Ok::<(), Infallible>(())
+        });
+        let request = Request::Run(launch, expected);
+        // An idle supervisor may have been killed while it waited. The next one is then tried.
         let supervisor = loop {
-            let idle = Handle::take_idle(confinement);
-            let is_new = idle.is_none();
-            let supervisor = idle.map_or_else(|| Handle::start(confinement, limits), Ok)?;
-            let Err(cause) = wire::send(supervisor.socket(), &Request::Run(launch), &descriptors)
-            else {
+            let (supervisor, is_new) = match Handle::take_idle(confinement) {
+                Some(idle) => (idle, false),
+                None => (Handle::start(confinement, limits)?, true),
+            };
+            let Err(cause) = wire::send(supervisor.socket(), &request, &passed) else {
                 break supervisor;
             };
             supervisor.process.signal(Signal::KILL);
@@ -68,6 +72,7 @@ impl Supervised {
             kill_wait: limits.kill_wait(),
             idle_supervisors: limits.idle_supervisors(),
             stopped_at: None,
+            awaits_confirmation: launch.confirm_start,
             state: State::Busy,
         })
     }
@@ -76,34 +81,44 @@ impl Supervised {
         self.stopped_at.unwrap_or_else(Instant::now) + self.kill_wait
     }
 
-    /// The supervisor was killed, and the kernel has killed the program with it.
+    /// Clears up after a supervisor that was killed. The kernel has killed the program with it.
     fn recover(&self) -> Report {
         let Handle {
             process,
-            mark,
+            tag,
             abilities,
             ..
         } = &*self.supervisor;
         let deadline = self.give_up_at();
         process.signal(Signal::KILL);
-        // Its children are adopted, or its namespace is emptied, only as it ends.
+        // The supervisor's children are adopted, or its namespace is emptied, only as it ends.
         let ended = match abilities.containment {
             _ if !process.ends_by(deadline) => None,
             Containment::Namespace => Some(0),
             _ => {
-                // It bears the mark too, and must not be taken for an orphan.
+                // The supervisor has the tag too. Reap it first, or it would count as an orphan.
                 let _ = process.try_reap();
-                mark.sweep(deadline)
+                tag.sweep(deadline)
             }
         };
-        if let (Some(temp), Some(_)) = (&self.temp, ended) {
+        if ended.is_some()
+            && let Some(temp) = &self.temp
+        {
             remove_temp(temp, Some(deadline));
         }
         let killed = Ending::Signaled(Signal::KILL.as_raw());
         Report {
-            own_ending: self.stopped_at.is_none().then_some(killed),
+            own_ending: if self.stopped_at.is_none() {
+                Some(killed)
+            } else {
+                None
+            },
             leftovers: ended.unwrap_or(0).saturating_sub(1),
-            containment: ended.map_or(Containment::Incomplete, |_| abilities.containment),
+            containment: if ended.is_some() {
+                abilities.containment
+            } else {
+                Containment::Incomplete
+            },
         }
     }
 }
@@ -113,6 +128,10 @@ impl Running for Supervised {
         self.supervisor.socket()
     }
 
+    fn has_started(&self) -> bool {
+        !self.awaits_confirmation
+    }
+
     fn stop(&mut self) {
         self.stopped_at = Some(Instant::now());
         // If this fails the supervisor is dead, which the socket will show.
@@ -120,24 +139,40 @@ impl Running for Supervised {
         self.supervisor.process.signal(Signal::CONT);
     }
 
-    /// SIGKILL is the supervisor's job, unless the program keeps it suspended.
+    /// The supervisor sends SIGKILL itself. If the program keeps it suspended, kill the supervisor.
     fn force(&mut self) {
         let process = &self.supervisor.process;
-        if procfs::family(process.pid).is_some_and(|family| family.is_stopped) {
+        if procfs::stat(process.pid).is_some_and(|stat| stat.is_stopped) {
             process.signal(Signal::KILL);
         }
     }
 
     fn try_finish(&mut self) -> Result<Option<Report>, Error> {
-        let Reply { outcome, is_free } = match wire::receive(self.descriptor()) {
-            Ok((reply, _)) => reply,
-            Err(error) if error.kind() == WouldBlock => return Ok(None),
-            Err(_) => Reply {
-                outcome: Ok(self.recover()),
-                is_free: false,
-            },
+        let following = if self.awaits_confirmation {
+            Following::More
+        } else {
+            Following::Nothing
         };
-        self.state = if is_free { State::Idle } else { State::Spent };
+        let (outcome, is_reusable) = match wire::receive(self.descriptor(), following) {
+            Ok((Reply::Started, _)) => {
+                self.awaits_confirmation = false;
+                return Ok(None);
+            }
+            Ok((
+                Reply::Finished {
+                    outcome,
+                    is_reusable,
+                },
+                _,
+            )) => (outcome, is_reusable),
+            Err(error) if error.kind() == WouldBlock => return Ok(None),
+            Err(_) => (Ok(self.recover()), false),
+        };
+        self.state = if is_reusable {
+            State::Idle
+        } else {
+            State::NotReusable
+        };
         outcome.map(Some)
     }
 }
@@ -147,7 +182,7 @@ impl Drop for Supervised {
         match self.state {
             State::Idle => Arc::clone(&self.supervisor).put_back(self.idle_supervisors),
             State::Busy => self.supervisor.retire(self.give_up_at()),
-            State::Spent => self.supervisor.retire(Instant::now()),
+            State::NotReusable => self.supervisor.retire(Instant::now()),
         }
     }
 }

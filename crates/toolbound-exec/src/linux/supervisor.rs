@@ -1,17 +1,30 @@
-//! The life of a supervisor process: it runs one call at a time, so every orphan is that call's.
+//! The life of a supervisor process.
+//!
+//! A supervisor is a copy of the runner's own program that stands between the runner and a tool.
+//! It exists because only an ancestor can be sure to find every descendant of a process, and the
+//! runner cannot tell one call's orphans from another's. A supervisor runs one call at a time, so
+//! every orphan that it adopts belongs to that call.
+//!
+//! Its standard input is a socket to the runner. It reads a `Setup`, confines itself if it is for
+//! sandboxes, and says that it is ready. For each call it then starts the program, waits until the
+//! program exits or the runner asks for a stop, sweeps up the descendants, and sends a report. The
+//! program's input and output go straight to the runner's pipes. When the socket closes, the runner
+//! has gone or has retired this supervisor, which ends what is running and exits.
 
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
-use rustix::process::{self, DumpableBehavior};
+use rustix::io::Errno;
+use rustix::process::{self, DumpableBehavior, Pid};
 
 use super::confine::{Confiner, remove_temp};
-use super::spawn::{start_program, wait_readable};
+use super::start::start_in_supervisor;
 use super::sweep::Descendants;
-use super::sys::{self, Parent};
-use super::wire::{self, Abilities, Ready, Reply, Request, Setup, SetupFailure};
+use super::sys;
+use super::wait::wait_readable;
+use super::wire::{self, Abilities, Following, Ready, Reply, Request, Setup, SetupFailure};
 use crate::launch::{Descriptors, Launch, Report};
 use crate::{Containment, Error};
 
@@ -33,30 +46,42 @@ pub(super) fn main() -> ! {
 
 fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
     wait_readable([socket], None);
-    let (supervisor, abilities) = match Supervisor::new(socket, &wire::receive(socket)?.0) {
-        Ok(ready) => ready,
+    let (setup, _) = wire::receive(socket, Following::Nothing)?;
+    let mut supervisor = match Supervisor::new(socket, &setup) {
+        Ok(supervisor) => supervisor,
         Err(failure) => return wire::send(socket, &Ready::Err(failure), &[]),
     };
-    wire::send(socket, &Ready::Ok(abilities), &[])?;
+    wire::send(socket, &Ready::Ok(supervisor.abilities()), &[])?;
     loop {
+        if let Some(confiner) = &mut supervisor.confiner {
+            confiner.prepare_next_call();
+        }
         wait_readable([socket], None);
-        if let (Request::Run(launch), descriptors) = wire::receive(socket)? {
-            supervisor.run(&launch, descriptors)?;
+        let (request, received) = wire::receive(socket, Following::More)?;
+        if let Request::Run(launch, expected) = request {
+            let mut received = received.into_iter();
+            let descriptors = expected.try_map(|()| received.next().ok_or(Errno::MFILE));
+            let leader = match descriptors {
+                Ok(descriptors) => supervisor.start(&launch, &descriptors),
+                Err(errno) => Err(Error::system("pass pipes to a supervisor", errno)),
+            };
+            supervisor.finish_call(&launch, leader)?;
         }
     }
 }
 
 impl<'a> Supervisor<'a> {
-    fn new(socket: BorrowedFd<'a>, setup: &Setup) -> Result<(Self, Abilities), SetupFailure> {
+    fn new(socket: BorrowedFd<'a>, setup: &Setup) -> Result<Self, SetupFailure> {
         let failed = |errno| SetupFailure::Other(Error::system("set up a supervisor", errno));
         let child_events = sys::become_clean_parent().map_err(failed)?;
         rustix::thread::set_name(c"supervisor").map_err(failed)?;
         process::set_child_subreaper(Some(process::getpid())).map_err(failed)?;
-        setup.mark.apply().map_err(failed)?;
+        setup.tag.apply().map_err(failed)?;
         if let Some(namespaces) = setup.namespaces {
             namespaces.finish().map_err(SetupFailure::Namespaces)?;
         }
-        // It holds secrets. This comes after the id maps, which it would put out of reach.
+        // Tools must not read the secrets of other calls from this process. This comes after the
+        // namespaces, since a process that is not dumpable cannot write its own id maps.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(failed)?;
 
         let confiner = setup.confinement.map(Confiner::new).transpose();
@@ -68,73 +93,28 @@ impl<'a> Supervisor<'a> {
             }
             _ => Containment::Supervisor,
         };
-        let broker_lack = confiner.as_ref().and_then(Confiner::broker_lack);
-        let supervisor = Self {
+        Ok(Self {
             socket,
             child_events,
             containment,
             confiner,
-        };
-        Ok((
-            supervisor,
-            Abilities {
-                containment,
-                broker_lack,
-            },
-        ))
+        })
     }
 
-    fn run(&self, launch: &Launch, descriptors: Vec<OwnedFd>) -> io::Result<()> {
-        let mut survivors = None;
-        let outcome = self.start(launch, descriptors).map(|mut descendants| {
-            // Whatever comes on the socket now, a request to stop or its end, means the same.
-            let own_ending = descendants.wait_for_leader(self.socket);
-            let all_ended = descendants.sweep(launch.patience);
-            let report = Report {
-                own_ending,
-                leftovers: descendants.leftovers(),
-                containment: if all_ended {
-                    self.containment
-                } else {
-                    Containment::Incomplete
-                },
-            };
-            survivors = (!all_ended).then_some(descendants);
-            report
-        });
-        let is_free = survivors.is_none()
-            && launch.grants.as_ref().is_none_or(|grants| {
-                remove_temp(
-                    &grants.temp,
-                    Some(Instant::now() + grants.temp_removal_wait),
-                )
-            });
-        let sent = wire::send(self.socket, &Reply { outcome, is_free }, &[]);
-        if !is_free {
-            if let Some(mut survivors) = survivors {
-                survivors.kill_until(None);
-            }
-            if let Some(grants) = &launch.grants {
-                remove_temp(&grants.temp, None);
-            }
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            containment: self.containment,
+            broker_unavailable_reason: self
+                .confiner
+                .as_ref()
+                .and_then(Confiner::broker_unavailable_reason),
         }
-        sent
     }
 
-    fn start(&self, launch: &Launch, received: Vec<OwnedFd>) -> Result<Descendants<'_>, Error> {
-        let [stdin, stdout, stderr, program @ ..] = &received[..] else {
-            return Err(Error::system(
-                "pass pipes to a supervisor",
-                rustix::io::Errno::MFILE,
-            ));
-        };
-        let descriptors = Descriptors {
-            stdio: [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()],
-            program: program.first().map(AsFd::as_fd),
-        };
-        let ruleset = match (&self.confiner, &launch.grants) {
+    fn start(&mut self, launch: &Launch, descriptors: &Descriptors<OwnedFd>) -> Result<Pid, Error> {
+        let ruleset = match (&mut self.confiner, &launch.grants) {
             (Some(confiner), Some(grants)) => {
-                Some(confiner.open(grants, &launch.program, descriptors.program)?)
+                Some(confiner.open(grants, &launch.program, descriptors.borrowed().program)?)
             }
             (None, None) => None,
             _ => {
@@ -143,12 +123,64 @@ impl<'a> Supervisor<'a> {
                 ));
             }
         };
-        let leader = start_program(
-            launch,
-            descriptors,
-            Parent::Clean,
-            ruleset.as_ref().map(AsFd::as_fd),
-        )?;
-        Ok(Descendants::new(leader.pid, self.child_events.as_fd()))
+        start_in_supervisor(launch, descriptors, ruleset.as_ref().map(AsFd::as_fd))
+    }
+
+    /// Waits for the program if it has started, clears up, and answers the runner.
+    fn finish_call(&self, launch: &Launch, leader: Result<Pid, Error>) -> io::Result<()> {
+        let mut survivors = None;
+        let outcome = match leader {
+            Ok(leader) => {
+                let mut descendants = Descendants::new(leader, self.child_events.as_fd());
+                let report = self.follow(launch, &mut descendants);
+                if report.containment == Containment::Incomplete {
+                    survivors = Some(descendants);
+                }
+                Ok(report)
+            }
+            Err(error) => Err(error),
+        };
+        let mut is_reusable = survivors.is_none();
+        if is_reusable && let Some(grants) = &launch.grants {
+            let deadline = Instant::now() + grants.temp_removal_wait;
+            is_reusable = remove_temp(&grants.temp, Some(deadline));
+        }
+        let sent = wire::send(
+            self.socket,
+            &Reply::Finished {
+                outcome,
+                is_reusable,
+            },
+            &[],
+        );
+
+        // The runner has its answer, so what is left may take as long as it needs.
+        if let Some(mut survivors) = survivors {
+            survivors.kill_until(None);
+        }
+        if !is_reusable && let Some(grants) = &launch.grants {
+            remove_temp(&grants.temp, None);
+        }
+        sent
+    }
+
+    /// Waits for the program's end or a request to stop, and then ends every descendant.
+    fn follow(&self, launch: &Launch, descendants: &mut Descendants<'_>) -> Report {
+        if launch.confirm_start {
+            // If this fails the runner has gone, which the wait below will see.
+            let _ = wire::send(self.socket, &Reply::Started, &[]);
+        }
+        // A request to stop and the socket's closing both make it readable, and both mean stop.
+        let own_ending = descendants.wait_for_leader(self.socket);
+        let all_ended = descendants.sweep(launch.kill_timeouts);
+        Report {
+            own_ending,
+            leftovers: descendants.leftovers(),
+            containment: if all_ended {
+                self.containment
+            } else {
+                Containment::Incomplete
+            },
+        }
     }
 }

@@ -1,6 +1,13 @@
 //! How a supervisor ends and reaps everything that descends from it.
 //!
-//! It adopts every orphan, so when it has no child left, no descendant is left.
+//! A supervisor is a subreaper: when a process below it dies, that process's children become the
+//! supervisor's own. So once the supervisor has no child left, no descendant is left either,
+//! however they have forked or changed sessions. The leader is the program that the call started.
+//!
+//! The sweep begins when the leader has exited or the runner has asked for a stop. Every descendant
+//! gets SIGTERM, and whatever is left after `kill_grace` gets SIGKILL. An id from `/proc` may have
+//! been given to another process by the time it is used. So the supervisor signals by id only its
+//! own unreaped children, and all others through a pidfd whose parent it has checked.
 
 use std::collections::HashSet;
 use std::os::fd::BorrowedFd;
@@ -8,10 +15,11 @@ use std::time::Instant;
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::process::{Process, ending};
 use super::procfs;
-use super::spawn::{Process, ending, wait_readable};
+use super::wait::{is_past, wait_readable};
 use crate::Ending;
-use crate::launch::Patience;
+use crate::launch::KillTimeouts;
 
 /// The processes of one call.
 pub(super) struct Descendants<'a> {
@@ -19,7 +27,7 @@ pub(super) struct Descendants<'a> {
     leader: Pid,
     leader_ending: Option<Ending>,
     any_left: bool,
-    /// Those that have been sent a signal.
+    /// The processes that have been sent a signal.
     signalled: HashSet<Pid>,
 }
 
@@ -46,21 +54,21 @@ impl<'a> Descendants<'a> {
     }
 
     /// Sends SIGTERM, then SIGKILL, and says whether everything has ended in time.
-    pub(super) fn sweep(&mut self, patience: Patience) -> bool {
+    pub(super) fn sweep(&mut self, kill_timeouts: KillTimeouts) -> bool {
         let start = Instant::now();
-        let kill_at = start + patience.kill_grace;
+        let kill_at = start + kill_timeouts.kill_grace;
         while self.any_left && Instant::now() < kill_at {
-            self.terminate_newcomers(kill_at);
+            self.terminate_new_children(kill_at);
             wait_readable([self.child_events], Some(kill_at));
             self.reap();
         }
-        self.kill_until(Some(start + patience.kill_wait));
+        self.kill_until(Some(start + kill_timeouts.kill_wait));
         !self.any_left
     }
 
     /// Each round kills the children, which makes children of the next generation.
     pub(super) fn kill_until(&mut self, deadline: Option<Instant>) {
-        while self.any_left && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        while self.any_left && !is_past(deadline) {
             for child in procfs::children(process::getpid()) {
                 self.signalled.insert(child);
                 kill_with_group(child);
@@ -74,9 +82,9 @@ impl<'a> Descendants<'a> {
         self.signalled.len() - usize::from(self.signalled.contains(&self.leader))
     }
 
-    /// Sends SIGTERM once to each child that has not had it, and to its descendants. What a process
-    /// starts after its SIGTERM is its way of cleaning up, and is left alone while it lives.
-    fn terminate_newcomers(&mut self, deadline: Instant) {
+    /// Sends SIGTERM to each child that has not had it, and to that child's descendants. A process
+    /// may start others after its SIGTERM in order to clean up. They get none while it lives.
+    fn terminate_new_children(&mut self, deadline: Instant) {
         let me = process::getpid();
         let children_of = |parent| {
             procfs::children(parent)
@@ -91,8 +99,8 @@ impl<'a> Descendants<'a> {
                 continue;
             }
             let parents = [parent, me].map(Pid::as_raw_pid);
-            let found = Process::open(pid, |family| {
-                parents.contains(&family.parent) && !family.is_zombie
+            let found = Process::open(pid, |stat| {
+                parents.contains(&stat.parent) && !stat.is_zombie
             });
             if let Some(process) = found {
                 // Parents go first, or a shell would see its child die and run its next command.
@@ -125,7 +133,7 @@ impl<'a> Descendants<'a> {
 /// once outruns a process that keeps forking.
 pub(super) fn kill_with_group(child: Pid) {
     if let Ok(group) = process::getpgid(Some(child))
-        && procfs::family(process::getpid()).is_some_and(|own| own.group != group.as_raw_pid())
+        && procfs::stat(process::getpid()).is_some_and(|own| own.group != group.as_raw_pid())
         && !group.is_init()
     {
         let _ = process::kill_process_group(group, Signal::KILL);

@@ -8,28 +8,26 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::{io, ptr};
 
+use limits_core::internal::fixed::exec::CHILD_STACK_SIZE;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use crate::launch::Descriptors;
-
 /// The kernel's signal set, one bit a signal. The C library's calls would hide two of them.
 type SignalSet = u64;
-
-/// Ample for [`Plan::carry_out`], which makes system calls and nothing else.
-const CHILD_STACK_SIZE: usize = 32 << 10;
 
 /// How to start a process.
 pub(super) struct Plan<'a> {
     pub(super) program: &'a CStr,
+    /// The file to execute in place of `program`.
+    pub(super) program_file: Option<BorrowedFd<'a>>,
     pub(super) args: &'a [&'a CStr],
     pub(super) environment: &'a [&'a CStr],
     pub(super) cwd: &'a CStr,
-    pub(super) descriptors: Descriptors<'a>,
+    pub(super) stdio: [BorrowedFd<'a>; 3],
     pub(super) limit: Option<(Resource, u64)>,
     pub(super) parent: Parent,
-    /// Whether it gets SIGKILL when the calling thread ends.
+    /// Whether the process gets SIGKILL when the calling thread ends.
     pub(super) dies_with_parent: bool,
     /// `CLONE_NEW*` flags.
     pub(super) namespaces: c_int,
@@ -42,7 +40,7 @@ pub(super) struct Plan<'a> {
 pub(super) enum Parent {
     /// Any signal handling, and any descriptors.
     Unknown,
-    /// Nothing: it has called [`become_clean_parent`], and was itself started by [`spawn`].
+    /// Nothing: the caller has called [`become_clean_parent`], and was itself started by [`spawn`].
     Clean,
 }
 
@@ -63,8 +61,29 @@ struct Shared<'a> {
     failure: Cell<Option<(Step, Errno)>>,
 }
 
-/// Starts a process without copying this one, and returns its id and its pidfd.
-pub(super) fn spawn(plan: &Plan<'_>) -> Result<(Pid, OwnedFd), (Step, Errno)> {
+/// Starts a process without copying this one.
+pub(super) fn spawn(plan: &Plan<'_>) -> Result<Pid, (Step, Errno)> {
+    let (pid, _) = clone_and_execute(plan, 0)?;
+    Ok(pid)
+}
+
+/// Like [`spawn`], and also returns a pidfd for the process.
+pub(super) fn spawn_with_pidfd(plan: &Plan<'_>) -> Result<(Pid, OwnedFd), (Step, Errno)> {
+    match clone_and_execute(plan, libc::CLONE_PIDFD)? {
+        (pid, Some(pidfd)) => Ok((pid, pidfd)),
+        // A kernel before Linux 5.2 ignores CLONE_PIDFD.
+        (pid, None) => {
+            kill_and_reap(pid);
+            Err((Step::Prepare, Errno::NOSYS))
+        }
+    }
+}
+
+/// `pidfd_flag` is `CLONE_PIDFD` or zero.
+fn clone_and_execute(
+    plan: &Plan<'_>,
+    pidfd_flag: c_int,
+) -> Result<(Pid, Option<OwnedFd>), (Step, Errno)> {
     extern "C" fn child(shared: *mut c_void) -> c_int {
         // SAFETY: this is the `Shared` below, whose thread is suspended until this child has
         // executed a program or exited.
@@ -76,26 +95,19 @@ pub(super) fn spawn(plan: &Plan<'_>) -> Result<(Pid, OwnedFd), (Step, Errno)> {
 
     let shared = Shared {
         plan,
-        args: plan
-            .args
-            .iter()
-            .map(|arg| arg.as_ptr())
-            .chain([ptr::null()])
-            .collect(),
-        environment: plan
-            .environment
-            .iter()
-            .map(|entry| entry.as_ptr())
-            .chain([ptr::null()])
-            .collect(),
+        args: pointer_list(plan.args),
+        environment: pointer_list(plan.environment),
         failure: Cell::new(None),
     };
     let mut stack = Box::<[u128]>::new_uninit_slice(CHILD_STACK_SIZE / size_of::<u128>());
     let stack_top: *mut MaybeUninit<u128> = stack.as_mut_ptr_range().end;
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_PIDFD | libc::SIGCHLD;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD | pidfd_flag;
     let mut pidfd: c_int = -1;
 
-    let old_mask = (plan.parent == Parent::Unknown).then(|| set_signal_mask(SignalSet::MAX));
+    let old_mask = match plan.parent {
+        Parent::Unknown => Some(set_signal_mask(SignalSet::MAX)),
+        Parent::Clean => None,
+    };
     // SAFETY: the child shares this memory, so it must not allocate, lock, unwind or run a signal
     // handler. `carry_out` only makes system calls, and signals stay blocked until it has reset
     // their handlers. It runs on its own aligned stack, and CLONE_VFORK keeps all that it borrows alive.
@@ -109,18 +121,30 @@ pub(super) fn spawn(plan: &Plan<'_>) -> Result<(Pid, OwnedFd), (Step, Errno)> {
             &raw mut pidfd,
         )
     }));
-    old_mask.map(set_signal_mask);
+    if let Some(old_mask) = old_mask {
+        set_signal_mask(old_mask);
+    }
 
     let pid = cloned.map_err(|errno| (Step::Prepare, errno))?;
     let pid = Pid::from_raw(pid as i32).ok_or((Step::Prepare, Errno::SRCH))?;
-    // A kernel before Linux 5.2 ignores CLONE_PIDFD.
-    let handle = own(pidfd.into()).map_err(|_| (Step::Prepare, Errno::NOSYS));
-    if let Some(failure) = shared.failure.get().or(handle.as_ref().err().copied()) {
-        let _ = process::kill_process(pid, Signal::KILL);
-        let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty()));
+    // SAFETY: the number is still -1, or is the descriptor that the kernel has just made.
+    let pidfd = unsafe { own(pidfd.into()) }.ok();
+    if let Some(failure) = shared.failure.get() {
+        kill_and_reap(pid);
         return Err(failure);
     }
-    Ok((pid, handle?))
+    Ok((pid, pidfd))
+}
+
+/// The list that `execve` takes: a pointer to each string, and then a null pointer.
+fn pointer_list(strings: &[&CStr]) -> Vec<*const c_char> {
+    let pointers = strings.iter().map(|string| string.as_ptr());
+    pointers.chain([ptr::null()]).collect()
+}
+
+fn kill_and_reap(child: Pid) {
+    let _ = process::kill_process(child, Signal::KILL);
+    let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty()));
 }
 
 impl Plan<'_> {
@@ -140,7 +164,7 @@ impl Plan<'_> {
             .map_err(|errno| (Step::Confine, errno))?;
         }
         set_signal_mask(0);
-        let (file, path, flags) = match self.descriptors.program {
+        let (file, path, flags) = match self.program_file {
             Some(file) => (file.as_raw_fd(), c"", libc::AT_EMPTY_PATH),
             None => (libc::AT_FDCWD, self.program, 0),
         };
@@ -156,7 +180,7 @@ impl Plan<'_> {
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
         }
         // The standard library keeps 0 to 2 open, so no source is overwritten before it is copied.
-        for (target, source) in (0..).zip(self.descriptors.stdio) {
+        for (target, source) in (0..).zip(self.stdio) {
             // SAFETY: the child has its own table of descriptors, so no owner loses one.
             checked(unsafe { libc::dup3(source.as_raw_fd(), target, 0) }.into())?;
         }
@@ -174,7 +198,7 @@ impl Plan<'_> {
             )?;
         }
         if self.namespaces & libc::CLONE_NEWUSER != 0 {
-            // Executing a program would drop these before it could map its user or mount anything.
+            // Executing the supervisor would drop this capability, which it needs in order to mount.
             let kept = CapabilitySet::SYS_ADMIN;
             let all = thread::capabilities(None)?;
             thread::set_capabilities(
@@ -192,30 +216,30 @@ impl Plan<'_> {
 
 fn close_others_on_exec() {
     // SAFETY: the call takes no pointer and closes nothing yet.
-    if unsafe {
+    let result = unsafe {
         libc::syscall(
             libc::SYS_close_range,
             3,
             u32::MAX,
             libc::CLOSE_RANGE_CLOEXEC,
         )
-    } != 0
-    {
-        // Before Linux 5.11, or where a filter refuses that call.
-        let limit = process::getrlimit(Resource::Nofile).current;
-        for descriptor in 3..limit
-            .and_then(|limit| limit.try_into().ok())
-            .unwrap_or(c_int::MAX)
-        {
-            // SAFETY: as above. A number that is not open gives an error.
-            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
-        }
+    };
+    if result == 0 {
+        return;
+    }
+    // Before Linux 5.11, or where a filter refuses that call.
+    let limit = process::getrlimit(Resource::Nofile).current;
+    let limit = limit.and_then(|limit| limit.try_into().ok());
+    for descriptor in 3..limit.unwrap_or(c_int::MAX) {
+        // SAFETY: as above. A number that is not open gives an error.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
 }
 
 fn reset_signal_handling() {
     // All zero is the kernel's `sigaction` for the default handling.
-    let (default, no_old) = ([0_u64; 4], ptr::null_mut::<c_void>());
+    let default = [0_u64; 4];
+    let no_old = ptr::null_mut::<c_void>();
     for signal in 1..=SignalSet::BITS {
         // SAFETY: `default` is as large as the structure that the kernel reads.
         unsafe {
@@ -232,7 +256,8 @@ fn reset_signal_handling() {
 
 /// Blocks exactly these signals on this thread, and returns those that were blocked before.
 fn set_signal_mask(new: SignalSet) -> SignalSet {
-    let (mut old, size): (SignalSet, _) = (0, size_of::<SignalSet>());
+    let mut old: SignalSet = 0;
+    let size = size_of::<SignalSet>();
     // SAFETY: both pointers are to sets of the size given.
     unsafe {
         libc::syscall(
@@ -253,12 +278,18 @@ pub(super) fn become_clean_parent() -> Result<OwnedFd, Errno> {
     set_signal_mask(SignalSet::MAX);
     reset_signal_handling();
     let watched: SignalSet = 1 << (libc::SIGCHLD - 1);
-    let (size, flags) = (
-        size_of::<SignalSet>(),
-        libc::SFD_CLOEXEC | libc::SFD_NONBLOCK,
-    );
-    // SAFETY: the pointer is to a set of the size given.
-    own(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const watched, size, flags) })
+    let size = size_of::<SignalSet>();
+    let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
+    // SAFETY: the pointer is to a set of the size given, and the call returns a new descriptor.
+    unsafe {
+        own(libc::syscall(
+            libc::SYS_signalfd4,
+            -1,
+            &raw const watched,
+            size,
+            flags,
+        ))
+    }
 }
 
 /// Whether this program was given rights that its caller lacks, as by a set-user-ID bit.
@@ -284,7 +315,9 @@ pub(super) fn hide_environment() {
     // writable block that the kernel put at the top of the stack. Each copy lives for ever.
     unsafe {
         let mut slot = environ;
-        while let Some(entry) = slot.as_mut().filter(|entry| !entry.is_null()) {
+        while let Some(entry) = slot.as_mut()
+            && !entry.is_null()
+        {
             if entry.addr() > (&raw const threads).addr() {
                 let copy = CStr::from_ptr(*entry).to_owned();
                 entry.write_bytes(0, copy.count_bytes());
@@ -334,7 +367,11 @@ pub(super) fn install_filter(
             &raw const program,
         )
     })?;
-    with_listener.then(|| own(result)).transpose()
+    if !with_listener {
+        return Ok(None);
+    }
+    // SAFETY: with the flag for a listener, the call has returned a new descriptor.
+    unsafe { own(result) }.map(Some)
 }
 
 /// Waits for a system call that the filter has referred to `listener`.
@@ -354,7 +391,7 @@ pub(super) fn receive_call(listener: BorrowedFd<'_>) -> Result<libc::seccomp_not
     }
 }
 
-/// Whether the caller still waits, and so whether its process id has meant the same all along.
+/// Whether the referred call is still waiting. If so, its process id has not been reused.
 pub(super) fn is_call_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
     // SAFETY: this request reads one `u64`.
     unsafe {
@@ -366,7 +403,7 @@ pub(super) fn is_call_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
     }
 }
 
-/// Lets the caller go on. It may have been killed meanwhile, which is no error.
+/// Answers a referred call. Its process may have been killed meanwhile, which is no error.
 pub(super) fn answer_call(listener: BorrowedFd<'_>, mut answer: libc::seccomp_notif_resp) {
     // SAFETY: the structure is the one that this request takes.
     unsafe {
@@ -388,9 +425,13 @@ pub fn return_free_memory() {
 }
 
 /// Takes the descriptor that a system call has just returned, or its error.
-fn own(result: c_long) -> Result<OwnedFd, Errno> {
-    // SAFETY: every caller passes what the kernel has just returned, so nothing else owns it.
-    checked(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as c_int) })
+///
+/// # Safety
+/// `result` must be negative, or an open descriptor that nothing else owns.
+unsafe fn own(result: c_long) -> Result<OwnedFd, Errno> {
+    let descriptor = checked(result)? as c_int;
+    // SAFETY: the caller promises that nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
 fn checked(result: c_long) -> Result<c_long, Errno> {

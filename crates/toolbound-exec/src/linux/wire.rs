@@ -7,6 +7,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
+use limits_core::internal::fixed::exec::USUAL_MESSAGE_SIZE;
 use rustix::io::retry_on_intr;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
@@ -16,8 +17,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::confine::{Confinement, Namespaces};
-use super::orphans::Mark;
-use crate::launch::Report;
+use super::orphans::SupervisorTag;
+use crate::launch::{Descriptors, Report};
 use crate::{Containment, Error};
 
 /// Room for the three standard streams and the program's file.
@@ -28,9 +29,9 @@ const HEADER_SIZE: usize = size_of::<usize>();
 /// The first message to a supervisor.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Setup {
-    pub(super) mark: Mark,
+    pub(super) tag: SupervisorTag,
     pub(super) confinement: Option<Confinement>,
-    /// Those that it was started in, and must finish setting up.
+    /// The namespaces that the supervisor was started in, and must finish setting up.
     pub(super) namespaces: Option<Namespaces>,
 }
 
@@ -41,7 +42,7 @@ pub(super) type Ready = Result<Abilities, SetupFailure>;
 pub(super) struct Abilities {
     pub(super) containment: Containment,
     /// Why a sandboxed program cannot change modes and times even in its own folders.
-    pub(super) broker_lack: Option<String>,
+    pub(super) broker_unavailable_reason: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,17 +55,31 @@ pub(super) enum SetupFailure {
 /// Every later message to a supervisor. `L` is a `Launch`, borrowed when it is sent.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request<L> {
-    Run(L),
+    Run(L, Descriptors<()>),
     /// Ignored if the program has already ended.
     Stop,
 }
 
-/// A supervisor's answer to [`Request::Run`], sent once nothing is left running.
+/// A supervisor's answers to [`Request::Run`].
 #[derive(Serialize, Deserialize)]
-pub(super) struct Reply {
-    pub(super) outcome: Result<Report, Error>,
-    /// Otherwise it has survivors or files still to clear away, and ends when it has.
-    pub(super) is_free: bool,
+pub(super) enum Reply {
+    /// The program is running. This is sent only if the launch has `confirm_start`.
+    Started,
+    /// Nothing is left running, or the supervisor has given up waiting for that.
+    Finished {
+        outcome: Result<Report, Error>,
+        /// False if the supervisor has survivors or files still to clear away. It ends when it has.
+        is_reusable: bool,
+    },
+}
+
+/// What may come on the socket after the message that is being received.
+#[derive(Clone, Copy)]
+pub(super) enum Following {
+    /// Another message may, and must stay in the socket so that a wait sees it.
+    More,
+    /// Nothing does until the receiver has answered, so one read can take the whole message.
+    Nothing,
 }
 
 pub(super) fn send(
@@ -72,7 +87,9 @@ pub(super) fn send(
     message: &impl Serialize,
     descriptors: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
-    let mut frame = postcard::to_extend(message, vec![0; HEADER_SIZE]).map_err(garbled)?;
+    let mut frame = Vec::with_capacity(USUAL_MESSAGE_SIZE);
+    frame.resize(HEADER_SIZE, 0);
+    let mut frame = postcard::to_extend(message, frame).map_err(garbled)?;
     let length = frame.len() - HEADER_SIZE;
     frame[..HEADER_SIZE].copy_from_slice(&length.to_ne_bytes());
 
@@ -95,14 +112,19 @@ pub(super) fn send(
 /// The next message and its descriptors. Fails with `WouldBlock` if none has begun to arrive.
 pub(super) fn receive<T: DeserializeOwned>(
     socket: BorrowedFd<'_>,
+    following: Following,
 ) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut header = [0; HEADER_SIZE];
+    let mut body = match following {
+        Following::More => Vec::new(),
+        Following::Nothing => vec![0; USUAL_MESSAGE_SIZE],
+    };
     let mut space = [MaybeUninit::uninit(); CONTROL_SIZE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
     let start = net::recvmsg(
         socket,
-        &mut [IoSliceMut::new(&mut header)],
+        &mut [IoSliceMut::new(&mut header), IoSliceMut::new(&mut body)],
         &mut control,
         flags,
     )?;
@@ -112,13 +134,15 @@ pub(super) fn receive<T: DeserializeOwned>(
             descriptors.extend(received);
         }
     }
-    // All or none: a program whose file was lost on the way must not be run by its path instead.
+    // If some descriptors were lost on the way, the rest could be taken for the wrong ones.
     if start.flags.contains(ReturnFlags::CTRUNC) {
         descriptors.clear();
     }
-    fill(socket, &mut header[start.bytes..])?;
-    let mut body = vec![0; usize::from_ne_bytes(header)];
-    fill(socket, &mut body)?;
+    fill(socket, &mut header[start.bytes.min(HEADER_SIZE)..])?;
+    let length = usize::from_ne_bytes(header);
+    let arrived = start.bytes.saturating_sub(HEADER_SIZE).min(length);
+    body.resize(length, 0);
+    fill(socket, &mut body[arrived..])?;
     Ok((postcard::from_bytes(&body).map_err(garbled)?, descriptors))
 }
 

@@ -3,7 +3,7 @@
 
 use memchr::memchr3_iter;
 
-use super::survey::{self, BELL, C1_END, C1_LEAD};
+use super::control_scan::{self, BELL, C1_END, C1_LEAD};
 
 const REPLACEMENT: &str = "\u{FFFD}";
 
@@ -18,7 +18,9 @@ pub(super) struct Decoder {
 impl Decoder {
     /// `is_plain` says that `bytes` are already known to be free of control characters.
     pub(super) fn push(&mut self, mut bytes: &[u8], is_plain: bool, sink: &mut dyn FnMut(&str)) {
-        while let (false, Some((&next, rest))) = (self.partial.is_empty(), bytes.split_first()) {
+        while !self.partial.is_empty()
+            && let Some((&next, rest)) = bytes.split_first()
+        {
             let mut joined = std::mem::take(&mut self.partial);
             joined.push(next);
             self.decode(&joined, false, sink);
@@ -47,12 +49,14 @@ impl Decoder {
         self.repaired.clear();
         match simdutf8::basic::from_utf8(whole) {
             Ok("") => return,
-            Ok(text) if is_plain || survey::is_plain(whole) => return sink(text),
+            Ok(text) if is_plain || control_scan::is_plain(whole) => return sink(text),
             Ok(text) => self.repair(text),
             Err(_) => {
                 for chunk in whole.utf8_chunks() {
                     self.repair(chunk.valid());
-                    self.replace(usize::from(!chunk.invalid().is_empty()));
+                    if !chunk.invalid().is_empty() {
+                        self.replace(1);
+                    }
                 }
             }
         }
@@ -62,7 +66,7 @@ impl Decoder {
     }
 
     fn repair(&mut self, mut text: &str) {
-        while let Some(at) = { controls(text).next() } {
+        while let Some(at) = first_control(text) {
             self.repaired.push_str(&text[..at]);
             let nuls = leading_nuls(&text.as_bytes()[at..]);
             self.replace(nuls);
@@ -71,7 +75,8 @@ impl Decoder {
         self.repaired.push_str(text);
     }
 
-    /// Doubles what it has written, since binary files hold very long runs of NUL.
+    /// Adds `count` replacement characters. Binary files hold very long runs of NUL, so each step
+    /// copies all that the earlier steps have added.
     fn replace(&mut self, count: usize) {
         if count == 0 {
             return;
@@ -88,11 +93,10 @@ impl Decoder {
     }
 }
 
-/// Where `text` has a character that must not be passed on.
-fn controls(text: &str) -> impl Iterator<Item = usize> {
+/// Where `text` first has a character that must not be passed on.
+fn first_control(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
-    memchr3_iter(0, BELL, C1_LEAD, bytes)
-        .filter(|&at| bytes[at] != C1_LEAD || bytes[at + 1] < C1_END)
+    memchr3_iter(0, BELL, C1_LEAD, bytes).find(|&at| bytes[at] != C1_LEAD || bytes[at + 1] < C1_END)
 }
 
 fn leading_nuls(bytes: &[u8]) -> usize {

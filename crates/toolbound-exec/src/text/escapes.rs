@@ -8,7 +8,7 @@ use std::hint::select_unpredictable;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x16, u8x64};
 
-use super::survey::{BELL, ESC};
+use super::control_scan::{BELL, ESC};
 
 /// Bytes handled at a time, with one bit for each in a `u64`.
 const BLOCK: usize = 64;
@@ -21,10 +21,12 @@ static POSITIONS: [[u8; 8]; 256] = {
     let mut table = [[0; 8]; 256];
     let mut choice = 0;
     while choice < table.len() {
-        let (mut rest, mut count) = (choice, 0);
+        let mut rest = choice;
+        let mut count = 0;
         while rest != 0 {
             table[choice][count] = rest.trailing_zeros() as u8;
-            (rest, count) = (rest & (rest - 1), count + 1);
+            rest &= rest - 1;
+            count += 1;
         }
         choice += 1;
     }
@@ -98,8 +100,8 @@ fn strip_bytes(state: &mut State, recent: &mut [u8; 2], bytes: &[u8], kept: &mut
     for &byte in bytes {
         let is_return = (*state, byte) == (State::Control, TO_COLUMN)
             && matches!(recent, [_, b'['] | [b'[', b'0' | b'1']);
-        let is_text;
-        (*state, is_text) = state.after(byte);
+        let (next, is_text) = state.after(byte);
+        *state = next;
         *recent = [recent[1], byte];
         kept[count] = if is_return { b'\r' } else { byte };
         count += usize::from(is_text || is_return);
@@ -138,9 +140,9 @@ impl State {
         (next, false)
     }
 
-    /// Does the same for a whole block without a branch for each sequence, and returns which bytes
-    /// are text. It declines unless every sequence is a well-formed `ESC [` one that leaves
-    /// nothing behind, as colours are.
+    /// Moves past a whole block without a branch for each sequence, and returns which bytes are
+    /// text. Returns `None`, and stays as it is, unless every sequence in the block is a well-formed
+    /// `ESC [` one that is simply dropped, as colours are.
     #[inline(always)]
     fn after_block<S: Simd>(&mut self, block: u8x64<S>) -> Option<u64> {
         let escapes = block.simd_eq(ESC).to_bitmask();

@@ -2,12 +2,10 @@
 
 use std::fmt;
 
+use limits_core::internal::fixed::exec::SHORTEST_MASKED_PREFIX;
 use memchr::memmem::Finder;
 
 const MASK: &[u8] = b"[REDACTED]";
-
-/// A shorter start of a secret gives nothing away, and ordinary output often ends in one.
-const TELLING_PREFIX: usize = 4;
 
 /// `text` with `[REDACTED]` in place of each of `secrets`, by the rules for a program's output.
 ///
@@ -27,7 +25,8 @@ pub(crate) struct Masker {
     secrets: Vec<Finder<'static>>,
     /// The end of the stream so far, which may turn out to start a secret.
     held: Vec<u8>,
-    /// How much of `held` lies under a mask that is already out, since secrets can overlap.
+    /// How many bytes at the start of `held` belong to a secret whose mask has been passed on.
+    /// They are still held because an overlapping secret may start among them.
     covered: usize,
     result: Vec<u8>,
     masked: bool,
@@ -73,7 +72,7 @@ impl Masker {
 
     /// Gives `sink` what was held back. A stream that was `cut_short` may end inside a secret.
     pub(crate) fn finish(&mut self, cut_short: bool, sink: &mut dyn FnMut(&[u8])) {
-        if cut_short && self.held.len() >= self.covered + TELLING_PREFIX {
+        if cut_short && self.held.len() >= self.covered + SHORTEST_MASKED_PREFIX {
             self.masked = true;
             self.held.clear();
             sink(MASK);
@@ -129,7 +128,7 @@ fn unfinished_match(bytes: &[u8], secret: &[u8]) -> usize {
         .unwrap_or(bytes.len())
 }
 
-/// Shows no secret.
+/// Leaves out the secrets and the held bytes.
 impl fmt::Debug for Masker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Masker")

@@ -3,20 +3,20 @@
 //! Each stage holds a bounded amount between pieces, gives the same result however the stream is
 //! split, and passes on a piece that needs no change without copying it.
 
+mod control_scan;
 mod decode;
 mod escapes;
 mod mask;
 mod overwrites;
-mod survey;
 
 use limits_core::Limits;
 
+use self::control_scan::is_plain;
 use self::decode::Decoder;
 use self::escapes::EscapeStripper;
 pub(crate) use self::mask::Masker;
 pub use self::mask::mask;
 use self::overwrites::LineFolder;
-use self::survey::is_plain;
 
 /// Drops escape sequences, folds overwritten lines, decodes, and masks secrets.
 #[derive(Debug)]
@@ -55,6 +55,15 @@ impl Cleaner {
             (stripped, is_plain(stripped))
         };
         self.lines.push(bytes, is_plain, &mut |bytes, is_plain| {
+            self.decoder.push(bytes, is_plain, &mut |text| {
+                self.masker.push_text(text, sink)
+            });
+        });
+    }
+
+    /// Gives `sink` the line that is being written. Nothing can overwrite that line afterwards.
+    pub(crate) fn release_unfinished_line(&mut self, sink: &mut dyn FnMut(&str)) {
+        self.lines.release_unfinished_line(&mut |bytes, is_plain| {
             self.decoder.push(bytes, is_plain, &mut |text| {
                 self.masker.push_text(text, sink)
             });

@@ -5,7 +5,7 @@
 
 use memchr::{memchr2_iter, memrchr};
 
-use super::survey::BACKSPACE;
+use super::control_scan::BACKSPACE;
 
 /// Takes bytes, and whether they are known to be free of control characters.
 type Sink<'a> = &'a mut dyn FnMut(&[u8], bool);
@@ -17,8 +17,9 @@ pub(super) struct LineFolder {
     pending: Vec<u8>,
     /// Where the current line starts in `pending`.
     line_start: usize,
-    /// The current line has passed `max_line`, so it is final and is no longer held back.
-    too_long: bool,
+    /// The current line has passed `max_line` or has been released, so it is no longer held back
+    /// and cannot be overwritten.
+    is_line_final: bool,
     after_return: bool,
 }
 
@@ -28,7 +29,7 @@ impl LineFolder {
             max_line,
             pending: Vec::new(),
             line_start: 0,
-            too_long: false,
+            is_line_final: false,
             after_return: false,
         }
     }
@@ -42,12 +43,12 @@ impl LineFolder {
             self.append(&bytes[start..at]);
             start = at + 1;
             match bytes[at] {
-                BACKSPACE => self.take_back(),
+                BACKSPACE => self.erase_last_character(),
                 _ => self.after_return = true,
             }
         }
         self.append(&bytes[start..]);
-        let settled = if self.too_long {
+        let settled = if self.is_line_final {
             self.pending.len()
         } else {
             self.line_start
@@ -62,16 +63,23 @@ impl LineFolder {
         self.pending.clear();
     }
 
+    pub(super) fn release_unfinished_line(&mut self, sink: Sink<'_>) {
+        if !self.pending.is_empty() {
+            self.finish(sink);
+            self.is_line_final = true;
+        }
+    }
+
     /// Passes on all that is final straight from `bytes`, which overwrite nothing.
     fn push_plain(&mut self, bytes: &[u8], sink: Sink<'_>) {
         let (lines, rest) = bytes.split_at(memrchr(b'\n', bytes).map_or(0, |at| at + 1));
         if !lines.is_empty() {
             self.finish(sink);
             sink(lines, true);
-            self.too_long = false;
+            self.is_line_final = false;
         }
-        self.too_long |= self.pending.len() + rest.len() > self.max_line;
-        if self.too_long {
+        self.is_line_final |= self.pending.len() + rest.len() > self.max_line;
+        if self.is_line_final {
             self.finish(sink);
             sink(rest, true);
         } else {
@@ -82,7 +90,7 @@ impl LineFolder {
     fn append(&mut self, text: &[u8]) {
         let Some(&first) = text.first() else { return };
         if std::mem::take(&mut self.after_return) && first != b'\n' {
-            if std::mem::take(&mut self.too_long) {
+            if std::mem::take(&mut self.is_line_final) {
                 self.pending.push(b'\n');
                 self.line_start = self.pending.len();
             }
@@ -90,14 +98,14 @@ impl LineFolder {
         }
         if let Some(at) = memrchr(b'\n', text) {
             self.line_start = self.pending.len() + at + 1;
-            self.too_long = false;
+            self.is_line_final = false;
         }
         self.pending.extend_from_slice(text);
-        self.too_long |= self.pending.len() - self.line_start > self.max_line;
+        self.is_line_final |= self.pending.len() - self.line_start > self.max_line;
     }
 
-    fn take_back(&mut self) {
-        if self.too_long || self.after_return {
+    fn erase_last_character(&mut self) {
+        if self.is_line_final || self.after_return {
             return;
         }
         let line = &self.pending[self.line_start..];

@@ -9,7 +9,7 @@ use toolbound_exec::{Capture, Containment, Ending, Hooks};
 
 use crate::machine::{Machine, Runner};
 use crate::support::{
-    PATIENCE, adopt_orphans, holds_within, limits_with, millis, printed, sh, sh_with, text,
+    LONG_WAIT, adopt_orphans, holds_within, limits_with, millis, printed, sh, sh_with, text,
     time_out_when_ready, tool_processes,
 };
 
@@ -55,7 +55,7 @@ fn a_background_child_does_not_hold_the_call() {
         (text(&outcome), outcome.leftovers(), outcome.success()),
         ("ok\n", 1, true)
     );
-    assert!(outcome.duration() < PATIENCE);
+    assert!(outcome.duration() < LONG_WAIT);
 
     let outcome = sh("(while :; do echo x; sleep .05; done) & echo ok")
         .run()
@@ -103,7 +103,7 @@ fn sigkill_follows_whatever_the_leader_did() {
         "trap '' TERM; echo ready; sleep 30",
     ] {
         let outcome = time_out_when_ready(sh(script));
-        assert!((Duration::from_millis(300)..PATIENCE).contains(&outcome.duration()));
+        assert!((Duration::from_millis(300)..LONG_WAIT).contains(&outcome.duration()));
         assert!(outcome.containment() > Some(Containment::Incomplete));
         assert_eq!(tool_processes(), []);
     }
@@ -116,7 +116,7 @@ fn a_cancel_ends_the_run() {
         .timeout(Budget::Unlimited);
     let outcome = thread::scope(|scope| {
         scope.spawn(|| {
-            assert!(holds_within(PATIENCE, || tool_processes().len() == 2));
+            assert!(holds_within(LONG_WAIT, || tool_processes().len() == 2));
             cancel.cancel();
         });
         command.run().unwrap()
@@ -180,7 +180,7 @@ fn a_panic_in_a_hook_ends_the_program() {
     adopt_orphans();
     let command = sh("sleep 30 & echo ready; wait");
     assert!(panic::catch_unwind(AssertUnwindSafe(|| command.run_with(&mut Faulty))).is_err());
-    assert!(holds_within(PATIENCE, || tool_processes().is_empty()));
+    assert!(holds_within(LONG_WAIT, || tool_processes().is_empty()));
     assert_eq!(printed(sh("echo next")), "next\n");
 }
 
@@ -204,7 +204,7 @@ fn a_thread_that_retires_harms_no_later_call() {
     let (used, when_used) = std::sync::mpsc::channel();
     let starter = thread::spawn(move || {
         used.send(printed(sh("true"))).unwrap();
-        assert!(holds_within(PATIENCE, || !tool_processes().is_empty()));
+        assert!(holds_within(LONG_WAIT, || !tool_processes().is_empty()));
     });
     when_used.recv().unwrap();
     assert_eq!(printed(sh("sleep 1; echo ok")), "ok\n");

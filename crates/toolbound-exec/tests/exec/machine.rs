@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fmt};
 
+use libtest_mimic::{Completion, Failed};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -13,6 +14,7 @@ use seccompiler::{
 use serde::{Deserialize, Serialize};
 
 use crate::support::holds_within;
+use crate::unavailable::IGNORED;
 
 const ROLE: &str = "EXEC_TEST_ROLE";
 const NOBODY: u32 = 65534;
@@ -90,7 +92,7 @@ impl Machine {
         command
     }
 
-    pub(crate) fn run_case(self, name: &str) -> Result<(), String> {
+    pub(crate) fn run_case(self, name: &str) -> Result<Completion, Failed> {
         let log = tempfile::NamedTempFile::new().unwrap();
         // Cases that kill a supervisor leave its temporary folder behind.
         let temp = tempfile::tempdir().unwrap();
@@ -112,10 +114,11 @@ impl Machine {
         }
         let status = child.wait().unwrap();
         let log = std::fs::read_to_string(log.path()).unwrap();
-        status
-            .success()
-            .then_some(())
-            .ok_or(format!("{status}\n{log}"))
+        match status.code() {
+            Some(0) => Ok(Completion::Completed),
+            Some(IGNORED) => Ok(Completion::ignored_with(log.trim())),
+            _ => Err(format!("{status}\n{log}").into()),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ macro_rules! cases {
     ($($case:ident),+ $(,)?) => { &[$((concat!(module_path!(), "::", stringify!($case)), $case)),+] };
 }
 
+mod child;
 mod cleaner;
 mod endings;
 mod machine;
@@ -17,6 +18,7 @@ mod soak;
 mod start;
 mod support;
 mod survivors;
+mod unavailable;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -33,18 +35,21 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
     };
     let with = |kernel| Machine { kernel, ..usual };
     let for_each_user = |machines: &[Machine]| {
-        let unprivileged = machines.iter().map(|&machine| Machine {
-            user: User::Unprivileged,
-            ..machine
-        });
-        let others = unprivileged.filter(|_| rustix::process::geteuid().is_root());
-        machines.iter().copied().chain(others).collect::<Vec<_>>()
+        let mut all = machines.to_vec();
+        // Only root can become another user. Anyone else is unprivileged already.
+        if rustix::process::geteuid().is_root() {
+            let user = User::Unprivileged;
+            all.extend(machines.iter().map(|&machine| Machine { user, ..machine }));
+        }
+        all
     };
     let sandboxing = [usual, with(Kernel::NoNamespaces), with(Kernel::Ubuntu2404)];
     vec![
         (cleaner::CASES, vec![usual]),
         (output::CASES, vec![usual]),
         (endings::CASES, for_each_user(&[usual, group_only])),
+        (child::CASES, for_each_user(&[usual, group_only])),
+        (child::CONFINED_CASES, for_each_user(&sandboxing)),
         (start::CASES, for_each_user(&[usual, group_only])),
         (start::SUPERVISED_CASES, for_each_user(&[usual])),
         (
@@ -66,13 +71,17 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (sandbox_tools::CASES, for_each_user(&sandboxing)),
         (sandbox_tools::TOOLCHAIN_CASES, sandboxing.into()),
         (soak::CASES, vec![usual]),
+        (unavailable::CASES, vec![usual]),
     ]
 }
 
 fn main() {
     if let Some((machine, role)) = Machine::enter() {
         let cases = plan().into_iter().flat_map(|(cases, _)| cases);
-        let mut roles = cases.chain(survivors::ROLES).chain(start::ROLES);
+        let mut roles = cases
+            .chain(survivors::ROLES)
+            .chain(start::ROLES)
+            .chain(unavailable::ROLES);
         let (_, case) = roles
             .find(|(name, _)| *name == role)
             .unwrap_or_else(|| panic!("no {role} on {machine}"));
@@ -83,7 +92,7 @@ fn main() {
         for (name, _) in cases {
             for &machine in &machines {
                 let title = format!("{} [{machine}]", name.trim_start_matches("exec::"));
-                trials.push(Trial::test(title, move || Ok(machine.run_case(name)?)));
+                trials.push(Trial::ignorable_test(title, move || machine.run_case(name)));
             }
         }
     }

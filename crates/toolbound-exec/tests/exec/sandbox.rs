@@ -9,8 +9,10 @@ use tempfile::TempDir;
 use toolbound_exec::{Capture, Command, Containment, ErrorKind, Feature, Sandbox, probe};
 
 use crate::support::{
-    PATIENCE, children, holds_within, limits, limits_with, printed, sh, sh_with, text, write_file,
+    LONG_WAIT, children, find_program, holds_within, limits, limits_with, printed, sh, sh_with,
+    text, write_file,
 };
+use crate::unavailable::give_up;
 
 pub(crate) const CASES: crate::Cases = cases![
     only_granted_files_can_be_read,
@@ -28,18 +30,18 @@ pub(crate) const REFUSAL_CASES: crate::Cases = cases![what_cannot_be_enforced_is
 pub(crate) const NO_LISTENER_CASES: crate::Cases =
     cases![without_a_listener_no_attribute_can_be_changed];
 
-/// The level of a sandbox here. On a kernel that has none, the one thing to check is the refusal.
-pub(crate) fn level() -> Option<Containment> {
-    let level = probe(&limits()).sandbox_containment();
-    if level.is_none() {
-        let lack = lack("sandbox").unwrap();
-        assert!(lack.contains("Landlock"), "{lack}");
-        what_cannot_be_enforced_is_refused();
+/// The level of a sandbox here. On a kernel that has none, this checks the refusal and gives up.
+pub(crate) fn level() -> Containment {
+    if let Some(level) = probe(&limits()).sandbox_containment() {
+        return level;
     }
-    level
+    let reason = unavailable_reason("sandbox").unwrap();
+    assert!(reason.contains("Landlock"), "{reason}");
+    what_cannot_be_enforced_is_refused();
+    give_up(&format!("there is no sandbox: {reason}"))
 }
 
-pub(crate) fn lack(feature: &str) -> Option<String> {
+pub(crate) fn unavailable_reason(feature: &str) -> Option<String> {
     let probe = probe(&limits());
     let found = probe
         .features()
@@ -52,12 +54,12 @@ pub(crate) fn lack(feature: &str) -> Option<String> {
 pub(crate) struct Site(TempDir);
 
 impl Site {
-    pub(crate) fn new() -> Option<Self> {
-        level()?;
+    pub(crate) fn new() -> Self {
+        level();
         let site = Self(tempfile::tempdir().unwrap());
         write_file(site.path("work/file"), "content\n");
         write_file(site.path("outside/secret"), "hidden\n");
-        Some(site)
+        site
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -84,7 +86,7 @@ impl Site {
 }
 
 fn only_granted_files_can_be_read() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     symlink("../outside/secret", site.path("work/link")).unwrap();
     assert_eq!(
         printed(site.sh("cat file /dev/null; head -c 0 /etc/passwd /dev/urandom -q >/dev/stdout")),
@@ -107,7 +109,7 @@ fn only_granted_files_can_be_read() {
 }
 
 fn only_granted_folders_can_be_changed() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let work = "mkdir out/a; echo new >out/a/b; mv out/a/b out/c; ln out/c out/d; rm -r out/a; ln -s ../file out/link; cat out/d";
     assert_eq!(printed(site.sh(work)), "new\n");
 
@@ -142,12 +144,13 @@ fn only_granted_folders_can_be_changed() {
     ] {
         site.assert_denied(script);
     }
-    assert!(!site.sh("chattr +d file").run().unwrap().success());
+    let flag = format!("{} +d file", find_program("chattr").display());
+    assert!(!site.sh(&flag).run().unwrap().success());
     assert_eq!(stamps(), before);
 }
 
 fn attributes_can_be_changed_in_write_folders() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let script =
         "set -e; cd out; echo >a; chmod 751 a; touch -d @1000 a; chown $(id -u) $PWD/a; cp -p a b
         ln -s ../file link; touch -h -d @2000 link; tar cf - b link | tar xpf - -C $TMPDIR
@@ -159,7 +162,7 @@ fn attributes_can_be_changed_in_write_folders() {
 }
 
 fn the_temporary_folder_is_private_and_removed() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let script =
         "set -e; cd $TMPDIR; ls -A; stat -c %a .; pwd; ln -s $OLDPWD link; mkdir -p $(seq -s / 300)
         echo >1/2/3/file; chmod 0 1/2/3 1/2 1 .";
@@ -171,20 +174,20 @@ fn the_temporary_folder_is_private_and_removed() {
 }
 
 fn a_full_temporary_folder_is_removed_after_the_answer() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     toolbound_exec::release_supervisors();
     let hasty = limits_with(&[("temp_removal_wait", "1ms")]);
     let command = sh_with(&hasty, "cd $TMPDIR; seq 5000 | xargs touch; printf $PWD");
     let outcome = command.cwd("/").sandbox(site.sandbox()).run().unwrap();
     let supervisors = || children(rustix::process::getpid());
     // The one that was left to finish is not kept for another call.
-    assert!(holds_within(PATIENCE, || supervisors().is_empty()));
+    assert!(holds_within(LONG_WAIT, || supervisors().is_empty()));
     assert!(outcome.success() && !Path::new(text(&outcome)).exists());
-    assert_eq!(outcome.containment(), level());
+    assert_eq!(outcome.containment(), Some(level()));
 }
 
 fn a_call_keeps_nothing_of_the_one_before() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let change = site.sh("echo >>file && chmod 600 file");
     printed(change.sandbox(Sandbox::new().write(site.path("work"))));
     site.assert_denied("echo >>file");
@@ -195,7 +198,7 @@ fn a_call_keeps_nothing_of_the_one_before() {
 }
 
 fn a_link_put_in_place_of_a_folder_is_refused() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let command = site
         .sh("true")
         .sandbox(Sandbox::new().write(site.path("work/out/deep")));
@@ -205,7 +208,7 @@ fn a_link_put_in_place_of_a_folder_is_refused() {
 }
 
 fn the_program_itself_can_run() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let path = site.path("outside/echo");
     fs::copy("/bin/echo", &path).unwrap();
     let command = Command::new(&path, &limits())
@@ -220,13 +223,14 @@ fn the_program_itself_can_run() {
 }
 
 fn other_processes_are_out_of_reach() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
+    find_program("prlimit");
     site.assert_denied("cat /proc/$PPID/environ");
     site.assert_denied("prlimit --pid $PPID --nofile=1");
-    if lack("signal_shield").is_none() {
+    if unavailable_reason("signal_shield").is_none() {
         site.assert_denied("kill -0 $PPID");
     }
-    if lack("namespaces").is_none() {
+    if unavailable_reason("namespaces").is_none() {
         assert_eq!(
             printed(site.sh("echo $PPID; set /proc/[0-9]*; echo $#")),
             "1\n2\n"
@@ -241,7 +245,7 @@ fn other_processes_are_out_of_reach() {
 }
 
 fn paths_are_judged_with_links_resolved() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     fs::create_dir(site.path("work/out")).unwrap();
     symlink("../work/out/new", site.path("outside/inward")).unwrap();
     symlink("../../outside", site.path("work/out/outward")).unwrap();
@@ -279,14 +283,18 @@ fn what_cannot_be_enforced_is_refused() {
         .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::SandboxUnavailable, "{error}");
     assert!(!folder.path().join("ran").exists());
-    assert!(error.to_string().ends_with(&lack("sandbox").unwrap()));
+    assert!(
+        error
+            .to_string()
+            .ends_with(&unavailable_reason("sandbox").unwrap())
+    );
     assert_eq!(probe(&limits()).sandbox_containment(), None);
     printed(command);
 }
 
 fn without_a_listener_no_attribute_can_be_changed() {
-    let Some(site) = Site::new() else { return };
-    assert!(lack("file_attributes").is_some());
+    let site = Site::new();
+    assert!(unavailable_reason("file_attributes").is_some());
     site.assert_denied("chmod 600 file");
     site.assert_denied("echo >out/a && chmod 600 out/a");
 }

@@ -6,7 +6,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use toolbound_exec::{Capture, Command, ErrorKind, Network};
 
-use crate::sandbox::{Site, lack};
+use crate::sandbox::{Site, unavailable_reason};
 use crate::sandbox_tools::python;
 use crate::support::{limits, printed};
 
@@ -45,7 +45,7 @@ for name, attempt in {
 "#;
 
 fn each_setting_opens_only_what_it_names() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     std::fs::create_dir(site.path("work/out")).unwrap();
     let servers = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [listed, other] = servers
@@ -84,7 +84,7 @@ fn each_setting_opens_only_what_it_names() {
         format!("listed other udp listen {extras}unix datagram abstract pair own ")
     );
 
-    let own = if lack("own_unix_sockets").is_none() {
+    let own = if unavailable_reason("own_unix_sockets").is_none() {
         "own "
     } else {
         ""
@@ -95,7 +95,7 @@ fn each_setting_opens_only_what_it_names() {
         format!("listed other udp listen {extras}pair {own}")
     );
     let one_port = confined("3", Network::Ports(vec![listed]));
-    if lack("network_ports").is_none() {
+    if unavailable_reason("network_ports").is_none() {
         assert_eq!(open(one_port.clone()), "listed pair ");
     }
     toolbound_exec::internal::assume_landlock_version(3);

@@ -16,7 +16,7 @@ pub(crate) const TOOLCHAIN_CASES: crate::Cases = cases![cargo_builds_through_rus
 /// The real interpreter behind `python3`, and the folder that it is installed in.
 pub(crate) fn python() -> (PathBuf, PathBuf) {
     let script = "import os, sys; print(os.path.realpath(sys.executable)); print(sys.base_prefix)";
-    let output = process::Command::new("python3")
+    let output = process::Command::new(find_program("python3"))
         .args(["-c", script])
         .output()
         .unwrap();
@@ -34,7 +34,8 @@ fn tool(site: &Site, program: &Path, args: &str, sandbox: Sandbox) -> Command<'s
 }
 
 fn git_and_grep_read_and_git_apply_writes() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
+    let git = find_program("git");
     write_file(
         site.path("outside/.gitconfig"),
         "[user]\nname = a\nemail = a@example.com\n",
@@ -51,9 +52,7 @@ fn git_and_grep_read_and_git_apply_writes() {
 
     let reading = || Sandbox::new().read(site.path("work"));
     let writing = || Sandbox::new().write(site.path("work"));
-    let git = |args, sandbox| {
-        tool(&site, &find_program("git"), args, sandbox).env("HOME", site.path("outside"))
-    };
+    let git = |args, sandbox| tool(&site, &git, args, sandbox).env("HOME", site.path("outside"));
     assert_eq!(printed(git("log --format=%s", reading())), "first\n");
     assert!(
         !git("apply", reading())
@@ -84,7 +83,7 @@ fn git_and_grep_read_and_git_apply_writes() {
 }
 
 fn a_venvs_python_runs() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     let (python, home) = python();
     let venv = site.path("outside/venv");
     printed(
@@ -107,7 +106,7 @@ fn a_venvs_python_runs() {
 }
 
 fn cargo_builds_through_rustup() {
-    let Some(site) = Site::new() else { return };
+    let site = Site::new();
     write_file(
         site.path("work/Cargo.toml"),
         "[package]\nname = \"hello\"\nedition = \"2024\"\n",

@@ -5,7 +5,9 @@ use std::{fs, thread};
 
 use limits_core::{Budget, Cancel};
 use rustix::process::{Pid, getpid};
-use toolbound_exec::{Capture, Command, Containment, Ending, Hooks, Sandbox, release_supervisors};
+use toolbound_exec::{
+    Capture, Command, Containment, Ending, Hooks, Sandbox, probe, release_supervisors,
+};
 
 use crate::support::{descendants, is_alive, is_supervisor, kibibytes, limits, millis, sh};
 
@@ -71,7 +73,7 @@ fn descriptor_slots(pid: Pid) -> u64 {
 }
 
 fn ten_thousand_calls_leave_nothing_behind() {
-    let can_confine = crate::sandbox::level().is_some();
+    let can_confine = probe(&limits()).sandbox_containment().is_some();
     let open_descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
     let heaviest = |measure: fn(Pid) -> u64| descendants().into_iter().map(measure).max().unwrap();
     let memory = |pid| kibibytes(pid, "RssAnon");
@@ -99,4 +101,6 @@ fn ten_thousand_calls_leave_nothing_behind() {
         "{} KiB after {own_memory}",
         memory(getpid())
     );
+    // Without a sandbox only part of the case has run, and this gives up.
+    crate::sandbox::level();
 }

@@ -11,9 +11,10 @@ use toolbound_exec::{Capture, Command, Containment, ErrorKind, release_superviso
 
 use crate::machine::Machine;
 use crate::support::{
-    PATIENCE, descendants, find_program, holds_within, is_alive, limits, limits_with, printed, sh,
+    LONG_WAIT, descendants, find_program, holds_within, is_alive, limits, limits_with, printed, sh,
     sh_with, status, write_file,
 };
+use crate::unavailable::give_up;
 
 pub(crate) const CASES: crate::Cases = cases![
     the_environment_is_built_from_an_allow_list,
@@ -124,6 +125,7 @@ fn cluttered_runner() {
 }
 
 fn a_terminal_is_out_of_reach() {
+    find_program("python3");
     let script = "python3 -c 'import pty; pty.spawn(\"./runner\")'";
     assert_eq!(through_shell(script, "runner_on_a_terminal"), "refused\r\n");
 }
@@ -265,7 +267,7 @@ fn supervisors_start_on_need_and_are_reused() {
         panic!("one supervisor is enough")
     };
     kill_process(supervisor, Signal::KILL).unwrap();
-    assert!(holds_within(PATIENCE, || !is_alive(supervisor)));
+    assert!(holds_within(LONG_WAIT, || !is_alive(supervisor)));
     assert_ne!(printed(sh("echo $PPID")), first);
     assert_eq!(descendants().len(), 1);
 }
@@ -288,16 +290,16 @@ fn supervisors_start_after_the_program_is_replaced() {
 
 fn a_proc_of_another_namespace_is_not_trusted() {
     let unshare = "unshare --map-root-user --pid --fork";
-    through_shell(
-        &format!("if {unshare} true; then {unshare} ./runner; fi"),
-        "runner_with_a_foreign_proc",
-    );
+    if !sh(&format!("{unshare} true")).run().unwrap().success() {
+        give_up("`unshare` cannot make a PID namespace here");
+    }
+    through_shell(&format!("{unshare} ./runner"), "runner_with_a_foreign_proc");
 }
 
 fn runner_with_a_foreign_proc() {
     let outcome = sh("sleep 60 &").run().unwrap();
     assert_eq!(outcome.containment(), Some(Containment::ProcessGroup));
-    assert!(holds_within(PATIENCE, || wait(WaitOptions::NOHANG).is_err()));
+    assert!(holds_within(LONG_WAIT, || wait(WaitOptions::NOHANG).is_err()));
 }
 
 fn replaced_runner() {

@@ -8,20 +8,21 @@ use limits_core::{Budget, Limits, Overrides, Source};
 use rustix::process::{self, Pid, Signal};
 use toolbound_exec::{Capture, Command, Hooks, Outcome};
 
+use crate::unavailable::give_up;
+
 /// Far more than any step needs, even on a busy machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const LONG_WAIT: Duration = Duration::from_secs(20);
 
 pub(crate) fn limits_with(settings: &[(&str, &str)]) -> Limits {
-    let all = [
+    let generous = [
         ("kill_wait", "20s"),
         ("supervisor_wait", "20s"),
         ("temp_removal_wait", "20s"),
-    ]
-    .iter()
-    .chain(settings);
-    let overrides = all.fold(Overrides::new(), |all, &(key, value)| {
-        all.set(key, value).unwrap()
-    });
+    ];
+    let mut overrides = Overrides::new();
+    for &(key, value) in generous.iter().chain(settings) {
+        overrides = overrides.set(key, value).unwrap();
+    }
     Limits::default().with(&overrides, Source::Library)
 }
 
@@ -64,7 +65,7 @@ pub(crate) fn time_out_when_ready(command: Command<'_>) -> Outcome {
         }
         fn deadline_passed(&mut self) -> Option<Budget<Duration>> {
             let longer = self.0.elapsed() + Duration::from_millis(50);
-            (!self.1 && longer < PATIENCE).then_some(Budget::Limited(longer))
+            (!self.1 && longer < LONG_WAIT).then_some(Budget::Limited(longer))
         }
     }
     let start = Instant::now();
@@ -88,14 +89,14 @@ pub(crate) fn holds_within(time: Duration, mut condition: impl FnMut() -> bool) 
     true
 }
 
+/// The path of a program that the case cannot do without.
 pub(crate) fn find_program(name: &str) -> PathBuf {
-    let mut candidates = env::split_paths(&env::var_os("PATH").unwrap())
-        .collect::<Vec<_>>()
-        .into_iter()
-        .map(|folder| folder.join(name));
-    candidates
-        .find(|path| path.exists())
-        .unwrap_or_else(|| panic!("these tests need `{name}`"))
+    for folder in env::split_paths(&env::var_os("PATH").unwrap()) {
+        if folder.join(name).exists() {
+            return folder.join(name);
+        }
+    }
+    give_up(&format!("`{name}` is not installed"))
 }
 
 /// One row of a process's status.

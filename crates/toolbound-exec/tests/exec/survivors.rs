@@ -15,7 +15,7 @@ use toolbound_exec::{Containment, Ending, Hooks, Sandbox, probe};
 
 use crate::machine::{Kernel, Machine, Runner};
 use crate::support::{
-    PATIENCE, adopt_orphans, children, descendants, end_children, holds_within, is_alive,
+    LONG_WAIT, adopt_orphans, children, descendants, end_children, holds_within, is_alive,
     is_supervisor, limits, sh, time_out_when_ready, tool_processes,
 };
 
@@ -44,11 +44,11 @@ enum End {
     KillSupervisor,
     KillBoth,
     /// The script kills its parent, and the runner does not adopt orphans.
-    Mutiny,
+    KillParent,
 }
 
 /// The script, how it ends, and the survivors with a process group alone and with a supervisor.
-/// A shield also stops a mutiny, and nothing survives a namespace.
+/// A shield also keeps the script from killing its parent, and nothing survives a namespace.
 const TABLE: &[(&str, End, RangeInclusive<usize>, usize)] = &[
     ("sleep 60 &", End::Exit, 0..=0, 0),
     (r#"escape 1 "$STAY""#, End::Exit, 1..=1, 0),
@@ -87,7 +87,7 @@ const TABLE: &[(&str, End, RangeInclusive<usize>, usize)] = &[
     (TWO_CHILDREN, End::HangUpRunnersGroup, 2..=2, 0),
     (
         r#"escape 1 "$STAY"; sleep 60 & kill -KILL $PPID && wait"#,
-        End::Mutiny,
+        End::KillParent,
         2..=2,
         2,
     ),
@@ -105,9 +105,7 @@ fn survivors_match_the_level() {
 }
 
 fn survivors_of_a_sandbox_match_the_level() {
-    let Some(level) = crate::sandbox::level() else {
-        return;
-    };
+    let level = crate::sandbox::level();
     match Machine::current().kernel {
         Kernel::NoNamespaces => assert!(level < Containment::Namespace),
         Kernel::Ubuntu2404 => assert_eq!(level, Containment::Supervisor),
@@ -125,13 +123,15 @@ fn check_table(level: Containment, is_confined: bool) {
         let expected = match (level, end) {
             (Containment::ProcessGroup, End::KillSupervisor) => continue,
             (Containment::ProcessGroup, _) => in_group,
-            (Containment::Namespace, _) | (Containment::ShieldedSupervisor, End::Mutiny) => 0..=0,
+            (Containment::Namespace, _) | (Containment::ShieldedSupervisor, End::KillParent) => {
+                0..=0
+            }
             _ => supervised..=supervised,
         };
         let reported = watch(script, end, is_confined);
         let matches = || expected.contains(&tool_processes().len());
         if let Some(reported) = reported {
-            let has_failed = end == End::Mutiny && !expected.contains(&0);
+            let has_failed = end == End::KillParent && !expected.contains(&0);
             assert_eq!(
                 reported,
                 if has_failed {
@@ -142,14 +142,14 @@ fn check_table(level: Containment, is_confined: bool) {
                 "{script}"
             );
         } else {
-            // No reply says when the dust has settled.
-            assert!(holds_within(PATIENCE, || !descendants()
+            // No reply says when the sweep has finished.
+            assert!(holds_within(LONG_WAIT, || !descendants()
                 .into_iter()
                 .any(|pid| is_supervisor(pid) && is_alive(pid))));
             thread::sleep(Duration::from_millis(50));
         }
         let is_prompt = reported == Some(level);
-        let time = if is_prompt { Duration::ZERO } else { PATIENCE };
+        let time = if is_prompt { Duration::ZERO } else { LONG_WAIT };
         assert!(
             holds_within(time, matches),
             "{script} ({end:?}): {:?} survive at {level}",
@@ -166,7 +166,7 @@ fn check_table(level: Containment, is_confined: bool) {
 )]
 fn watch(script: &str, end: End, is_confined: bool) -> Option<Containment> {
     let mut machine = Machine::current();
-    if end == End::Mutiny && machine.runner == Runner::Hardened {
+    if end == End::KillParent && machine.runner == Runner::Hardened {
         machine.runner = Runner::Supervised;
     }
     let mut command = machine.command(concat!(module_path!(), "::watched_runner"));
@@ -195,7 +195,7 @@ fn watch(script: &str, end: End, is_confined: bool) -> Option<Containment> {
         supervisors.for_each(|pid| kill_process(pid, Signal::KILL).unwrap());
     };
     match end {
-        End::Exit | End::Timeout | End::Mutiny => {}
+        End::Exit | End::Timeout | End::KillParent => {}
         End::KillRunner => child.kill().unwrap(),
         End::KillRunnersGroup => kill_process_group(runner, Signal::KILL).unwrap(),
         End::HangUpRunnersGroup => kill_process_group(runner, Signal::HUP).unwrap(),
@@ -203,7 +203,7 @@ fn watch(script: &str, end: End, is_confined: bool) -> Option<Containment> {
         End::KillBoth => {
             // Stopped first, so that neither can act on the other's death.
             kill_process(runner, Signal::STOP).unwrap();
-            assert!(holds_within(PATIENCE, || crate::support::status(
+            assert!(holds_within(LONG_WAIT, || crate::support::status(
                 runner, "State"
             )
             .unwrap()
@@ -239,7 +239,7 @@ fn watched_runner() {
     );
     io::Write::flush(&mut io::stdout()).unwrap();
     // It stays, since its end would have the supervisor sweep again.
-    thread::sleep(PATIENCE);
+    thread::sleep(LONG_WAIT);
 }
 
 fn the_runners_own_children_are_left_alone() {
@@ -251,13 +251,13 @@ fn the_runners_own_children_are_left_alone() {
     let mut exited = process::Command::new("false").spawn().unwrap();
     assert_eq!(sh("sleep 60 &").run().unwrap().leftovers(), 1);
     if Machine::current().runner == Runner::Hardened {
-        let mutiny = sh(&format!(
+        let parent_killed = sh(&format!(
             r#"{PRELUDE} escape 1 "$STAY"; kill -KILL $PPID; exec sleep 60"#
         ))
         .run()
         .unwrap();
         assert_eq!(
-            (mutiny.ending(), mutiny.leftovers()),
+            (parent_killed.ending(), parent_killed.leftovers()),
             (Ending::Signaled(9), 1)
         );
         let suspension = time_out_when_ready(sh(

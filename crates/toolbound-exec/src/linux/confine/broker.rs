@@ -1,8 +1,13 @@
 //! Changes a file's mode, owner or times for a sandboxed program, if it may write the file.
 //!
-//! Landlock does not cover these calls, and builds need them, so the filter refers them to a thread
-//! of the supervisor. That thread opens the file, checks where it is, and changes that same file
-//! itself: the program cannot swap it between the check and the change.
+//! Landlock does not check these calls, and builds need them, so they can be neither allowed nor
+//! refused outright. The seccomp filter suspends such a call and refers it to a listener. The broker
+//! is the thread of the supervisor that reads the listener, and it is not under the filter itself.
+//!
+//! The broker reads the path from the caller's memory, opens the file, and checks that it lies in a
+//! folder that the current call may write. It then makes the change itself, to the file that it has
+//! open, and passes the result back as that of the caller's system call. Letting the caller go on
+//! instead would not be safe, since the caller could swap the path after the check.
 
 use std::ffi::{CStr, c_long};
 use std::fs::File;
@@ -82,7 +87,7 @@ enum Target {
     AtWithFlags,
 }
 
-/// What the arguments after those ask for.
+/// What the arguments after the name of the file ask for.
 #[derive(Clone, Copy, PartialEq)]
 enum Change {
     Mode,
@@ -113,15 +118,17 @@ impl Broker {
         let shared = Arc::clone(&writable);
         thread::Builder::new()
             .spawn(move || {
-                receiver
-                    .recv()
-                    .map(|listener| serve(listener.as_fd(), &shared))
+                if let Ok(listener) = receiver.recv() {
+                    serve(listener.as_fd(), &shared);
+                }
             })
             .map_err(|cause| Error::system("start a thread in a supervisor", cause))?;
-        Ok(listen().map(|listener| {
-            let _ = sender.send(listener);
-            Self { writable }
-        }))
+        let listener = match listen() {
+            Ok(listener) => listener,
+            Err(errno) => return Ok(Err(errno)),
+        };
+        let _ = sender.send(listener);
+        Ok(Ok(Self { writable }))
     }
 
     /// Sets the folders of the next call.
@@ -150,8 +157,9 @@ fn serve(listener: BorrowedFd<'_>, writable: &Mutex<Vec<PathBuf>>) {
             answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         } else {
             let writable = writable.lock().unwrap_or_else(PoisonError::into_inner);
-            let result = carry_out(listener, &request, &writable);
-            answer.error = result.err().map_or(0, |errno| -errno.raw_os_error());
+            if let Err(errno) = carry_out(listener, &request, &writable) {
+                answer.error = -errno.raw_os_error();
+            }
         }
         sys::answer_call(listener, answer);
     }
@@ -179,7 +187,11 @@ fn carry_out(
     match call.change {
         Change::Mode => fs::chmod(path, Mode::from_bits_truncate(values[0] as u32)),
         Change::Owner => {
-            let id = |value: u64| Some(value as u32).filter(|&id| id != u32::MAX);
+            // The largest id stands for "leave as it is".
+            let id = |value: u64| match value as u32 {
+                u32::MAX => None,
+                id => Some(id),
+            };
             fs::chown(
                 path,
                 id(values[0]).map(Uid::from_raw),

@@ -1,4 +1,13 @@
 //! The seccomp filter: it closes the ways out of a sandbox that Landlock leaves open.
+//!
+//! The filter is a classic BPF program that the kernel runs on each system call. It is a list of
+//! rules, each of which tests the call's number and arguments and then gives a verdict or goes on
+//! to the next. A call that no rule decides is allowed.
+//!
+//! The program is put together by hand because no library fits. `seccompiler` cannot refer a call
+//! to a listener, which the broker needs, and gives one verdict for all of a filter's rules, where
+//! this one needs several error numbers. `libseccomp` can do both, but is a C library that every
+//! user would have to install.
 
 use std::ffi::{c_int, c_long};
 use std::mem::offset_of;
@@ -18,8 +27,8 @@ pub(super) const ARCHITECTURE: Option<u32> = cfg_select! {
     _ => None,
 };
 
-/// `mseal`. Later calls include new ways to change a file's attributes, so they seem not to exist,
-/// as on an older kernel. So do those of the x32 convention, whose numbers are far higher.
+/// The number of `mseal`. Later calls include new ways to change a file's attributes, so the filter
+/// answers them as an older kernel would. That also covers the x32 calls, whose numbers are far higher.
 const NEWEST_REVIEWED_CALL: u32 = 462;
 
 /// Calls that act without passing the filter, reach what other programs share, or look into the kernel.
@@ -132,7 +141,7 @@ fn network(Confinement { landlock, internet }: Confinement) -> Code {
         Code::new()
     };
     // A pair of datagram sockets could still send to any other socket by its path.
-    let sealed_pair = unix(is(
+    let connected_pair = unix(is(
         1,
         SOCKET_TYPE,
         &[libc::SOCK_STREAM, libc::SOCK_SEQPACKET],
@@ -163,7 +172,7 @@ fn network(Confinement { landlock, internet }: Confinement) -> Code {
         ),
         on(
             &[libc::SYS_socketpair],
-            [own_unix, sealed_pair, fail(libc::EACCES)].concat(),
+            [own_unix, connected_pair, fail(libc::EACCES)].concat(),
         ),
     ]
     .concat();

@@ -1,9 +1,16 @@
 //! Enforces a sandbox.
 //!
-//! Set up once for each supervisor: `namespaces` where they are allowed, fewer capabilities, and a
-//! seccomp `filter` for what Landlock does not cover, with a `broker` for modes and times. Set up
-//! for each call: Landlock `rules`, and a `temp` folder. Only the namespaces are optional, so a
-//! program is allowed the same with and without them.
+//! No one feature of the kernel does that, so several are laid over each other. Landlock `rules`
+//! say which files a program may open and which ports it may reach. A seccomp `filter` refuses the
+//! system calls that Landlock does not check. Builds need some of those, such as `chmod`, so the
+//! filter refers them to a `broker`, which judges each one. `namespaces` hide other processes, and
+//! end the program's if the supervisor dies. Only the namespaces are optional, so a program is
+//! allowed the same with and without them.
+//!
+//! What all calls have in common is a [`Confinement`]. A supervisor applies it to itself once, as
+//! it makes its [`Confiner`], and its programs inherit it: the namespaces, fewer capabilities and
+//! the filter. What differs from call to call is the Landlock ruleset and a private `temp` folder.
+//! The new process takes on the ruleset just before it executes the program.
 
 mod broker;
 mod filter;
@@ -83,7 +90,7 @@ impl Confiner {
             }
         };
         drop_capabilities().map_err(refused("dropping privileges"))?;
-        // The broker's thread must exist before the filter does, so that it is not under it.
+        // A thread inherits the filter, so the broker's thread is started before there is one.
         let broker = Broker::start(|| {
             let filter = filter::build(confinement, libc::SECCOMP_RET_USER_NOTIF);
             sys::install_filter(&filter, true)?.ok_or(Errno::BADF)
@@ -94,21 +101,26 @@ impl Confiner {
             sys::install_filter(&filter, false).map_err(refused("installing a seccomp filter"))?;
         }
         Ok(Self {
-            rules: Rules::new(confinement.landlock),
+            rules: Rules::new(confinement),
             broker,
         })
     }
 
-    pub(super) fn broker_lack(&self) -> Option<String> {
+    pub(super) fn broker_unavailable_reason(&self) -> Option<String> {
         let cause = io::Error::from(*self.broker.as_ref().err()?);
         Some(format!(
             "seccomp refused a listener, so they cannot be changed anywhere: {cause}"
         ))
     }
 
+    /// Does what can be done for the next call before it has come.
+    pub(super) fn prepare_next_call(&mut self) {
+        self.rules.prepare();
+    }
+
     /// Makes the folders of one call, and returns the ruleset that its program must obey.
     pub(super) fn open(
-        &self,
+        &mut self,
         grants: &Grants,
         program: &CStr,
         program_file: Option<BorrowedFd<'_>>,

@@ -22,15 +22,24 @@ impl Namespaces {
             .is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN));
         let needs_user_namespace = !(user.is_root() && may_mount);
         Self {
-            identity: needs_user_namespace.then_some((user.as_raw(), group.as_raw())),
+            identity: if needs_user_namespace {
+                Some((user.as_raw(), group.as_raw()))
+            } else {
+                None
+            },
         }
     }
 
     pub(in crate::linux) fn clone_flags(self) -> c_int {
-        libc::CLONE_NEWPID | libc::CLONE_NEWNS | self.identity.map_or(0, |_| libc::CLONE_NEWUSER)
+        let mut flags = libc::CLONE_NEWPID | libc::CLONE_NEWNS;
+        if self.identity.is_some() {
+            flags |= libc::CLONE_NEWUSER;
+        }
+        flags
     }
 
-    /// Runs inside them. Some machines allow their creation and refuse only these steps.
+    /// Completes the set-up from inside the namespaces. Some machines allow their creation and
+    /// refuse only these steps.
     pub(in crate::linux) fn finish(self) -> Result<(), String> {
         if let Some((user, group)) = self.identity {
             fs::write("/proc/self/setgroups", "deny")

@@ -9,12 +9,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
-    Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
+    Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
 use rustix::fs::{self, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::{Confinement, Internet};
 use crate::error::show;
 use crate::launch::{Grants, as_path};
 use crate::linux::sys;
@@ -58,12 +59,12 @@ impl Landlock {
         self.0 >= 4
     }
 
-    /// Whether it can keep signals and abstract sockets inside the sandbox.
+    /// Whether this version can keep signals and abstract sockets inside the sandbox.
     pub(in crate::linux) fn has_scopes(self) -> bool {
         self.0 >= 6
     }
 
-    /// Whether it can tell a sandbox's own Unix sockets from other programs'.
+    /// Whether this version can tell a sandbox's own Unix sockets from other programs'.
     pub(in crate::linux) fn has_unix_sockets(self) -> bool {
         self.0 >= 9
     }
@@ -73,29 +74,44 @@ type Rights = BitFlags<AccessFs>;
 
 /// What all of a supervisor's rulesets have in common.
 pub(super) struct Rules {
-    landlock: Landlock,
+    confinement: Confinement,
     abi: ABI,
     system: Vec<(OwnedFd, Rights)>,
+    /// A ruleset with the rules for `system`, made ahead of the call that will add its own.
+    prepared: Option<RulesetCreated>,
 }
 
 impl Rules {
-    pub(super) fn new(landlock: Landlock) -> Self {
-        let abi = ABI::from(landlock.0 as i32);
+    pub(super) fn new(confinement: Confinement) -> Self {
+        let abi = ABI::from(confinement.landlock.0 as i32);
         let reads = SYSTEM_PATHS
             .iter()
             .map(|path| (path.as_path(), AccessFs::from_read(abi)));
         let sinks = SINKS.map(|sink| (Path::new(sink), AccessFs::ReadFile | AccessFs::WriteFile));
-        let open = |(path, rights)| Some((fs::open(path, NAME_ONLY, Mode::empty()).ok()?, rights));
+        let mut system = Vec::new();
+        for (path, rights) in reads.chain(sinks) {
+            if let Ok(file) = fs::open(path, NAME_ONLY, Mode::empty()) {
+                system.push((file, rights));
+            }
+        }
         Self {
-            landlock,
+            confinement,
             abi,
-            system: reads.chain(sinks).filter_map(open).collect(),
+            system,
+            prepared: None,
+        }
+    }
+
+    /// Makes the common part of the next ruleset. If that fails, `build` tries again and says why.
+    pub(super) fn prepare(&mut self) {
+        if self.prepared.is_none() {
+            self.prepared = self.system_ruleset().ok();
         }
     }
 
     /// The folders are opened anew for each call, since a rule holds for a file and not its name.
     pub(super) fn build(
-        &self,
+        &mut self,
         grants: &Grants,
         program: &CStr,
         program_file: Option<BorrowedFd<'_>>,
@@ -115,58 +131,64 @@ impl Rules {
             }
         }
         if grants.network != Network::Off {
-            // Where it is a link, the system replaces its target whenever the network changes.
-            let resolver = fs::open(RESOLVER_FILE, NAME_ONLY, Mode::empty());
-            own.extend(resolver.map(|file| (file, AccessFs::ReadFile.into())));
+            // This is opened for each call, since the system replaces it when the network changes.
+            if let Ok(resolver) = fs::open(RESOLVER_FILE, NAME_ONLY, Mode::empty()) {
+                own.push((resolver, AccessFs::ReadFile.into()));
+            }
         }
+        let to_execute = AccessFs::ReadFile | AccessFs::Execute;
         // If the program cannot be opened, executing it will say why.
-        let by_path = program_file
-            .is_none()
-            .then(|| fs::open(program, NAME_ONLY, Mode::empty()).ok())
-            .flatten();
-        let program = program_file.or(by_path.as_ref().map(AsFd::as_fd));
-        let program = program.map(|file| (file, AccessFs::ReadFile | AccessFs::Execute));
+        if program_file.is_none()
+            && let Ok(opened) = fs::open(program, NAME_ONLY, Mode::empty())
+        {
+            own.push((opened, to_execute));
+        }
 
-        let folders = self
-            .system
-            .iter()
-            .chain(&own)
-            .map(|(file, rights)| (file.as_fd(), *rights));
-        self.ruleset(folders.chain(program), &grants.network)
+        let files = own.iter().map(|(file, rights)| (file.as_fd(), *rights));
+        let program_file = program_file.map(|file| (file, to_execute));
+        self.ruleset(files.chain(program_file), &grants.network)
             .map_err(|cause| Error::no_sandbox(format!("Landlock refused the rules: {cause}")))?
             .ok_or_else(|| Error::no_sandbox("Landlock made no ruleset"))
     }
 
     fn ruleset<'a>(
-        &self,
+        &mut self,
         files: impl Iterator<Item = (BorrowedFd<'a>, Rights)>,
         network: &Network,
     ) -> Result<Option<OwnedFd>, RulesetError> {
-        let mut ruleset = Ruleset::default()
-            .set_compatibility(CompatLevel::HardRequirement)
-            .handle_access(AccessFs::from_all(self.abi))?;
-        if self.landlock.has_scopes() {
-            ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
-        }
-        let mut ports = Vec::new();
-        if let Network::Ports(allowed) = network {
-            ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
-            ports.extend(
-                allowed
-                    .iter()
-                    .map(|&port| NetPort::new(port, AccessNet::ConnectTcp)),
-            );
-            // Some clients first bind to a port of the kernel's choosing.
-            ports.push(NetPort::new(0, AccessNet::BindTcp));
-        }
-        // From here on, best effort only leaves out the rights of a folder from a rule for a file.
-        let mut ruleset = ruleset.create()?.set_compatibility(CompatLevel::BestEffort);
+        let mut ruleset = match self.prepared.take() {
+            Some(prepared) => prepared,
+            None => self.system_ruleset()?,
+        };
         for (file, rights) in files {
             ruleset = ruleset.add_rule(PathBeneath::new(file, rights))?;
         }
-        Ok(ruleset
-            .add_rules(ports.into_iter().map(Ok::<_, RulesetError>))?
-            .into())
+        if let Network::Ports(ports) = network {
+            for &port in ports {
+                ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+            }
+            // Some clients first bind to a port of the kernel's choosing.
+            ruleset = ruleset.add_rule(NetPort::new(0, AccessNet::BindTcp))?;
+        }
+        Ok(ruleset.into())
+    }
+
+    fn system_ruleset(&self) -> Result<RulesetCreated, RulesetError> {
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::from_all(self.abi))?;
+        if self.confinement.landlock.has_scopes() {
+            ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
+        }
+        if self.confinement.internet == Internet::OutgoingTcp {
+            ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
+        }
+        // From here on, best effort only leaves out the rights of a folder from a rule for a file.
+        let mut ruleset = ruleset.create()?.set_compatibility(CompatLevel::BestEffort);
+        for (file, rights) in &self.system {
+            ruleset = ruleset.add_rule(PathBeneath::new(file, *rights))?;
+        }
+        Ok(ruleset)
     }
 }
 
@@ -182,19 +204,17 @@ fn open_without_links(folder: impl AsFd, path: impl AsRef<Path>) -> Result<Owned
 }
 
 fn open_or_make(folder: &Path) -> Result<OwnedFd, Errno> {
-    match (
-        open_without_links(CWD, folder),
-        folder.parent().zip(folder.file_name()),
-    ) {
-        (Err(Errno::NOENT), Some((parent, name))) => {
-            let parent = open_or_make(parent)?;
-            match fs::mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
-                Ok(()) | Err(Errno::EXIST) => open_without_links(&parent, name),
-                Err(errno) => Err(errno),
-            }
-        }
-        (opened, _) => opened,
+    let opened = open_without_links(CWD, folder);
+    if matches!(opened, Err(Errno::NOENT))
+        && let (Some(parent), Some(name)) = (folder.parent(), folder.file_name())
+    {
+        let parent = open_or_make(parent)?;
+        return match fs::mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => open_without_links(&parent, name),
+            Err(errno) => Err(errno),
+        };
     }
+    opened
 }
 
 fn unusable(path: &Path, errno: Errno) -> Error {

@@ -12,11 +12,13 @@ use rustix::io::Errno;
 use crate::error::show;
 use crate::launch::as_path;
 use crate::linux::procfs::path_of;
+use crate::linux::wait::is_past;
 use crate::{Error, ErrorKind};
 
 pub(super) fn make_temp(path: &CStr) -> Result<(), Error> {
     fs::mkdir(path, Mode::RWXU).map_err(|errno| {
-        let (path, cause) = (show(as_path(path)), io::Error::from(errno));
+        let path = show(as_path(path));
+        let cause = io::Error::from(errno);
         let message = format!(
             "cannot make the temporary folder {path}: {cause}; set `TMPDIR` to a writable folder"
         );
@@ -29,25 +31,23 @@ pub(super) fn make_temp(path: &CStr) -> Result<(), Error> {
 /// Returns false if `deadline` came first.
 pub(in crate::linux) fn remove_temp(path: &CStr, deadline: Option<Instant>) -> bool {
     while matches!(fs::rmdir(path), Err(Errno::NOTEMPTY | Errno::EXIST)) {
-        if unlock(CWD, path).and_then(|top| peel(&top, deadline)) != Ok(true) {
+        if open_with_all_rights(CWD, path).and_then(|top| remove_one_level(&top, deadline))
+            != Ok(true)
+        {
             return !is_past(deadline);
         }
     }
     true
 }
 
-fn is_past(deadline: Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| Instant::now() >= deadline)
-}
-
 /// Removes one level and lifts the folders below it into `top`, so depth costs neither stack nor
 /// descriptors. Says whether anything was removed.
-fn peel(top: &OwnedFd, deadline: Option<Instant>) -> Result<bool, Errno> {
+fn remove_one_level(top: &OwnedFd, deadline: Option<Instant>) -> Result<bool, Errno> {
     remove_files(top, deadline, |name| {
-        let folder = unlock(top, name)?;
+        let folder = open_with_all_rights(top, name)?;
         remove_files(&folder, deadline, |inner| {
             // Moving a folder rewrites its `..`, so it must be writable.
-            unlock(&folder, inner)?;
+            open_with_all_rights(&folder, inner)?;
             fs::renameat(
                 &folder,
                 inner,
@@ -67,7 +67,10 @@ fn remove_files(
     remove_folder: impl Fn(&CStr) -> Result<(), Errno>,
 ) -> Result<bool, Errno> {
     let mut removed_any = false;
-    for entry in Dir::read_from(folder)?.take_while(|_| !is_past(deadline)) {
+    for entry in Dir::read_from(folder)? {
+        if is_past(deadline) {
+            break;
+        }
         let entry = entry?;
         let name = entry.file_name();
         if name != c"." && name != c".." {
@@ -81,16 +84,16 @@ fn remove_files(
 }
 
 /// Opens a folder after giving its owner every right to it.
-fn unlock(parent: impl AsFd, name: &CStr) -> Result<OwnedFd, Errno> {
+fn open_with_all_rights(parent: impl AsFd, name: &CStr) -> Result<OwnedFd, Errno> {
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let locked = fs::openat(
+    let folder = fs::openat(
         parent,
         name,
         flags | OFlags::PATH | OFlags::NOFOLLOW,
         Mode::empty(),
     )?;
-    if !Mode::from_raw_mode(fs::fstat(&locked)?.st_mode).contains(Mode::RWXU) {
-        fs::chmod(path_of(&locked), Mode::RWXU)?;
+    if !Mode::from_raw_mode(fs::fstat(&folder)?.st_mode).contains(Mode::RWXU) {
+        fs::chmod(path_of(&folder), Mode::RWXU)?;
     }
-    fs::openat(&locked, c".", flags, Mode::empty())
+    fs::openat(&folder, c".", flags, Mode::empty())
 }

@@ -11,9 +11,9 @@ pub(super) const C1_LEAD: u8 = 0xC2;
 /// The second byte of the first of those characters that is not a C1 control.
 pub(super) const C1_END: u8 = 0xA0;
 
-/// Each byte that some stage acts on, at the index of its low four bits. Those all differ, so one
-/// shuffle looks for every one of them. NUL also fills the gaps.
-const SUSPECTS: [u8; 16] = [
+/// Each byte that some stage acts on, at the index of its low four bits. No two share those
+/// bits, so one shuffle looks for all of them. NUL also fills the gaps.
+const CONTROLS: [u8; 16] = [
     0, 0, C1_LEAD, 0, 0, 0, 0, BELL, BACKSPACE, 0, 0, ESC, 0, b'\r', 0, 0,
 ];
 
@@ -42,7 +42,7 @@ fn is_plain_with<S: Simd>(simd: S, mut bytes: &[u8]) -> bool {
 /// The last byte of `span` is only there to tell a C1 control from a sign such as `©`.
 #[inline(always)]
 fn has_control<S: Simd>(simd: S, span: &[u8; STRIDE + 1]) -> bool {
-    let table = u8x64::block_splat(u8x16::load_array(simd, SUSPECTS));
+    let table = u8x64::block_splat(u8x16::load_array(simd, CONTROLS));
     let mut found = mask8x64::splat(simd, false);
     for start in (0..STRIDE).step_by(BLOCK) {
         let bytes = u8x64::from_slice(simd, &span[start..][..BLOCK]);

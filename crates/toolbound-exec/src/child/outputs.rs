@@ -1,0 +1,181 @@
+//! The pipes that a program writes to.
+//!
+//! Most programs write a few kilobytes at a time, and a reader that is woken for each write spends
+//! more time on waking than on reading. So a pipe that carries a flood is widened, and whenever it
+//! has been emptied it is left alone for a moment to fill again.
+
+use std::cell::Cell;
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use limits_core::internal::fixed::exec::{FLOOD_PAUSE, FLOOD_PIPE_SIZE, READ_SIZE};
+
+use super::no_pipe;
+use crate::capture::{Collector, Stream};
+use crate::os::{self, Interest};
+use crate::{Capture, Command, Error, Hooks};
+
+pub(super) struct Outputs {
+    stdout: OutputPipe,
+    /// `None` if the standard error shares the pipe of the standard output.
+    stderr: Option<OutputPipe>,
+    may_pause: bool,
+    /// The pipes are not watched until then.
+    paused_until: Option<Instant>,
+}
+
+impl Outputs {
+    pub(super) fn new(command: &Command<'_>, may_pause: bool) -> Result<Self, Error> {
+        let stderr = match command.capture {
+            Capture::Full => Some(OutputPipe::new(Stream::Stderr)?),
+            // One pipe keeps the two streams in the order in which they were written.
+            Capture::Window => None,
+        };
+        Ok(Self {
+            stdout: OutputPipe::new(Stream::Stdout)?,
+            stderr,
+            may_pause,
+            paused_until: None,
+        })
+    }
+
+    /// The program's standard output, and its standard error if that is another pipe.
+    pub(super) fn program_ends(&self) -> (BorrowedFd<'_>, Option<BorrowedFd<'_>>) {
+        let stderr = self.stderr.as_ref().map(|pipe| pipe.writer.as_fd());
+        (self.stdout.writer.as_fd(), stderr)
+    }
+
+    /// Keeps a read from waiting, as it would if the program had taken its own output first.
+    pub(super) fn set_nonblocking(&self) -> Result<(), Error> {
+        os::set_nonblocking(self.stdout.reader.as_fd()).map_err(no_pipe)?;
+        if let Some(stderr) = &self.stderr {
+            os::set_nonblocking(stderr.reader.as_fd()).map_err(no_pipe)?;
+        }
+        Ok(())
+    }
+
+    /// What to wait for before a [`read`](Self::read), and when to stop waiting for a pause's end.
+    pub(super) fn interests(&self) -> ([Interest<'_>; 2], Option<Instant>) {
+        if self.paused_until.is_some() {
+            return ([Interest::Nothing; 2], self.paused_until);
+        }
+        let stderr = match &self.stderr {
+            Some(stderr) => Interest::Read(stderr.reader.as_fd()),
+            None => Interest::Nothing,
+        };
+        ([Interest::Read(self.stdout.reader.as_fd()), stderr], None)
+    }
+
+    /// Reads once from each pipe whose [interest](Self::interests) is `ready`.
+    pub(super) fn read(
+        &mut self,
+        ready: [bool; 2],
+        collector: &mut Collector,
+        hooks: &mut dyn Hooks,
+    ) {
+        if os::is_past(self.paused_until) {
+            self.paused_until = None;
+        }
+        let mut has_emptied_a_flood = false;
+        let mut must_go_on = false;
+        for (pipe, is_ready) in self.pipes().zip(ready) {
+            if !is_ready {
+                continue;
+            }
+            let count = pipe.read(READ_SIZE, collector, hooks);
+            if pipe.is_wide && count < READ_SIZE {
+                has_emptied_a_flood = true;
+            } else {
+                must_go_on = true;
+            }
+        }
+        if self.may_pause && has_emptied_a_flood && !must_go_on {
+            self.paused_until = Some(Instant::now() + FLOOD_PAUSE);
+        }
+    }
+
+    /// Notes how much is in the pipes now that the program has ended. No more than that is read,
+    /// since a process that has escaped may write on for ever.
+    pub(super) fn measure_remainder(&mut self) {
+        for pipe in self.pipes() {
+            pipe.remainder = os::unread_bytes(pipe.reader.as_fd());
+        }
+    }
+
+    /// Reads a piece of the remainder, and says whether there was any.
+    pub(super) fn read_remainder(
+        &mut self,
+        collector: &mut Collector,
+        hooks: &mut dyn Hooks,
+    ) -> bool {
+        let Some(pipe) = self.pipes().find(|pipe| pipe.remainder > 0) else {
+            return false;
+        };
+        match pipe.read(pipe.remainder.min(READ_SIZE), collector, hooks) {
+            0 => pipe.remainder = 0,
+            count => pipe.remainder -= count,
+        }
+        true
+    }
+
+    fn pipes(&mut self) -> impl Iterator<Item = &mut OutputPipe> {
+        std::iter::once(&mut self.stdout).chain(&mut self.stderr)
+    }
+}
+
+/// One pipe. The program's end stays open in this process too: nothing waits for end of file, and
+/// its coming would only wake the reader for nothing.
+struct OutputPipe {
+    stream: Stream,
+    reader: PipeReader,
+    writer: PipeWriter,
+    bytes_read: usize,
+    is_wide: bool,
+    remainder: usize,
+}
+
+impl OutputPipe {
+    fn new(stream: Stream) -> Result<Self, Error> {
+        let (reader, writer) = io::pipe().map_err(no_pipe)?;
+        Ok(Self {
+            stream,
+            reader,
+            writer,
+            bytes_read: 0,
+            is_wide: false,
+            remainder: 0,
+        })
+    }
+
+    /// Passes up to `most` bytes to `collector`, and returns how many.
+    fn read(&mut self, most: usize, collector: &mut Collector, hooks: &mut dyn Hooks) -> usize {
+        let count = with_buffer(|buffer| {
+            let count = self.reader.read(&mut buffer[..most]).unwrap_or(0);
+            if count > 0 {
+                collector.push(self.stream, &buffer[..count], hooks);
+            }
+            count
+        });
+        let before = self.bytes_read;
+        self.bytes_read = before.saturating_add(count);
+        if before < FLOOD_PIPE_SIZE && self.bytes_read >= FLOOD_PIPE_SIZE {
+            // A refusal costs only speed.
+            self.is_wide = os::resize_pipe(self.reader.as_fd(), FLOOD_PIPE_SIZE).is_ok();
+        }
+        count
+    }
+}
+
+/// Lends `work` the buffer that this thread keeps for reading.
+fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
+    thread_local!(static SPARE: Cell<Option<Box<[u8]>>> = const { Cell::new(None) });
+    // The buffer is taken out, since a hook may run a command of its own.
+    let mut buffer = match SPARE.try_with(Cell::take) {
+        Ok(Some(buffer)) => buffer,
+        _ => vec![0; READ_SIZE].into(),
+    };
+    let result = work(&mut buffer);
+    let _ = SPARE.try_with(|spare| spare.set(Some(buffer)));
+    result
+}

@@ -1,0 +1,131 @@
+//! Starts the program of a call, and explains why if that fails.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Resource};
+
+use super::pipes::null_device;
+use super::process::Process;
+use super::sys::{self, Parent, Plan, Step};
+use crate::error::show;
+use crate::launch::{Descriptors, Launch, as_path};
+use crate::{Error, ErrorKind};
+
+/// Starts the program as a child of the runner. The kernel kills it if the calling thread ends.
+pub(super) fn start_in_runner(
+    launch: &Launch,
+    descriptors: Descriptors<BorrowedFd<'_>>,
+) -> Result<Process, Error> {
+    let (pid, pidfd) = start(
+        launch,
+        descriptors,
+        Parent::Unknown,
+        None,
+        sys::spawn_with_pidfd,
+    )?;
+    Ok(Process::new(pid, pidfd))
+}
+
+/// Starts the program as a child of a supervisor, confined by `ruleset` if there is one.
+pub(super) fn start_in_supervisor(
+    launch: &Launch,
+    descriptors: &Descriptors<OwnedFd>,
+    ruleset: Option<BorrowedFd<'_>>,
+) -> Result<Pid, Error> {
+    start(
+        launch,
+        descriptors.borrowed(),
+        Parent::Clean,
+        ruleset,
+        sys::spawn,
+    )
+}
+
+fn start<T>(
+    launch: &Launch,
+    descriptors: Descriptors<BorrowedFd<'_>>,
+    parent: Parent,
+    ruleset: Option<BorrowedFd<'_>>,
+    spawn: fn(&Plan<'_>) -> Result<T, (Step, Errno)>,
+) -> Result<T, Error> {
+    let stdin = match descriptors.stdin {
+        Some(stdin) => stdin,
+        None => null_device().map_err(|cause| Error::system("open the null device", cause))?,
+    };
+    let stdout = descriptors.stdout;
+    let mut args = vec![launch.program.as_c_str()];
+    args.extend(launch.args.iter().map(|arg| arg.as_c_str()));
+    let environment: Vec<&CStr> = launch
+        .environment
+        .split_inclusive(|&byte| byte == 0)
+        .flat_map(CStr::from_bytes_with_nul)
+        .collect();
+    let data_limit = launch.memory.map(|bytes| {
+        let ceiling = process::getrlimit(Resource::Data).maximum;
+        (Resource::Data, bytes.min(ceiling.unwrap_or(u64::MAX)))
+    });
+    let plan = Plan {
+        program: &launch.program,
+        program_file: descriptors.program,
+        args: &args,
+        environment: &environment,
+        cwd: &launch.cwd,
+        stdio: [stdin, stdout, descriptors.stderr.unwrap_or(stdout)],
+        limit: data_limit,
+        parent,
+        // The thread that starts a program monitors it to its end, so this cannot fire early.
+        dies_with_parent: true,
+        namespaces: 0,
+        ruleset,
+    };
+    spawn(&plan).map_err(|(step, errno)| explain(launch, step, errno))
+}
+
+fn explain(launch: &Launch, step: Step, errno: Errno) -> Error {
+    let program = as_path(&launch.program);
+    let cause = io::Error::from(errno);
+    let (kind, remedy) = match (step, errno) {
+        (Step::Prepare, _) | (_, Errno::NOMEM | Errno::AGAIN | Errno::MFILE | Errno::NFILE) => {
+            return Error::system(&format!("start {}", show(program)), cause);
+        }
+        (Step::Confine, _) => return Error::no_sandbox(format!("Landlock failed: {cause}")),
+        (Step::EnterFolder, _) => {
+            let folder = show(as_path(&launch.cwd));
+            let message =
+                format!("cannot work in {folder}: {cause}; make it, or name another folder");
+            return Error::new(ErrorKind::Folder, message);
+        }
+        (_, Errno::TOOBIG) => (
+            ErrorKind::InvalidCommand,
+            "pass less, or send long text as input",
+        ),
+        (_, Errno::NOENT) if program.exists() => (
+            ErrorKind::Program,
+            "the file is there, so its interpreter is missing: check its `#!` line and line ends",
+        ),
+        (_, Errno::NOEXEC) => (
+            ErrorKind::Program,
+            "give a script a `#!` line, or build it for this machine",
+        ),
+        (_, Errno::ACCESS) if launch.grants.is_some() => (
+            ErrorKind::Program,
+            "check that it is an executable file, and that the sandbox may read its interpreter",
+        ),
+        (_, Errno::ACCESS) => (
+            ErrorKind::Program,
+            "check that it is an executable file (`chmod +x`)",
+        ),
+        (_, Errno::TXTBSY) => (
+            ErrorKind::Program,
+            "it is being written; try again afterwards",
+        ),
+        _ => (ErrorKind::Program, "install it, or correct its path"),
+    };
+    Error::new(
+        kind,
+        format!("cannot run {}: {cause}; {remedy}", show(program)),
+    )
+}
