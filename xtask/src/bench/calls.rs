@@ -119,6 +119,10 @@ impl Client {
         Ok(result["structuredContent"].take())
     }
 
+    pub(super) fn server_id(&self) -> u32 {
+        self.server.id()
+    }
+
     pub(super) fn kib(&self, field: &str) -> Result<f64> {
         server::memory_kib(&self.server, field).map(|kib| kib as f64)
     }
