@@ -1,8 +1,8 @@
 //! Runs the programs that an operator has vetted, and scripts that call them, within limits.
 //!
-//! Invariant: every call takes one path (token, allowlist, arguments, lane, run, record), whether
-//! it comes from this library, the command, the MCP server or a script. Every ending is a
-//! [`CallResult`]; no call returns an error or leaves its caller waiting past its budget.
+//! Invariant: every call takes one pipeline, whether it comes from this library, the command, the
+//! MCP server or a script. Every ending is a [`CallResult`]; no call returns an error or leaves its
+//! caller waiting past its budget. Errors that no caller sees are logged through `tracing`.
 //!
 //! ```standalone_crate
 //! use toolbound_runtime::{Call, Runtime, Status};
@@ -28,29 +28,19 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod audit;
-mod call;
-mod catalog;
-mod engine;
-mod error;
-mod files;
-mod ids;
-mod jobs;
+mod dispatch;
+mod model;
 mod operator;
-mod output;
+mod pipeline;
 mod policy;
-mod pool;
-mod remote;
-mod result;
 mod runtime;
-mod sync;
-mod tokens;
+mod schedule;
+mod store;
+mod support;
+mod tools;
 
-pub use call::Call;
-pub use catalog::Tool;
-pub use error::CallError;
 pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Source};
-pub use result::{CallResult, Status};
+pub use model::{Call, CallError, CallResult, Status, Tool};
 pub use runtime::{Builder, Runtime, SetupError};
 pub use toolbound_exec::{harden, init, release_supervisors};
 pub use toolbound_vm::Data;
@@ -58,19 +48,23 @@ pub use toolbound_vm::Data;
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::call::{Arguments, Caller, Confinement, DryRun};
-    pub use crate::catalog::{Listing, hints};
-    pub use crate::engine::{Stats, Total};
-    pub use crate::operator::{JobSummary, Operator, despite_faults, from_flags};
+    pub use crate::dispatch::{Dispatcher, Stats};
+    pub use crate::model::{
+        Answer, Arguments, Caller, Cause, Grant, Hints, JobInfo, hints, remarks, shared_schema,
+    };
+    pub use crate::operator::{JobSummary, Operator, build_lenient, check, from_flags};
     pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};
-    pub use crate::policy::{Diagnostic, Hints, Severity, check};
-    pub use crate::pool::{Load, share_of};
-    pub use crate::remote::{Answer, JobInfo, Remote};
-    pub use crate::result::remarks;
-    pub use crate::tokens::{Grant, TokenError};
+    pub use crate::policy::{Diagnostic, PolicyVersion, Severity};
+    pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};
+    pub use crate::store::tokens::TokenError;
+    pub use crate::support::sync::lock;
+    pub use crate::tools::catalog::Listing;
+    pub use crate::tools::program::{Confinement, DryRun};
+    pub use crate::tools::{JOB_CANCEL, JOB_STATUS, Total};
     pub use limits_core::Key;
     pub use limits_core::internal::{
-        escape_controls, format_duration, format_size, is_hidden, on_cancel, parse_duration, quote,
+        escape_controls, fixed, format_duration, format_size, is_hidden, key, on_cancel,
+        parse_duration, quote,
     };
     pub use toolbound_exec::{Probe, probe};
 }

@@ -4,16 +4,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fmt};
 
-use limits_core::{Lane, Limits, Overrides, Source};
+use limits_core::{Limits, Overrides};
+use toolbound_vm::Data;
 
-use crate::call::{Caller, Functions, Run};
-use crate::engine::Engine;
-use crate::policy::{Diagnostic, Policy, Severity, places};
-use crate::{Call, CallResult, Data, Tool};
+use crate::model::{Call, CallResult, Caller, Tool};
+use crate::pipeline::{self, Pipeline};
+use crate::policy::{Diagnostic, Policy, PolicySource, Severity, places};
+use crate::tools::script::Functions;
+use crate::tools::{Audience, Context, Services};
 
 /// One allowlist, its limits and its pools. Clones share them, and calls may come from any thread.
 #[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Engine>);
+pub struct Runtime {
+    services: Arc<Services>,
+}
 
 impl Runtime {
     /// A builder that, left as it is, finds the same files as the `toolbound` command.
@@ -23,26 +27,31 @@ impl Runtime {
 
     /// Makes a call on this thread, within `direct_timeout`, and records it in the audit log.
     pub fn call(&self, call: Call) -> CallResult {
-        let mut run = Run::new(&call, Lane::Direct);
-        let result = self.0.perform(&call, &mut run);
-        self.0.record(&run.entry, result)
+        pipeline::run_to_end(&mut Context::direct(&self.services, &call))
     }
 
     /// The allowlist's runnable tools as it stands now, then the built-in ones.
     pub fn tools(&self) -> Vec<Tool> {
-        self.0.tools(&Caller::local(), Lane::Direct)
+        let Services {
+            catalog, policy, ..
+        } = &*self.services;
+        catalog.tools(policy, &Caller::local(), Audience::Local)
     }
 
     /// The limits before any row or call changes them.
     pub fn limits(&self) -> &Limits {
-        &self.0.limits
+        &self.services.policy.limits
+    }
+
+    pub(crate) fn services(&self) -> &Arc<Services> {
+        &self.services
     }
 }
 
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runtime")
-            .field("allowlist", &self.0.policy.allowlist_path())
+            .field("allowlist", &self.services.policy.allowlist_path())
             .finish_non_exhaustive()
     }
 }
@@ -100,54 +109,54 @@ impl Builder {
     /// If `toolbound.toml` has a fault, or the workspace or the state folder cannot be found.
     pub fn build(self) -> Result<Runtime, SetupError> {
         match self.assemble() {
-            (Some(engine), faults) if faults.is_empty() => Ok(Runtime(Arc::new(engine))),
+            (Some(runtime), faults) if faults.is_empty() => Ok(runtime),
             (_, faults) => Err(SetupError(faults)),
         }
     }
 
-    /// As much of an engine as can be made, and every fault that stands in its way.
-    pub(crate) fn assemble(self) -> (Option<Engine>, Vec<Diagnostic>) {
-        let unusable = |place: &str, cause: &dyn fmt::Display, remedy| {
-            (
-                None,
-                vec![Diagnostic::new(
-                    Severity::Error,
-                    place.as_ref(),
-                    cause,
-                    remedy,
-                )],
-            )
+    /// A runtime, unless there is no workspace or state folder for it, and every fault found.
+    pub(crate) fn assemble(self) -> (Option<Runtime>, Vec<Diagnostic>) {
+        let (policy, faults) = match self.policy_source() {
+            Ok(source) => Policy::load(source),
+            Err(fault) => return (None, vec![*fault]),
         };
-        let here = match env::current_dir() {
-            Ok(here) => here,
-            Err(error) => {
-                let cause = format!("cannot find the working folder: {error}");
-                return unusable(".", &cause, "start in a folder that exists");
-            }
+        let runtime = policy.map(|policy| Runtime {
+            services: Arc::new(Services::new(policy, self.functions, &Pipeline)),
+        });
+        (runtime, faults)
+    }
+
+    fn policy_source(&self) -> Result<PolicySource, Box<Diagnostic>> {
+        let fault = |place: &str, cause: &str, remedy| {
+            Box::new(Diagnostic::new(
+                Severity::Error,
+                place.as_ref(),
+                cause,
+                remedy,
+            ))
         };
-        let Some(state) = self.state_dir.or_else(places::state_folder) else {
+        let here = env::current_dir().map_err(|error| {
+            let cause = format!("cannot find the working folder: {error}");
+            fault(".", &cause, "start in a folder that exists")
+        })?;
+        let Some(state_folder) = self.state_dir.clone().or_else(places::state_folder) else {
             let cause = "there is no home folder to keep the state in";
-            return unusable(
+            return Err(fault(
                 "~",
-                &cause,
+                cause,
                 "set `HOME`, or name a folder with `--state-dir`",
-            );
+            ));
         };
-        let state = here.join(state);
-        let allowlist = self
-            .allowlist
-            .map_or_else(|| places::allowlist_for(&here), |file| here.join(file));
-        let workspace = self.workspace.map(|folder| here.join(folder));
-        let limits_from = |config: &Overrides| {
-            Limits::default()
-                .with(config, Source::Config)
-                .with(&self.limits, Source::Library)
+        let allowlist = match &self.allowlist {
+            Some(file) => here.join(file),
+            None => places::allowlist_for(&here),
         };
-        let (policy, faults) = Policy::load(allowlist, workspace, &state, limits_from);
-        (
-            policy.map(|(policy, limits)| Engine::new(policy, limits, state, self.functions)),
-            faults,
-        )
+        Ok(PolicySource {
+            allowlist,
+            workspace: self.workspace.as_ref().map(|folder| here.join(folder)),
+            state_folder: here.join(state_folder),
+            limits: self.limits.clone(),
+        })
     }
 }
 
@@ -157,14 +166,8 @@ pub struct SetupError(Vec<Diagnostic>);
 
 impl fmt::Display for SetupError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &self
-                .0
-                .iter()
-                .map(Diagnostic::to_string)
-                .collect::<Vec<_>>()
-                .join("\n\n"),
-        )
+        let faults: Vec<_> = self.0.iter().map(Diagnostic::to_string).collect();
+        f.write_str(&faults.join("\n\n"))
     }
 }
 

@@ -37,12 +37,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod blocking;
+mod client;
 mod error;
 mod http;
-mod hub;
 mod mcp;
-mod outline;
 mod quota;
+mod scanner;
+mod state;
 mod stdio;
 
 pub use error::ServeError;

@@ -1,61 +1,42 @@
 //! A bounded amount, of which each token may hold only its share.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use toolbound_runtime::internal::share_of;
+use toolbound_runtime::internal::{Caller, Key, NoRoom, ShareCounter, ShareOwner, key, lock};
 
 pub(crate) struct Quota {
-    key: &'static str,
-    capacity: usize,
-    share: usize,
-    held: Mutex<Held>,
+    /// The limit that sets the whole amount.
+    key: Key,
+    held: Mutex<ShareCounter>,
 }
 
-#[derive(Default)]
-struct Held {
-    total: usize,
-    by_token: HashMap<String, usize>,
-}
-
-/// The key of the limit that left no room.
+/// The limit that left no room.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Full(pub(crate) &'static str);
+pub(crate) struct Full(pub(crate) Key);
 
 impl Quota {
     /// However low the limits are set, one claim of `largest` fits.
-    pub(crate) fn new(
-        key: &'static str,
-        capacity: usize,
-        percent: usize,
-        largest: usize,
-    ) -> Arc<Self> {
-        let [capacity, share] =
-            [capacity, share_of(capacity, percent)].map(|size| size.max(largest));
+    pub(crate) fn new(key: Key, capacity: usize, percent: usize, largest: usize) -> Arc<Self> {
+        let held = ShareCounter::new(capacity, percent).with_room_for(largest);
         Arc::new(Self {
             key,
-            capacity,
-            share,
-            held: Mutex::default(),
+            held: Mutex::new(held),
         })
     }
 
-    /// Takes `amount` for the token with this id. A client without a token may take everything.
-    pub(crate) fn claim(
-        self: &Arc<Self>,
-        token: Option<&str>,
-        amount: usize,
-    ) -> Result<Claim, Full> {
+    /// Takes `amount` for `caller`. A caller without a token may take everything.
+    pub(crate) fn claim(self: &Arc<Self>, caller: &Caller, amount: usize) -> Result<Claim, Full> {
         let mut claim = Claim {
             quota: Arc::clone(self),
-            token: token.map(str::to_owned),
+            owners: ShareOwner::of(caller),
             amount: 0,
         };
-        claim.grow(amount).map(|()| claim)
+        claim.grow(amount)?;
+        Ok(claim)
     }
 
     pub(crate) fn used(&self) -> usize {
-        lock(&self.held).total
+        lock(&self.held).total()
     }
 }
 
@@ -63,24 +44,17 @@ impl Quota {
 #[must_use]
 pub(crate) struct Claim {
     quota: Arc<Quota>,
-    token: Option<String>,
+    owners: Vec<ShareOwner>,
     amount: usize,
 }
 
 impl Claim {
     pub(crate) fn grow(&mut self, amount: usize) -> Result<(), Full> {
-        let mut held = lock(&self.quota.held);
-        if held.total + amount > self.quota.capacity {
-            return Err(Full(self.quota.key));
-        }
-        if let Some(token) = &self.token {
-            let of_token = held.by_token.entry(token.clone()).or_default();
-            if *of_token + amount > self.quota.share {
-                return Err(Full("token_share"));
-            }
-            *of_token += amount;
-        }
-        held.total += amount;
+        let added = lock(&self.quota.held).add(&self.owners, amount);
+        added.map_err(|no_room| match no_room {
+            NoRoom::InTotal => Full(self.quota.key),
+            NoRoom::InShare => Full(key::token_share),
+        })?;
         self.amount += amount;
         Ok(())
     }
@@ -88,41 +62,42 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let mut held = lock(&self.quota.held);
-        held.total -= self.amount;
-        if let Some(token) = &self.token {
-            match held.by_token.get_mut(token) {
-                Some(of_token) if *of_token > self.amount => *of_token -= self.amount,
-                _ => drop(held.by_token.remove(token)),
-            }
-        }
+        lock(&self.quota.held).remove(&self.owners, self.amount);
     }
-}
-
-/// Every lock in this crate guards plain counts, which a panic cannot leave half written.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const KEY: Key = key::max_subscriptions;
+
+    fn claim(quota: &Arc<Quota>, token: Option<&str>, amount: usize) -> Result<Claim, Full> {
+        let mut claim = quota.claim(&Caller::local(), 0)?;
+        claim
+            .owners
+            .extend(token.map(|id| ShareOwner::Caller(id.into())));
+        claim.grow(amount).map(|()| claim)
+    }
+
     #[test]
     fn a_token_gets_its_share_and_leaves_no_trace() {
-        let quota = Quota::new("key", 10, 50, 1);
-        let mut first = quota.claim(Some("a"), 4).unwrap();
+        let quota = Quota::new(KEY, 10, 50, 1);
+        let mut first = claim(&quota, Some("a"), 4).unwrap();
         assert_eq!(first.grow(1), Ok(()));
-        assert_eq!(quota.claim(Some("a"), 1).err(), Some(Full("token_share")));
-        let second = quota.claim(Some("b"), 5).unwrap();
-        assert_eq!(quota.claim(None, 1).err(), Some(Full("key")));
+        assert_eq!(
+            claim(&quota, Some("a"), 1).err(),
+            Some(Full(key::token_share))
+        );
+        let second = claim(&quota, Some("b"), 5).unwrap();
+        assert_eq!(claim(&quota, None, 1).err(), Some(Full(KEY)));
         drop((first, second));
-        assert!(lock(&quota.held).by_token.is_empty());
-        assert!(quota.claim(None, 10).is_ok());
+        assert_eq!(quota.used(), 0);
+        assert!(claim(&quota, None, 10).is_ok());
     }
 
     #[test]
     fn the_largest_claim_fits_under_any_setting() {
-        assert!(Quota::new("key", 1, 1, 100).claim(Some("a"), 100).is_ok());
+        assert!(claim(&Quota::new(KEY, 1, 1, 100), Some("a"), 100).is_ok());
     }
 }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use toolbound_runtime::{Builder, Runtime, SetupError};
 
+use crate::log::LogFlags;
 use crate::{Outcome, call, doctor, history, init, policy, run, serve, token};
 
 /// Lets an AI agent run vetted programs and short scripts, with every resource bounded.
@@ -26,6 +27,8 @@ pub(crate) struct Cli {
     command: Command,
     #[command(flatten)]
     places: Places,
+    #[command(flatten)]
+    log: LogFlags,
 }
 
 #[derive(Debug, Args)]
@@ -72,6 +75,7 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> Outcome {
+        self.log.start();
         let builder = self.places.enter()?;
         match self.command {
             Command::Call(command) => command.run(&builder.build()?),
@@ -115,17 +119,22 @@ impl Places {
                 format!("cannot change to {folder:?}: {error}; give `-C` a folder that exists")
             })?;
         }
-        let builder = self
-            .allowlist
-            .iter()
-            .fold(Runtime::builder(), Builder::allowlist);
-        let builder = self.workspace.iter().fold(builder, Builder::workspace);
-        Ok(self.state_dir.iter().fold(builder, Builder::state_dir))
+        let mut builder = Runtime::builder();
+        if let Some(file) = &self.allowlist {
+            builder = builder.allowlist(file);
+        }
+        if let Some(folder) = &self.workspace {
+            builder = builder.workspace(folder);
+        }
+        if let Some(folder) = &self.state_dir {
+            builder = builder.state_dir(folder);
+        }
+        Ok(builder)
     }
 }
 
 fn for_state_alone(builder: Builder) -> Result<Runtime, SetupError> {
-    let (runtime, faults) = toolbound_runtime::internal::despite_faults(builder)?;
+    let (runtime, faults) = toolbound_runtime::internal::build_lenient(builder)?;
     if !faults.is_empty() {
         crate::terminal::warning("toolbound.toml has a fault, which `toolbound check` shows");
     }

@@ -8,6 +8,7 @@ mod foreground;
 mod history;
 mod init;
 mod limit_flags;
+mod log;
 mod policy;
 mod run;
 mod serve;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
     let failure = cli.failure_code();
     let outcome = cli.run();
     toolbound_runtime::release_supervisors();
+    log::flush();
     outcome.unwrap_or_else(|error| {
         if error
             .downcast_ref()

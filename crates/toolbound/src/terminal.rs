@@ -102,7 +102,7 @@ pub(crate) fn write_json(value: &impl Serialize) -> io::Result<()> {
 
 /// A writer of JSON that escapes the hidden characters which `serde_json` leaves as they are.
 /// It relies on `serde_json` never splitting a character between two writes.
-struct EscapeHidden<W>(W);
+pub(crate) struct EscapeHidden<W>(pub(crate) W);
 
 impl<W: Write> Write for EscapeHidden<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -37,15 +37,15 @@ impl Token {
         let operator = Operator::of(runtime);
         match self {
             Self::Issue { tools, ttl } => {
-                let (names, runnable) = (tools.iter().map(|name| name.trim()), runtime.tools());
-                for name in names.clone().filter(|name| {
-                    !["job_status", "job_cancel"].contains(name)
-                        && runnable.iter().all(|tool| tool.name() != *name)
-                }) {
-                    terminal::warning(format!(
-                        "{} is not a runnable tool here; the token names it anyway",
-                        quote(name)
-                    ));
+                let names = tools.iter().map(|name| name.trim());
+                let served = operator.served_names();
+                for name in names.clone() {
+                    if !served.iter().any(|served| served == name) {
+                        terminal::warning(format!(
+                            "{} is not a runnable tool here; the token names it anyway",
+                            quote(name)
+                        ));
+                    }
                 }
                 let (token, grant) =
                     operator.issue_token(names, ttl.unwrap_or(runtime.limits().token_ttl()))?;
@@ -67,7 +67,9 @@ impl Token {
 }
 
 fn lifetime(text: &str) -> Result<Duration, String> {
-    Some(parse_duration(text)?)
-        .filter(|ttl| !ttl.is_zero())
-        .ok_or_else(|| "give a time above zero".to_owned())
+    let ttl = parse_duration(text)?;
+    if ttl.is_zero() {
+        return Err("give a time above zero".to_owned());
+    }
+    Ok(ttl)
 }

@@ -1,1 +1,42 @@
 //! Fixed bounds of `toolbound-runtime`.
+
+use std::time::Duration;
+
+/// Callers whose new calls are checked at once, before any has a worker of its lane.
+pub const INTAKE_THREADS: usize = 16;
+
+/// Callers whose questions about jobs, and whose refusals, are answered at once.
+pub const QUICK_ANSWER_THREADS: usize = 8;
+
+/// Time between attempts to lock a folder. The kernel has no lock with a timeout.
+pub const LOCK_RETRY: Duration = Duration::from_millis(1);
+
+/// How often a waiting caller looks at another server's job, which gives no sign when it ends.
+pub const JOB_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Bytes of a tool's name in an audit record. No row has a longer name.
+pub const AUDIT_NAME_BYTES: usize = 128;
+
+/// Characters of a long line that a diagnostic shows on each side of its caret.
+pub const DIAGNOSTIC_CONTEXT_CHARS: usize = 100;
+
+/// Bytes of a long stored line that are searched between two looks at the deadline.
+pub const SEARCH_PIECE_BYTES: usize = 4 << 10;
+
+/// Bytes of a `read_output` pattern.
+pub const SEARCH_PATTERN_BYTES: usize = 4 << 10;
+
+/// Bytes of output that are gathered for each write to the store, since a script prints lines.
+pub const OUTPUT_WRITE_BYTES: usize = 64 << 10;
+
+/// Bytes of a program that are hashed between two looks at the deadline.
+pub const HASH_PIECE_BYTES: usize = 64 << 10;
+
+/// The longest time in which two changes to a file can get the same timestamp.
+pub const FILE_CLOCK_TICK: Duration = Duration::from_millis(50);
+
+/// The same on a file system whose timestamps have no fraction of a second.
+pub const COARSE_FILE_CLOCK_TICK: Duration = Duration::from_secs(2);
+
+/// Steps in which one stored output is given the room that `max_stored_output` allows it.
+pub const OUTPUT_GROWTH_STEPS: u64 = 16;

@@ -1,1 +1,36 @@
 //! Fixed bounds of `toolbound-server`.
+
+use std::time::Duration;
+
+/// How often the policy files, and the tokens of listening clients, are looked at. A call never
+/// waits for this: it looks for itself.
+pub const WATCH_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Time between progress notices: often enough to show life, and never for a quick call.
+pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How often a client is asked to poll a task. Each poll is a line in the audit log.
+pub const TASK_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Pause after a connection could not be accepted. That happens while descriptors or memory are
+/// short, and trying again at once would spin.
+pub const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// Bytes of a message's outermost object that are kept to find its `id`. The error for a message
+/// with a longer one has no `id`.
+pub const ENVELOPE_BYTES: usize = 1024;
+
+/// Threads that check tokens and record the calls that the server turns away.
+pub const TOKEN_THREADS: usize = 4;
+
+/// Threads that list the tools.
+pub const LISTING_THREADS: usize = 2;
+
+/// File descriptors kept for each running tool: its pipes, poller, supervisor and stored output.
+pub const DESCRIPTORS_PER_TOOL: usize = 9;
+
+/// File descriptors kept for the server itself.
+pub const SERVER_DESCRIPTORS: usize = 64;
+
+/// Bytes that are read from a connection over `max_connections` before it is closed.
+pub const TURNED_AWAY_READ_BYTES: usize = 8 << 10;

@@ -6,13 +6,14 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use limits_core::internal::{is_utf16, nearest, quote};
+use limits_core::internal::{is_utf16, key, nearest, quote};
 use limits_core::{Key, Limits, Overrides};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Diagnostic, Severity, places};
-use crate::files;
+use crate::model::Hints;
+use crate::support::files;
 
 #[derive(Debug, Default)]
 pub(crate) struct Config {
@@ -20,39 +21,23 @@ pub(crate) struct Config {
     pub(crate) sandbox: bool,
     pub(crate) scripts_outlive_sync: bool,
     pub(crate) limits: Overrides,
-    pub(crate) tools: BTreeMap<String, Description>,
+    pub(crate) tools: BTreeMap<String, ToolConfig>,
 }
 
+/// One table of `[tools]`.
 #[derive(Debug, Default)]
-pub(crate) struct Description {
+pub(crate) struct ToolConfig {
     pub(crate) text: Option<String>,
     pub(crate) title: Option<String>,
     pub(crate) params: BTreeMap<String, String>,
     pub(crate) hints: Hints,
 }
 
-/// What the operator says of a tool's effects. Hosts use these to decide when to ask their user.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
-pub struct Hints {
-    /// It changes nothing.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub read_only: Option<bool>,
-    /// It may delete or overwrite.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub destructive: Option<bool>,
-    /// A second call with the same arguments changes nothing more.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub idempotent: Option<bool>,
-    /// It reaches beyond this machine.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub open_world: Option<bool>,
-}
-
 impl Config {
     /// The file at `path` as far as it can be read, and every fault in it. It need not exist.
     pub(crate) fn load(path: &Path) -> (Self, Vec<Diagnostic>) {
         let limit = Limits::default().max_config_size();
-        let read = |file| files::read_whole(file, "max_config_size", limit);
+        let read = |file| files::read_whole(file, key::max_config_size, limit);
         let unusable = |cause: &dyn Display, remedy| {
             (
                 Self::default(),
@@ -127,9 +112,11 @@ impl Reader<'_> {
                 "script_lane" => {
                     self.config.scripts_outlive_sync = self.choice(node, "sync", "auto")
                 }
-                "limits" => self
-                    .table(node)
-                    .for_each(|(key, node)| self.limit(key, node)),
+                "limits" => {
+                    for (key, node) in self.table(node) {
+                        self.limit(key, node);
+                    }
+                }
                 "tools" => {
                     for (name, node) in self.table(node) {
                         let description = self.description(node);
@@ -162,7 +149,7 @@ impl Reader<'_> {
         }
     }
 
-    fn description(&mut self, node: &Node<'_>) -> Description {
+    fn description(&mut self, node: &Node<'_>) -> ToolConfig {
         const KEYS: &[&str] = &[
             "description",
             "title",
@@ -172,7 +159,7 @@ impl Reader<'_> {
             "idempotent",
             "open_world",
         ];
-        let mut description = Description::default();
+        let mut description = ToolConfig::default();
         for (key, node) in self.table(node) {
             match key.get_ref().as_ref() {
                 "description" => description.text = self.string(node),

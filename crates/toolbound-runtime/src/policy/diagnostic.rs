@@ -5,12 +5,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use limits_core::internal::escape_controls;
+use limits_core::internal::fixed::runtime::DIAGNOSTIC_CONTEXT_CHARS as CONTEXT_CHARS;
 use serde::Serialize;
 use toolbound_vm::ScriptError;
 use toolbound_vm::internal::caret_of;
-
-/// Characters of a long line that are shown on each side of the caret.
-const CONTEXT_CHARS: usize = 100;
 
 /// Whether a finding stops something from working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::{files, ids};
+use crate::support::files;
 
 /// The name of the file that says what may run.
 pub const ALLOWLIST_FILE: &str = "tool_allowlist.conf";
@@ -23,13 +23,13 @@ pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
         .take(40)
         .collect();
     let digest = Sha256::digest(folder.as_os_str().as_bytes());
-    Some(config_folder()?.join(format!("{name}-{}", ids::hex(&digest[..8]))))
+    Some(config_folder()?.join(format!("{name}-{}", hex::encode(&digest[..8]))))
 }
 
 /// The allowlist for a run from `folder`, which need not exist.
 pub(crate) fn allowlist_for(folder: &Path) -> PathBuf {
-    // The folder decides, not the file: deleting an allowlist there must stop every tool,
-    // not hand the choice to a file that the agent could have written in the workspace.
+    // A policy folder is used even if its allowlist is missing. Otherwise deleting that file
+    // would hand the choice to one that the agent could have written in the workspace.
     let kept = policy_folder(folder).filter(|kept| !files::is_absent(kept));
     kept.as_deref().unwrap_or(folder).join(ALLOWLIST_FILE)
 }

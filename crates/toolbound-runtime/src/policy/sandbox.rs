@@ -1,18 +1,17 @@
 //! A row's sandbox, and the things that no sandbox may expose.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use limits_core::internal::escape_controls;
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::Sandbox;
 
-use super::{Rules, blocked, places};
-use crate::engine::Engine;
-use crate::error::Refusal;
+use super::allowlist::{LoadedAllowlist, blocked};
+use super::{Policy, places};
+use crate::model::Refusal;
 
 /// Why a row cannot have the sandbox that it asks for.
-pub(crate) enum Unconfinable {
+pub(super) enum SandboxError {
     /// One of its folders cannot be resolved.
     Folder(toolbound_allowlist::Refusal),
     /// Through `option`, its tool could reach something that Toolbound relies on.
@@ -23,89 +22,91 @@ pub(crate) enum Unconfinable {
     },
 }
 
-impl Unconfinable {
-    pub(crate) fn refusal(self, row: &Row<'_>) -> Refusal {
-        match self {
-            Self::Folder(refusal) => refusal.into(),
-            Self::Exposes { cause, remedy, .. } => blocked(row, format!("{cause}; {remedy}")),
+/// The sandbox of `row`, if it has one. It is built for each call, because links and folders
+/// change under a running server.
+pub(crate) fn sandbox_for(
+    policy: &Policy,
+    allowlist: &LoadedAllowlist,
+    row: &Row<'_>,
+) -> Result<Option<Sandbox>, Refusal> {
+    build(policy, allowlist, row).map_err(|error| match error {
+        SandboxError::Folder(refusal) => refusal.into(),
+        SandboxError::Exposes { cause, remedy, .. } => {
+            blocked(row.name(), row.line(), format!("{cause}; {remedy}"))
         }
-    }
+    })
 }
 
-impl Engine {
-    /// Built for each call, because links and folders change under a running server.
-    pub(crate) fn sandbox_for(
-        &self,
-        rules: &Rules,
-        row: &Row<'_>,
-    ) -> Result<Option<Sandbox>, Unconfinable> {
-        let workspace = &self.policy.workspace;
-        if !row.is_sandboxed(workspace) {
-            return Ok(None);
-        }
-        let reads = row.read_folders(workspace).map_err(Unconfinable::Folder)?;
-        let writes = row.write_folders(workspace).map_err(Unconfinable::Folder)?;
-        let network = match row.network() {
-            Network::On => toolbound_exec::Network::On,
-            Network::Ports(ports) => toolbound_exec::Network::Ports(ports.clone()),
-            _ => toolbound_exec::Network::Off,
-        };
-        let sandbox = reads
-            .iter()
-            .fold(Sandbox::new().read(workspace.root()), Sandbox::read);
-        let sandbox = writes.iter().fold(sandbox, Sandbox::write).network(network);
-        if !writes.is_empty() {
-            self.guard_writes(rules, &sandbox)?;
-        }
-        if sandbox.can_read(&self.state_folder) {
-            let remedy =
-                "keep the state outside the workspace and the row's folders, with `--state-dir`";
-            return Err(exposes(
-                "read",
-                "read the state folder",
-                &self.state_folder,
-                remedy,
-            ));
-        }
-        Ok(Some(sandbox))
+pub(super) fn build(
+    policy: &Policy,
+    allowlist: &LoadedAllowlist,
+    row: &Row<'_>,
+) -> Result<Option<Sandbox>, SandboxError> {
+    let workspace = &policy.workspace;
+    if !row.is_sandboxed(workspace) {
+        return Ok(None);
     }
-
-    fn guard_writes(&self, rules: &Rules, sandbox: &Sandbox) -> Result<(), Unconfinable> {
-        let policy = [self.policy.allowlist_path(), self.policy.config_path()].map(Path::to_owned);
-        // A policy written under the user's config folder would win at the next start.
-        let policy: Vec<_> = policy.into_iter().chain(places::config_folder()).collect();
-        let programs = rules.programs.get_or_init(|| {
-            let distinct: BTreeSet<_> = rules.allowlist.programs().collect();
-            distinct.into_iter().map(Path::to_owned).collect()
-        });
-        let writable = |paths: &[PathBuf], what, remedy| {
-            let found = paths.iter().find(|path| sandbox.can_write(path));
-            found.map_or(Ok(()), |path| Err(exposes("write", what, path, remedy)))
-        };
-        writable(
-            &policy,
-            "write the policy at",
-            "name a narrower folder, or keep the policy outside it, as `toolbound init` does",
-        )?;
-        writable(
-            programs,
-            "replace the vetted program",
-            "name a narrower folder, or install that program outside it",
-        )?;
-        writable(
-            std::slice::from_ref(&self.state_folder),
-            "write the state folder",
-            "name a narrower folder, or move the state with `--state-dir`",
-        )
+    let reads = row.read_folders(workspace).map_err(SandboxError::Folder)?;
+    let writes = row.write_folders(workspace).map_err(SandboxError::Folder)?;
+    let network = match row.network() {
+        Network::On => toolbound_exec::Network::On,
+        Network::Ports(ports) => toolbound_exec::Network::Ports(ports.clone()),
+        _ => toolbound_exec::Network::Off,
+    };
+    let mut sandbox = Sandbox::new().read(workspace.root()).network(network);
+    for folder in &reads {
+        sandbox = sandbox.read(folder);
     }
+    for folder in &writes {
+        sandbox = sandbox.write(folder);
+    }
+    if !writes.is_empty() {
+        check_writes(policy, allowlist, &sandbox)?;
+    }
+    if sandbox.can_read(&policy.state_folder) {
+        return Err(exposes(
+            "read",
+            "read the state folder",
+            &policy.state_folder,
+            "keep the state outside the workspace and the row's folders, with `--state-dir`",
+        ));
+    }
+    Ok(Some(sandbox))
 }
 
-fn exposes(option: &'static str, what: &str, path: &Path, remedy: &'static str) -> Unconfinable {
+fn check_writes(
+    policy: &Policy,
+    allowlist: &LoadedAllowlist,
+    sandbox: &Sandbox,
+) -> Result<(), SandboxError> {
+    let forbid = |path: &Path, what, remedy| {
+        if sandbox.can_write(path) {
+            return Err(exposes("write", what, path, remedy));
+        }
+        Ok(())
+    };
+    // A policy that a tool wrote under the user's config folder would win at the next start.
+    let config_folder = places::config_folder();
+    let policy_files = [policy.allowlist_path(), policy.config_path()];
+    for path in policy_files.into_iter().chain(config_folder.as_deref()) {
+        let remedy =
+            "name a narrower folder, or keep the policy outside it, as `toolbound init` does";
+        forbid(path, "write the policy at", remedy)?;
+    }
+    for program in allowlist.programs() {
+        let remedy = "name a narrower folder, or install that program outside it";
+        forbid(program, "replace the vetted program", remedy)?;
+    }
+    let remedy = "name a narrower folder, or move the state with `--state-dir`";
+    forbid(&policy.state_folder, "write the state folder", remedy)
+}
+
+fn exposes(option: &'static str, what: &str, path: &Path, remedy: &'static str) -> SandboxError {
     let cause = format!(
         "its sandbox would let the tool {what} `{}`",
         escape_controls(&path.to_string_lossy())
     );
-    Unconfinable::Exposes {
+    SandboxError::Exposes {
         option,
         cause,
         remedy,

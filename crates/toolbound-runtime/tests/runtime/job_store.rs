@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolbound_runtime::Cancel;
-use toolbound_runtime::internal::Remote;
+use toolbound_runtime::internal::Dispatcher;
 
 use crate::jobs::{end_of, start};
 use crate::remote::{ask, submit, wait};
@@ -21,7 +21,7 @@ fn a_locked_store_keeps_no_caller_waiting() {
         rows,
         "[limits]\nedge_window = '3s'\njob_store_timeout = '50s'",
     );
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let finished = end_of(&remote, &start(&remote, ":"));
     let database = database(&site);
     database.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -53,7 +53,7 @@ fn a_locked_store_keeps_no_caller_waiting() {
 #[test]
 fn only_the_latest_jobs_are_kept() {
     let site = Site::new(SHELL, "[limits]\nmax_stored_jobs = 3");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let finished = |_| end_of(&remote, &start(&remote, "true"));
     let jobs: Vec<_> = (0..5).map(finished).collect();
     let statuses: Vec<_> = jobs
@@ -72,7 +72,7 @@ fn a_store_from_a_later_release_is_left_alone() {
     std::fs::create_dir(site.path("state")).unwrap();
     let database = database(&site);
     database.pragma_update(None, "user_version", 99).unwrap();
-    let result = start(&Remote::new(&site.runtime), "true");
+    let result = start(&Dispatcher::new(&site.runtime), "true");
     assert_eq!(
         [&result["status"], &result["error"]["kind"]],
         ["not_started", "storage"]
@@ -86,7 +86,7 @@ fn a_store_from_a_later_release_is_left_alone() {
 #[test]
 fn a_result_that_the_store_refused_is_saved_once_it_can_be() {
     let site = Site::new(SHELL, "[limits]\njob_store_timeout = '300ms'");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let job = start(
         &remote,
         "touch begun; until test -e go; do sleep 0.05; done",
@@ -107,7 +107,7 @@ fn a_result_that_the_store_refused_is_saved_once_it_can_be() {
 #[test]
 fn no_job_is_accepted_into_a_store_that_was_deleted() {
     let site = Site::new(SHELL, "");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     end_of(&remote, &start(&remote, ":"));
     std::fs::remove_dir_all(site.path("state")).unwrap();
     assert_eq!(start(&remote, ":")["error"]["kind"], "storage");
@@ -116,11 +116,11 @@ fn no_job_is_accepted_into_a_store_that_was_deleted() {
 #[test]
 fn a_server_shows_itself_alive_again_if_its_file_was_deleted() {
     let site = Site::new(SHELL, "");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     end_of(&remote, &start(&remote, ":"));
     std::fs::remove_dir_all(site.path("state/servers")).unwrap();
     let job = start(&remote, "sleep 100");
-    let other = Remote::new(&crate::builder(&site.folder).build().unwrap());
+    let other = Dispatcher::new(&crate::builder(&site.folder).build().unwrap());
     let seen = ask(&other, "job_status", json!({"job_id": job["job_id"]}));
     assert_eq!(seen["ok"], Value::Null, "{seen}");
     remote.stop();
@@ -129,7 +129,7 @@ fn a_server_shows_itself_alive_again_if_its_file_was_deleted() {
 #[test]
 fn a_dead_servers_job_never_reads_as_running() {
     let site = Site::new(SHELL, "[limits]\njob_store_timeout = '300ms'");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let [job, _] = [(); 2].map(|()| end_of(&remote, &start(&remote, ":")));
     let database = database(&site);
     database

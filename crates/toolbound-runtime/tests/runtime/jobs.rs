@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 use toolbound_runtime::Cancel;
-use toolbound_runtime::internal::Remote;
+use toolbound_runtime::internal::Dispatcher;
 
 use crate::remote::{ask, holder_of, submit, submit_as, until_holding, wait};
 use crate::{SHELL, Site, until};
 
-pub(crate) fn start(remote: &Remote, script: &str) -> Value {
+pub(crate) fn start(remote: &Dispatcher, script: &str) -> Value {
     ask(remote, "sh", json!({"script": script, "_async": true}))
 }
 
-pub(crate) fn end_of(remote: &Remote, job: &Value) -> Value {
+pub(crate) fn end_of(remote: &Dispatcher, job: &Value) -> Value {
     let mut result = Value::Null;
     until(|| {
         result = ask(
@@ -31,7 +31,7 @@ fn a_tool_or_script_that_outlives_the_sync_budget_runs_on_as_a_job() {
         rows,
         "script_lane = \"auto\"\n[limits]\nedge_window = \"2s\"\njob_workers = 2",
     );
-    let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+    let (remote, cancel) = (Dispatcher::new(&site.runtime), Cancel::new());
     let script = "echo once >> runs; until test -e go; do sleep 0.05; done; echo late";
     let source = format!(r#"print(tool_call("sh", {{"script": "{script}"}})["stdout"])"#);
     let jobs = [
@@ -65,7 +65,7 @@ fn a_tool_or_script_that_outlives_the_sync_budget_runs_on_as_a_job() {
 #[test]
 fn stopping_interrupts_running_and_queued_jobs() {
     let site = Site::new(SHELL, "[limits]\njob_workers = 1");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let jobs = ["echo begun; sleep 100", "touch ran"]
         .map(|script| ask(&remote, "sh", json!({"script": script, "_async": 1})));
     until(|| {
@@ -73,7 +73,7 @@ fn stopping_interrupts_running_and_queued_jobs() {
     });
     remote.stop();
 
-    let restarted = Remote::new(&crate::builder(&site.folder).build().unwrap());
+    let restarted = Dispatcher::new(&crate::builder(&site.folder).build().unwrap());
     let [running, queued] = jobs.map(|job| end_of(&restarted, &job));
     assert_eq!([&running["status"], &queued["status"]], ["interrupted"; 2]);
     assert!(running["output"].as_str().unwrap().starts_with("begun\n") && running["ok"] == false);
@@ -90,7 +90,7 @@ fn stopping_interrupts_running_and_queued_jobs() {
 #[test]
 fn a_cancelled_wait_gives_up_its_place_and_leaves_the_job_running() {
     let site = Site::new(SHELL, "[limits]\nedge_window = \"10m\"");
-    let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+    let (remote, cancel) = (Dispatcher::new(&site.runtime), Cancel::new());
     let job = start(&remote, "sleep 100");
     let question = json!({"job_id": job["job_id"], "wait": true});
     let answer = submit(&remote, "job_status", question, &cancel);
@@ -102,7 +102,7 @@ fn a_cancelled_wait_gives_up_its_place_and_leaves_the_job_running() {
 #[test]
 fn one_tokens_jobs_leave_processes_for_anothers() {
     let site = Site::new(SHELL, "[limits]\nmax_running_tools = 8");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let source = r#"tool_call_all([["sh", {"script": "sleep 100"}]] * 8i)"#;
     wait(&submit_as(
         holder_of(&site, &remote),
@@ -126,7 +126,7 @@ fn one_tokens_jobs_leave_processes_for_anothers() {
 #[test]
 fn no_more_jobs_are_accepted_than_have_a_place() {
     let site = Site::new(SHELL, "[limits]\njob_workers = 1\njob_queue = 1");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let answers = [(); 8].map(|()| {
         submit(
             &remote,
@@ -152,7 +152,7 @@ fn scripts_that_may_become_jobs_leave_processes_for_waiting_callers() {
         SHELL,
         "script_lane = 'auto'\n[limits]\nmax_running_tools = 8",
     );
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let source = r#"tool_call_all([["sh", {"script": "sleep 100"}]] * 8i)"#;
     let _script = submit(
         &remote,
@@ -168,7 +168,7 @@ fn scripts_that_may_become_jobs_leave_processes_for_waiting_callers() {
 #[test]
 fn a_server_that_is_winding_down_starts_no_job() {
     let site = Site::new(SHELL, "[limits]\njob_workers = 1");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let [_, queued] = ["until test -e go; do sleep 0.05; done", "touch ran"]
         .map(|script| ask(&remote, "sh", json!({"script": script, "_async": 1})));
     remote.wind_down();
@@ -180,7 +180,7 @@ fn a_server_that_is_winding_down_starts_no_job() {
 #[test]
 fn a_script_job_is_logged_with_its_digest_before_it_runs() {
     let site = Site::new("", "");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     ask(
         &remote,
         "run_script",
@@ -193,7 +193,7 @@ fn a_script_job_is_logged_with_its_digest_before_it_runs() {
 #[test]
 fn a_jobs_output_cannot_be_cut_again() {
     let site = Site::new(SHELL, "");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let job = start(&remote, "seq 999");
     let question = json!({"job_id": job["job_id"], "_limits": {"max_output": 200}});
     assert_eq!(

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use toolbound_runtime::Cancel;
-use toolbound_runtime::internal::{Caller, Operator, Remote};
+use toolbound_runtime::internal::{Caller, Dispatcher, Operator};
 
 use crate::{SHELL, Site, until};
 
 pub(crate) fn submit(
-    remote: &Remote,
+    remote: &Dispatcher,
     tool: &str,
     arguments: Value,
     cancel: &Cancel,
@@ -18,7 +18,7 @@ pub(crate) fn submit(
     submit_as(Caller::local(), remote, tool, arguments, cancel)
 }
 
-pub(crate) fn holder_of(site: &Site, remote: &Remote) -> Caller {
+pub(crate) fn holder_of(site: &Site, remote: &Dispatcher) -> Caller {
     let issued = Operator::of(&site.runtime)
         .issue_token(["sh", "run_script"].into_iter(), Duration::from_secs(600));
     remote.authenticate(Some(&issued.unwrap().0)).unwrap()
@@ -26,7 +26,7 @@ pub(crate) fn holder_of(site: &Site, remote: &Remote) -> Caller {
 
 pub(crate) fn submit_as(
     caller: Caller,
-    remote: &Remote,
+    remote: &Dispatcher,
     tool: &str,
     arguments: Value,
     cancel: &Cancel,
@@ -43,14 +43,14 @@ pub(crate) fn wait(answer: &Receiver<Value>) -> Value {
     answer.recv_timeout(Duration::from_secs(60)).unwrap()
 }
 
-pub(crate) fn ask(remote: &Remote, tool: &str, arguments: Value) -> Value {
+pub(crate) fn ask(remote: &Dispatcher, tool: &str, arguments: Value) -> Value {
     wait(&submit(remote, tool, arguments, &Cancel::new()))
 }
 
 #[test]
 fn a_full_lane_answers_busy_and_queueing_spends_the_budget() {
     let site = Site::new(SHELL, "[limits]\nsync_workers = 1\nsync_queue = 1");
-    let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+    let (remote, cancel) = (Dispatcher::new(&site.runtime), Cancel::new());
     let hung = submit(&remote, "sh", json!({"script": "sleep 100"}), &cancel);
     let queued = submit(
         &remote,
@@ -78,7 +78,7 @@ fn a_full_lane_answers_busy_and_queueing_spends_the_budget() {
 #[test]
 fn a_queued_call_gets_the_thread_that_its_seat_had() {
     let site = Site::new(SHELL, "[limits]\nsync_workers = 1");
-    let (remote, (sender, threads)) = (Remote::new(&site.runtime), mpsc::channel());
+    let (remote, (sender, threads)) = (Dispatcher::new(&site.runtime), mpsc::channel());
     for _ in 0..30 {
         let (sender, arguments) = (
             sender.clone(),
@@ -114,7 +114,7 @@ fn a_scripts_tools_do_not_wait_for_its_own_pool() {
     let source = r#"print(tool_call("sh", {"script": "true"})["ok"])"#;
     assert_eq!(
         ask(
-            &Remote::new(&site.runtime),
+            &Dispatcher::new(&site.runtime),
             "run_script",
             json!({"source": source})
         )["output"],
@@ -134,7 +134,7 @@ fn a_call_that_waited_for_a_process_is_checked_again() {
     ];
     for (change, kind) in changes {
         let site = Site::new(SHELL, "[limits]\nmax_running_tools = 1");
-        let (remote, cancel) = (Remote::new(&site.runtime), Cancel::new());
+        let (remote, cancel) = (Dispatcher::new(&site.runtime), Cancel::new());
         let _hung = submit(
             &remote,
             "sh",
@@ -159,7 +159,7 @@ fn a_call_that_waited_for_a_process_is_checked_again() {
 #[test]
 fn whoever_stores_the_most_output_loses_theirs_first() {
     let site = Site::new(SHELL, "[limits]\nmax_output = 200\nmax_stored_outputs = 4");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let (flood, greedy) = (json!({"script": "seq 999"}), holder_of(&site, &remote));
     let mine = ask(&remote, "sh", flood.clone());
     for _ in 0..8 {
@@ -184,7 +184,7 @@ fn whoever_stores_the_most_output_loses_theirs_first() {
 #[test]
 fn a_queued_call_is_not_started_only_to_be_killed() {
     let site = Site::new(SHELL, "[limits]\nsync_workers = 1\nedge_window = '3s'");
-    let remote = Remote::new(&site.runtime);
+    let remote = Dispatcher::new(&site.runtime);
     let _hung = submit(
         &remote,
         "sh",
@@ -198,7 +198,7 @@ fn a_queued_call_is_not_started_only_to_be_killed() {
 }
 
 /// Waits until `count` calls run in `pool` or wait for it.
-pub(crate) fn until_holding(remote: &Remote, pool: &str, count: usize) {
+pub(crate) fn until_holding(remote: &Dispatcher, pool: &str, count: usize) {
     until(|| {
         let pools = remote.stats().pools;
         pools

@@ -1,31 +1,22 @@
-//! The life of one connection, and the bound on their number.
+//! The open connections, and the bound on their number.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
-use std::io::{Read, Write};
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use hyper::StatusCode;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, getrlimit};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolbound_runtime::Limits;
+use toolbound_runtime::internal::fixed::server::{DESCRIPTORS_PER_TOOL, SERVER_DESCRIPTORS};
+use toolbound_runtime::internal::{key, lock};
 
-use super::endpoint::Endpoint;
-use super::socket::Impatient;
-use crate::quota::{Claim, Quota, lock};
+use crate::quota::{Claim, Quota};
 
-/// The open connections. Idle ones give way to new ones, so that holding sockets shuts nobody out.
+/// The open connections. A new one evicts an idle one, so that holding sockets shuts nobody out.
 pub(super) struct Connections {
     pub(super) capacity: usize,
-    /// For those that do not give way, so that one token cannot hold them all.
+    /// Counts the connections that cannot be evicted, so that one token cannot hold them all.
     pub(super) busy: Arc<Quota>,
     table: Mutex<Table>,
 }
@@ -39,9 +30,9 @@ struct Table {
 pub(super) struct Connection {
     /// The address that the client reached.
     pub(super) local: SocketAddr,
-    /// Unset while a client that has been let in is being served.
+    /// `None` while a request with a valid token is being served.
     idle_since: Mutex<Option<Instant>>,
-    evicted: CancellationToken,
+    pub(super) evicted: CancellationToken,
 }
 
 impl Table {
@@ -59,17 +50,13 @@ impl Table {
 
 /// `max_connections`, or fewer if that many would leave the tools short of file descriptors.
 fn capacity(limits: &Limits) -> usize {
-    // Measured: a running tool's pipes, poller, supervisor and stored output; and the server's own.
-    const FOR_EACH_TOOL: usize = 9;
-    const FOR_THE_SERVER: usize = 64;
-    let allowed = getrlimit(Resource::Nofile)
-        .current
-        .and_then(|count| usize::try_from(count).ok());
-    let (allowed, reserved) = (
-        allowed.unwrap_or(usize::MAX),
-        FOR_THE_SERVER + FOR_EACH_TOOL * limits.max_running_tools(),
-    );
-    // When there are too few for both, a server that nobody can reach would be the worse choice.
+    let allowed = match getrlimit(Resource::Nofile).current {
+        Some(count) => usize::try_from(count).unwrap_or(usize::MAX),
+        None => usize::MAX,
+    };
+    let reserved = SERVER_DESCRIPTORS + DESCRIPTORS_PER_TOOL * limits.max_running_tools();
+    // Where there are too few descriptors for both, connections still get a quarter of them,
+    // since a server that nobody can reach is worse than one that runs fewer tools.
     limits
         .max_connections()
         .min(allowed.saturating_sub(reserved).max(allowed / 4))
@@ -78,7 +65,7 @@ fn capacity(limits: &Limits) -> usize {
 impl Connections {
     pub(super) fn new(limits: &Limits) -> Arc<Self> {
         let capacity = capacity(limits);
-        let busy = Quota::new("max_connections", capacity, limits.token_share(), 1);
+        let busy = Quota::new(key::max_connections, capacity, limits.token_share(), 1);
         Arc::new(Self {
             capacity,
             busy,
@@ -95,7 +82,7 @@ impl Connections {
         lock(&self.table).evict_longest_idle();
     }
 
-    fn enter(self: &Arc<Self>, local: SocketAddr) -> Option<Place> {
+    pub(super) fn enter(self: &Arc<Self>, local: SocketAddr) -> Option<Place> {
         let mut table = lock(&self.table);
         if table.open.len() >= self.capacity {
             table.evict_longest_idle()?;
@@ -117,10 +104,11 @@ impl Connections {
     }
 }
 
-struct Place {
+/// A connection's entry in the table, which is removed when this is dropped.
+pub(super) struct Place {
     among: Arc<Connections>,
     id: u64,
-    connection: Arc<Connection>,
+    pub(super) connection: Arc<Connection>,
 }
 
 impl Drop for Place {
@@ -131,96 +119,22 @@ impl Drop for Place {
 
 impl Connection {
     /// Keeps this connection from being evicted while the guard lives.
-    pub(super) fn keep(self: &Arc<Self>, claim: Claim) -> Busy {
+    pub(super) fn keep(self: &Arc<Self>, claim: Claim) -> InUseGuard {
         *lock(&self.idle_since) = None;
-        Busy {
+        InUseGuard {
             connection: Arc::clone(self),
             _claim: claim,
         }
     }
 }
 
-pub(super) struct Busy {
+pub(super) struct InUseGuard {
     connection: Arc<Connection>,
     _claim: Claim,
 }
 
-impl Drop for Busy {
+impl Drop for InUseGuard {
     fn drop(&mut self) {
         *lock(&self.connection.idle_since) = Some(Instant::now());
     }
-}
-
-/// The task that serves `stream`, if there is room for it.
-pub(super) fn admit(
-    endpoint: &Arc<Endpoint>,
-    stream: TcpStream,
-) -> Option<impl Future<Output = ()> + use<>> {
-    let Some(place) = endpoint.connections.enter(stream.local_addr().ok()?) else {
-        endpoint.count(StatusCode::SERVICE_UNAVAILABLE);
-        turn_away(stream);
-        return None;
-    };
-    drop(stream.set_nodelay(true));
-    let endpoint = Arc::clone(endpoint);
-    Some(async move {
-        let conversation = converse(&endpoint, &place.connection, stream);
-        place
-            .connection
-            .evicted
-            .run_until_cancelled(conversation)
-            .await;
-        drop(place);
-    })
-}
-
-async fn converse(endpoint: &Endpoint, connection: &Arc<Connection>, mut stream: TcpStream) {
-    let (limits, closing) = (endpoint.hub.limits(), &endpoint.hub.closing);
-    let ending = {
-        let answer = |request| async move {
-            Ok::<_, Infallible>(endpoint.answer(request, connection).await)
-        };
-        let socket = TokioIo::new(Impatient::new(&mut stream, limits.body_timeout()));
-        let mut http = pin!(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(limits.header_timeout())
-                .max_buf_size(limits.max_header_size())
-                .serve_connection(socket, service_fn(answer))
-        );
-        match closing.run_until_cancelled(http.as_mut()).await {
-            Some(ending) => ending,
-            None => {
-                http.as_mut().graceful_shutdown();
-                http.await
-            }
-        }
-    };
-    // Closing with input unread would reset the connection, and the client could lose a refusal.
-    if ending.err().is_none_or(|error| error.is_parse()) {
-        let discard = async { tokio::io::copy(&mut stream, &mut tokio::io::sink()).await };
-        drop(
-            timeout(
-                limits.header_timeout(),
-                closing.run_until_cancelled(discard),
-            )
-            .await,
-        );
-    }
-}
-
-/// Says why without waiting: a connection over the bound may hold nothing, not even briefly.
-fn turn_away(stream: TcpStream) {
-    const WHY: &str =
-        "every connection is in use (`max_connections`); try again in a few seconds\n";
-    let Ok(mut stream) = stream.into_std() else {
-        return;
-    };
-    let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1";
-    drop(
-        stream
-            .write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{WHY}", WHY.len()).as_bytes()),
-    );
-    // Taking what has arrived spares most clients a reset.
-    drop(stream.read(&mut [0; 8192]));
 }

@@ -1,4 +1,4 @@
-//! One request, from its headers to its answer: names, token, body, and only then MCP.
+//! One request, from its headers to its answer: host, token, body, and only then MCP.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -18,16 +18,17 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use toolbound_runtime::internal::{TokenError, format_duration};
+use toolbound_runtime::internal::{TokenError, format_duration, lock};
 
 use super::connections::{Connection, Connections};
+use super::host_policy::HostPolicy;
 use super::metrics;
-use super::names::Names;
 use super::reply::{self, Rejection, Reply};
-use crate::hub::{Client, Hub};
+use crate::client::Client;
 use crate::mcp::{Denial, Handler};
-use crate::outline::{self, Outline, Weight};
-use crate::quota::{self, lock};
+use crate::quota;
+use crate::scanner::{self, JsonScanner, MemoryEstimate};
+use crate::state::ServerState;
 
 pub(super) const MCP_PATH: &str = "/mcp";
 
@@ -37,19 +38,19 @@ const BAD_TOKEN: &str = r#"Bearer realm="toolbound", error="invalid_token""#;
 const NARROW_TOKEN: &str = r#"Bearer realm="toolbound", error="insufficient_scope""#;
 
 pub(super) struct Endpoint {
-    pub(super) hub: Arc<Hub>,
+    pub(super) state: Arc<ServerState>,
     pub(super) connections: Arc<Connections>,
-    names: Names,
+    host_policy: HostPolicy,
     needs_token: bool,
     replies: Mutex<BTreeMap<u16, u64>>,
 }
 
 impl Endpoint {
-    pub(super) fn new(hub: Arc<Hub>, names: Names, needs_token: bool) -> Self {
+    pub(super) fn new(state: Arc<ServerState>, host_policy: HostPolicy, needs_token: bool) -> Self {
         Self {
-            connections: Connections::new(hub.limits()),
-            hub,
-            names,
+            connections: Connections::new(state.limits()),
+            state,
+            host_policy,
             needs_token,
             replies: Mutex::default(),
         }
@@ -77,23 +78,24 @@ impl Endpoint {
         mut request: Request<Incoming>,
         connection: &Arc<Connection>,
     ) -> Result<Reply, Rejection> {
-        // It tells nothing, and a load balancer's probe knows neither a name nor a token.
+        // The health check reveals nothing, and a load balancer's probe has no token or host name.
         if request.uri().path() == "/healthz" {
             return only_get(&request).map(|()| reply::whole("text/plain", "ok\n"));
         }
-        self.names.check(request.headers(), connection.local)?;
+        self.host_policy
+            .check(request.headers(), connection.local)?;
         match request.uri().path().trim_end_matches('/') {
             MCP_PATH => {
-                let client = self.identify(request.headers_mut())?;
-                // Past its share a token is still served, on a connection that gives way.
+                let client = self.identify(request.headers_mut()).await?;
+                // A token past its share is still served, but its connection may be evicted.
                 let claim = client.claim(&self.connections.busy, 1).ok();
                 let busy = claim.map(|claim| connection.keep(claim));
                 Ok(reply::holding(mcp(client, request).await?, busy))
             }
             "/metrics" => {
-                self.identify(request.headers_mut())?;
+                self.identify(request.headers_mut()).await?;
                 only_get(&request)?;
-                let figures = metrics::render(&self.hub, &self.connections, &lock(&self.replies));
+                let figures = metrics::render(&self.state, &self.connections, &lock(&self.replies));
                 Ok(reply::whole(metrics::CONTENT_TYPE, figures))
             }
             _ => Err(Rejection::new(
@@ -104,11 +106,12 @@ impl Endpoint {
     }
 
     /// Takes the token out of `headers`, so that no later layer can log it.
-    fn identify(&self, headers: &mut HeaderMap) -> Result<Client, Rejection> {
+    async fn identify(&self, headers: &mut HeaderMap) -> Result<Client, Rejection> {
         let is_repeated = headers.get_all(AUTHORIZATION).iter().count() > 1;
-        let (header, hub) = (headers.remove(AUTHORIZATION), Arc::clone(&self.hub));
+        let header = headers.remove(AUTHORIZATION);
+        let state = Arc::clone(&self.state);
         if !self.needs_token {
-            return Ok(Client::local(hub));
+            return Ok(Client::local(state));
         }
         if is_repeated {
             return Err(Rejection::new(
@@ -116,11 +119,14 @@ impl Endpoint {
                 "send only one `Authorization` header",
             ));
         }
-        let token = header.as_ref().and_then(|header| {
-            let (scheme, token) = header.to_str().ok()?.split_once(' ')?;
-            scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-        });
-        let caller = hub.remote.authenticate(token).map_err(|error| {
+        let token: Option<Arc<str>> = header.as_ref().and_then(bearer_token).map(Arc::from);
+        let dispatcher = state.dispatcher.clone();
+        let checked_token = token.clone();
+        let authenticate = move || dispatcher.authenticate(checked_token.as_deref());
+        let authenticated = state.token_threads.run(authenticate).await;
+        let lost =
+            |error: ErrorData| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error.message);
+        let caller = authenticated.map_err(lost)?.map_err(|error| {
             let challenge = if matches!(error, TokenError::Missing) {
                 NO_TOKEN
             } else {
@@ -130,10 +136,17 @@ impl Endpoint {
                 .with(WWW_AUTHENTICATE, challenge)
         })?;
         Ok(Client {
-            hub,
+            state,
             caller,
-            token: token.map(Arc::from),
+            token,
         })
+    }
+}
+
+fn bearer_token(header: &HeaderValue) -> Option<&str> {
+    match header.to_str().ok()?.split_once(' ')? {
+        (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim()),
+        _ => None,
     }
 }
 
@@ -156,23 +169,23 @@ async fn mcp(client: Client, request: Request<Incoming>) -> Result<Reply, Reject
             .with(ALLOW, "POST")
         });
     }
-    let limits = client.hub.limits();
+    let limits = client.state.limits();
     let (mut head, body) = request.into_parts();
-    let (body, weight) = timeout(limits.body_timeout(), read(body, &client))
+    let (body, estimate) = timeout(limits.body_timeout(), read(body, &client))
         .await
         .map_err(|_| {
-            let patience = format_duration(limits.body_timeout());
-            let message = format!("the body took over {patience} (`body_timeout`); send it faster");
+            let time = format_duration(limits.body_timeout());
+            let message = format!("the body took over {time} (`body_timeout`); send it faster");
             Rejection::new(StatusCode::REQUEST_TIMEOUT, message)
         })??;
-    head.extensions.insert(weight);
+    head.extensions.insert(estimate);
 
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_sse_keep_alive(Some(limits.stream_keep_alive()))
         .with_max_request_body_bytes(limits.max_request_size())
-        // `Names` has checked this, before the token.
+        // `HostPolicy` has checked this, before the token.
         .disable_allowed_hosts();
     let handler = Handler::new(client);
     let for_request = Arc::clone(&handler);
@@ -197,8 +210,8 @@ async fn mcp(client: Client, request: Request<Incoming>) -> Result<Reply, Reject
 }
 
 /// The whole body. It counts against `max_request_memory` as it arrives.
-async fn read(mut body: Incoming, client: &Client) -> Result<(Bytes, Weight), Rejection> {
-    let limits = client.hub.limits();
+async fn read(mut body: Incoming, client: &Client) -> Result<(Bytes, MemoryEstimate), Rejection> {
+    let limits = client.state.limits();
     let too_large = |error: ErrorData| Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, error.message);
     let no_room = |quota::Full(limit)| {
         let message =
@@ -206,10 +219,12 @@ async fn read(mut body: Incoming, client: &Client) -> Result<(Bytes, Weight), Re
         Rejection::new(StatusCode::SERVICE_UNAVAILABLE, message).with(RETRY_AFTER, "1")
     };
     if body.size_hint().lower() > limits.max_request_size() as u64 {
-        return Err(too_large(outline::too_long(limits)));
+        return Err(too_large(scanner::too_long(limits)));
     }
-    let (mut text, mut outline, mut weight) = (Vec::new(), Outline::default(), Weight::default());
-    let mut memory = client.claim(&client.hub.memory, 0).map_err(no_room)?;
+    let mut text = Vec::new();
+    let mut scanner = JsonScanner::default();
+    let mut estimate = MemoryEstimate::default();
+    let mut memory = client.claim(&client.state.memory, 0).map_err(no_room)?;
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| {
             Rejection::new(
@@ -218,13 +233,13 @@ async fn read(mut body: Incoming, client: &Client) -> Result<(Bytes, Weight), Re
             )
         })?;
         if let Some(piece) = frame.data_ref() {
-            outline.feed(piece);
-            weight = outline.weigh(limits).map_err(too_large)?;
+            scanner.feed(piece);
+            estimate = scanner.estimate(limits).map_err(too_large)?;
             memory.grow(piece.len()).map_err(no_room)?;
             text.extend_from_slice(piece);
         }
     }
-    Ok((text.into(), weight))
+    Ok((text.into(), estimate))
 }
 
 /// The stream on which a client of the handshake revisions hears of changes, if it asks and there
@@ -239,12 +254,13 @@ fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
         .iter()
         .find(|version| version.as_str() == named)?;
     let asks = request.method() == Method::GET && header(ACCEPT.as_str())?.contains(EVENT_STREAM);
-    let mut list = (asks && version.has_initialize())
-        .then(|| client.subscribe(Weight::default()))?
-        .ok()?;
+    if !asks || !version.has_initialize() {
+        return None;
+    }
+    let mut list = client.subscribe(MemoryEstimate::default()).ok()?;
 
     let (mut events, body) = Channel::new(1);
-    let keep_alive = client.hub.limits().stream_keep_alive();
+    let keep_alive = client.state.limits().stream_keep_alive();
     let feed = tokio::spawn(async move {
         let mut event = COMMENT;
         while events

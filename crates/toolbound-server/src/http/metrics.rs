@@ -6,12 +6,17 @@ use std::fmt::{Display, Write};
 use toolbound_runtime::internal::{Load, Total};
 
 use super::connections::Connections;
-use crate::hub::Hub;
+use crate::state::ServerState;
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) fn render(hub: &Hub, connections: &Connections, replies: &BTreeMap<u16, u64>) -> String {
-    let (stats, mut page) = (hub.remote.stats(), Page::default());
+pub(super) fn render(
+    state: &ServerState,
+    connections: &Connections,
+    replies: &BTreeMap<u16, u64>,
+) -> String {
+    let stats = state.dispatcher.stats();
+    let mut page = Page::default();
 
     let calls = |figure: fn(&Total) -> f64| {
         let label = |lane, status| format!(r#"{{lane="{lane}",status="{status}"}}"#);
@@ -60,12 +65,12 @@ pub(super) fn render(hub: &Hub, connections: &Connections, replies: &BTreeMap<u1
         (
             "calls_in_flight",
             "Calls waiting for their answers.",
-            hub.calls.used(),
+            state.calls.used(),
         ),
         (
             "subscriptions",
             "Clients listening for changes to the tool list.",
-            hub.subscriptions.used(),
+            state.subscriptions.used(),
         ),
         ("http_connections", "Open connections.", connections.count()),
         (
@@ -76,7 +81,7 @@ pub(super) fn render(hub: &Hub, connections: &Connections, replies: &BTreeMap<u1
         (
             "request_memory_bytes",
             "Memory counted for requests.",
-            hub.memory.used(),
+            state.memory.used(),
         ),
         (
             "script_memory_bytes",

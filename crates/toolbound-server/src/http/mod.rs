@@ -2,27 +2,25 @@
 
 mod connections;
 mod endpoint;
+mod host_policy;
 mod metrics;
-mod names;
 mod reply;
-mod socket;
+mod serve;
+mod write_timeout;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use toolbound_runtime::internal::fixed::server::ACCEPT_RETRY;
 use toolbound_runtime::{Cancel, Runtime};
 
 use crate::ServeError;
-use crate::hub::{self, Hub};
+use crate::state::{self, ServerState};
 use endpoint::Endpoint;
-use names::Names;
-
-/// Accepting fails while descriptors or memory are short, and trying again at once would spin.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
+use host_policy::HostPolicy;
 
 /// The kernel lowers this to its own bound, `somaxconn`.
 const BACKLOG: u32 = i32::MAX as u32;
@@ -64,8 +62,8 @@ impl HttpBuilder {
         if !self.needs_token && !self.address.ip().to_canonical().is_loopback() {
             return Err(ServeError::NotLoopback(self.address));
         }
-        let names = Names::new(self.hosts, self.origins)?;
-        let reactor = hub::reactor().map_err(ServeError::System)?;
+        let host_policy = HostPolicy::new(self.hosts, self.origins)?;
+        let reactor = state::reactor().map_err(ServeError::System)?;
         let listen = || {
             let _inside = reactor.enter();
             let socket = if self.address.is_ipv4() {
@@ -83,7 +81,7 @@ impl HttpBuilder {
             listener,
             reactor,
             address,
-            names,
+            host_policy,
             needs_token: self.needs_token,
         })
     }
@@ -95,7 +93,7 @@ pub struct HttpServer {
     listener: TcpListener,
     reactor: tokio::runtime::Runtime,
     address: SocketAddr,
-    names: Names,
+    host_policy: HostPolicy,
     needs_token: bool,
 }
 
@@ -126,33 +124,42 @@ impl HttpServer {
         let Self {
             listener,
             reactor,
-            names,
+            host_policy,
             needs_token,
             ..
         } = self;
-        Hub::run(reactor, runtime, stop, async |hub| {
-            let endpoint = Arc::new(Endpoint::new(Arc::clone(&hub), names, needs_token));
+        ServerState::run(reactor, runtime, stop, async |state| {
+            let endpoint = Arc::new(Endpoint::new(Arc::clone(&state), host_policy, needs_token));
             let mut open = JoinSet::new();
             loop {
                 tokio::select! {
-                    () = hub.closing.cancelled() => break,
+                    () = state.closing.cancelled() => break,
                     Some(_) = open.join_next() => {}
                     accepted = listener.accept() => match accepted {
                         Ok((stream, _)) => {
-                            if let Some(conversation) = connections::admit(&endpoint, stream) {
-                                open.spawn(conversation);
+                            if let Some(connection) = serve::admit(&endpoint, stream) {
+                                open.spawn(connection);
                             }
                         }
-                        Err(_) => {
+                        Err(error) => {
+                            tracing::warn!(%error, "cannot accept a connection");
                             endpoint.connections.make_room();
-                            sleep(PAUSE_AFTER_FAILURE).await;
+                            sleep(ACCEPT_RETRY).await;
                         }
                     },
                 }
             }
             drop(listener);
             let drained = async { while open.join_next().await.is_some() {} };
-            drop(timeout(hub.limits().edge_window(), drained).await);
+            if timeout(state.limits().edge_window(), drained)
+                .await
+                .is_err()
+            {
+                tracing::warn!(
+                    connections = open.len(),
+                    "closing connections that are still in use"
+                );
+            }
         });
     }
 }

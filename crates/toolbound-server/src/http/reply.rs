@@ -58,6 +58,7 @@ impl Rejection {
 
 impl From<Rejection> for Reply {
     fn from(rejection: Rejection) -> Self {
+        tracing::info!(status = rejection.status.as_u16(), "refused a request");
         let error = JsonRpcError::new(None, ErrorData::invalid_request(rejection.message, None));
         let mut reply = whole("application/json", json!(error).to_string());
         *reply.status_mut() = rejection.status;

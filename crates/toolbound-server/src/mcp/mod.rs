@@ -4,31 +4,28 @@ mod translate;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use hyper::http::request::Parts;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CancelTaskParams, CreateTaskResult,
     CustomRequest, CustomResult, ErrorCode, GetTaskParams, GetTaskResult, InitializeRequestParams,
-    InitializeResult, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
-    ServerCapabilities, ServerConfig, SubscriptionFilter, UpdateTaskParams,
+    InitializeResult, ListToolsResult, MetaObject, PaginatedRequestParams,
+    ProgressNotificationParam, ServerCapabilities, ServerConfig, SubscriptionFilter,
+    UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
-use toolbound_runtime::internal::{Answer, Arguments, JobInfo, quote};
+use toolbound_runtime::internal::fixed::server::PROGRESS_INTERVAL;
+use toolbound_runtime::internal::{
+    Answer, Arguments, Cause, JOB_CANCEL, JOB_STATUS, JobInfo, Key, quote,
+};
 use toolbound_runtime::{CallResult, Cancel, Status};
 
-use crate::hub::Client;
-use crate::outline::Weight;
+use crate::client::Client;
 use crate::quota::Full;
-
-const JOB_STATUS: &str = "job_status";
-const JOB_CANCEL: &str = "job_cancel";
-
-/// Often enough to show life, and never for a quick call.
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+use crate::scanner::MemoryEstimate;
 
 const INSTRUCTIONS: &str = "Each tool runs one program that the operator has vetted. Long output \
     is cut in the middle: read_output searches or pages what was cut, and run_script can call \
@@ -70,26 +67,26 @@ impl Handler {
         arguments: Arguments,
         context: &Context,
     ) -> Result<Answer, ErrorData> {
-        let Client { hub, caller, .. } = &self.client;
-        let _place = match self.client.admit(&hub.calls, weight_of(context)) {
+        let Client { state, caller, .. } = &self.client;
+        let _place = match self.client.admit(&state.calls, estimate_of(context)) {
             Ok(place) => place,
             Err(Full(limit)) => {
-                return Ok(Answer {
-                    result: hub.remote.turn_away(caller, tool, limit),
-                    job: None,
-                });
+                drop(arguments);
+                return self.turn_away(tool, limit).await;
             }
         };
-        let (cancel, (reply, answer)) = (Cancel::new(), oneshot::channel());
+        let cancel = Cancel::new();
         if context.ct.is_cancelled() {
             cancel.cancel();
         }
-        let reply = |answer| drop(reply.send(answer));
-        hub.remote
+        let (sender, answer) = oneshot::channel();
+        let reply = |answer| drop(sender.send(answer));
+        state
+            .dispatcher
             .submit(caller.clone(), tool.to_owned(), arguments, &cancel, reply);
 
-        // A cancelled call keeps its place until it has really ended.
-        let attend = async {
+        // This never ends, so a cancelled call keeps its place until the runtime has answered.
+        let forward_cancel = async {
             context
                 .ct
                 .run_until_cancelled(report_progress(context))
@@ -100,29 +97,31 @@ impl Handler {
         let answer = tokio::select! {
             biased;
             answer = answer => answer,
-            never = attend => never,
+            never = forward_cancel => never,
         };
         let lost = |_| ErrorData::internal_error("the call was lost; try again", None);
-        let answer = answer.map_err(lost)?;
-        // A job that was refused when its turn came is news about that job, not about this request.
-        match answer.job {
-            None => self.protocol_error(&answer.result).map_or(Ok(answer), Err),
-            Some(_) => Ok(answer),
-        }
+        self.check_for_protocol_error(answer.map_err(lost)?)
     }
 
-    fn protocol_error(&self, result: &CallResult) -> Option<ErrorData> {
-        let error = result
-            .error()
-            .filter(|_| result.status() == Status::Refused)?;
-        let denial = match error.kind() {
-            "not_found" => return Some(translate::error(ErrorCode::INVALID_PARAMS, result)),
-            "unauthorized" => Denial::Unauthorized,
-            "out_of_scope" => Denial::OutOfScope,
-            _ => return None,
+    async fn turn_away(&self, tool: &str, limit: Key) -> Result<Answer, ErrorData> {
+        let Client { state, caller, .. } = self.client.clone();
+        let tool = tool.to_owned();
+        let record = move || state.dispatcher.turn_away(&caller, &tool, limit).into();
+        self.client.state.token_threads.run(record).await
+    }
+
+    /// MCP reports an unknown tool, and a token that does not allow the call, as errors.
+    fn check_for_protocol_error(&self, answer: Answer) -> Result<Answer, ErrorData> {
+        let denial = match answer.cause {
+            Some(Cause::NotFound) => {
+                return Err(translate::error(ErrorCode::INVALID_PARAMS, &answer.result));
+            }
+            Some(Cause::Unauthorized) => Denial::Unauthorized,
+            Some(Cause::OutOfScope) => Denial::OutOfScope,
+            _ => return Ok(answer),
         };
         self.denial.get_or_init(|| denial);
-        Some(translate::error(ErrorCode::INVALID_REQUEST, result))
+        Err(translate::error(ErrorCode::INVALID_REQUEST, &answer.result))
     }
 
     /// Tasks are jobs, so the same tools serve them, with the same checks and records.
@@ -133,7 +132,7 @@ impl Handler {
         context: &Context,
     ) -> Result<(JobInfo, CallResult), ErrorData> {
         let arguments = Arguments::from_iter([("job_id".to_owned(), task_id.into())]);
-        let Answer { result, job } = self.call(tool, arguments, context).await?;
+        let Answer { result, job, .. } = self.call(tool, arguments, context).await?;
         match (job, result.status()) {
             (Some(job), _) => Ok((job, result)),
             (None, Status::Refused) => Err(translate::error(ErrorCode::INVALID_PARAMS, &result)),
@@ -168,7 +167,7 @@ impl ServerHandler for Handler {
     /// After a handshake, changes are sent unasked. Only stdio gets here.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         if !self.announces_changes.swap(true, Ordering::Relaxed)
-            && let Ok(mut list) = self.client.subscribe(Weight::default())
+            && let Ok(mut list) = self.client.subscribe(MemoryEstimate::default())
         {
             while list.changed().await && context.peer.notify_tool_list_changed().await.is_ok() {}
         }
@@ -182,7 +181,7 @@ impl ServerHandler for Handler {
         let request = context.request_context();
         let mut list = self
             .client
-            .subscribe(weight_of(request))
+            .subscribe(estimate_of(request))
             .map_err(|Full(limit)| {
                 let message =
                     format!("too many clients are listening (`{limit}`); poll tools/list instead");
@@ -206,11 +205,15 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        let tools = self.client.hub.remote.tools(&self.client.caller);
-        let list = ListToolsResult::with_all_items(tools.iter().map(translate::tool).collect());
-        // It depends on the token, and an edit takes effect at once.
+        let Client { state, caller, .. } = self.client.clone();
+        let list = move || {
+            let tools = state.dispatcher.tools(&caller);
+            ListToolsResult::with_all_items(tools.iter().map(translate::tool).collect())
+        };
+        let list = self.client.state.listing_threads.run(list).await?;
+        // The list must not be cached: it depends on the token, and an edit takes effect at once.
         let mut list = list.with_cache_scope(CacheScope::Private).with_ttl_ms(0);
-        list.meta = is_stateless(&context).then(translate::signature);
+        list.meta = signature_for(&context);
         Ok(list)
     }
 
@@ -220,20 +223,17 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
-        let Answer { result, job } = self.call(&request.name, arguments, &context).await?;
-        let started = job.filter(|_| ![JOB_STATUS, JOB_CANCEL].contains(&&*request.name));
-        Ok(match started.filter(|_| takes_tasks(&context)) {
-            Some(job) => {
-                let task = translate::task(job, &result, self.client.hub.limits()).task;
-                CallToolResponse::Task(
-                    CreateTaskResult::new(task).with_meta(translate::signature()),
-                )
-            }
-            None => {
-                let signature = is_stateless(&context).then(translate::signature);
-                CallToolResponse::Complete(translate::result(&result).with_meta(signature))
-            }
-        })
+        let Answer { result, job, .. } = self.call(&request.name, arguments, &context).await?;
+        if let Some(job) = job
+            && job.is_new
+            && takes_tasks(&context)
+        {
+            let task = translate::task(job, &result, self.client.state.limits()).task;
+            let created = CreateTaskResult::new(task).with_meta(translate::signature());
+            return Ok(CallToolResponse::Task(created));
+        }
+        let result = translate::result(&result).with_meta(signature_for(&context));
+        Ok(CallToolResponse::Complete(result))
     }
 
     async fn get_task(
@@ -244,7 +244,8 @@ impl ServerHandler for Handler {
         let (job, result) = self
             .ask_about_task(JOB_STATUS, request.task_id, &context)
             .await?;
-        let mut found = GetTaskResult::new(translate::task(job, &result, self.client.hub.limits()));
+        let mut found =
+            GetTaskResult::new(translate::task(job, &result, self.client.state.limits()));
         found.meta = Some(translate::signature());
         Ok(found)
     }
@@ -299,7 +300,7 @@ impl ServerHandler for Handler {
     }
 }
 
-/// Never returns. What is left of a call is unknown, so its progress is the seconds it has taken.
+/// Never returns. Nobody knows how much of a call is left, so the progress is its seconds so far.
 async fn report_progress(context: &Context) {
     let Some(token) = context.meta.get_progress_token() else {
         return std::future::pending().await;
@@ -325,6 +326,14 @@ fn is_stateless(context: &Context) -> bool {
         .is_some_and(|version| !version.has_initialize())
 }
 
+fn signature_for(context: &Context) -> Option<MetaObject> {
+    if is_stateless(context) {
+        Some(translate::signature())
+    } else {
+        None
+    }
+}
+
 fn takes_tasks(context: &Context) -> bool {
     is_stateless(context)
         && context
@@ -333,7 +342,7 @@ fn takes_tasks(context: &Context) -> bool {
             .is_some_and(|can| can.supports_tasks())
 }
 
-fn weight_of(context: &Context) -> Weight {
+fn estimate_of(context: &Context) -> MemoryEstimate {
     let from_http = || context.extensions.get::<Parts>()?.extensions.get();
     context
         .extensions

@@ -1,5 +1,7 @@
 //! The runtime's tools, results and jobs in the protocol's forms.
 
+use std::time::Duration;
+
 use rmcp::ErrorData;
 use rmcp::model::{
     CallToolResult, ContentBlock, DetailedTask, ErrorCode, Implementation, JsonObject, MetaObject,
@@ -7,17 +9,15 @@ use rmcp::model::{
 };
 use serde::Serialize;
 use serde_json::{Value, json};
-use toolbound_runtime::internal::{Hints, JobInfo, hints};
+use toolbound_runtime::internal::fixed::server::TASK_POLL_INTERVAL;
+use toolbound_runtime::internal::{Hints, JobInfo, hints, shared_schema};
 use toolbound_runtime::{CallResult, Limits, Status};
-
-/// A hint to clients. Each poll is a line in the audit log.
-const POLL_INTERVAL_MS: u64 = 1000;
 
 pub(super) fn this_server() -> Implementation {
     Implementation::new("toolbound", env!("CARGO_PKG_VERSION"))
 }
 
-/// With no handshake, each result says which server it is from.
+/// The stateless revision has no handshake, so each of its results names the server.
 pub(super) fn signature() -> MetaObject {
     let entry = (
         "io.modelcontextprotocol/serverInfo".to_owned(),
@@ -27,20 +27,19 @@ pub(super) fn signature() -> MetaObject {
 }
 
 pub(super) fn tool(tool: &toolbound_runtime::Tool) -> Tool {
-    let (name, description) = (tool.name().to_owned(), tool.description().to_owned());
-    let mut listed = Tool::new(name, description, object(tool.input_schema()));
+    let description = tool.description().to_owned();
+    let mut listed = Tool::new(tool.name().to_owned(), description, shared_schema(tool));
     listed.title = tool.title().map(str::to_owned);
-    listed.annotations = Some(hints(tool))
-        .filter(|&hints| hints != Hints::default())
-        .map(|hints| {
-            ToolAnnotations::from_raw(
-                None,
-                hints.read_only,
-                hints.destructive,
-                hints.idempotent,
-                hints.open_world,
-            )
-        });
+    let hints = hints(tool);
+    if hints != Hints::default() {
+        listed.annotations = Some(ToolAnnotations::from_raw(
+            None,
+            hints.read_only,
+            hints.destructive,
+            hints.idempotent,
+            hints.open_world,
+        ));
+    }
     listed
 }
 
@@ -70,15 +69,13 @@ pub(super) fn task(job: JobInfo, outcome: &CallResult, limits: &Limits) -> Detai
     };
     let task = Task::new(job.id, payload.status(), job.created, job.updated)
         .with_status_message(outcome.status().to_string())
-        .with_ttl_ms(
-            limits
-                .job_retention()
-                .as_millis()
-                .try_into()
-                .unwrap_or(u64::MAX),
-        )
-        .with_poll_interval_ms(POLL_INTERVAL_MS);
+        .with_ttl_ms(millis(limits.job_retention()))
+        .with_poll_interval_ms(millis(TASK_POLL_INTERVAL));
     DetailedTask::new(task, payload)
+}
+
+fn millis(time: Duration) -> u64 {
+    time.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
 fn object(value: &impl Serialize) -> JsonObject {

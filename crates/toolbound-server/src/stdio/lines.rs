@@ -7,14 +7,14 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, watch};
 
 use super::streams::{Input, Output};
-use crate::outline::Outline;
+use crate::scanner::JsonScanner;
 
 #[derive(Default)]
 pub(super) struct Line {
     /// The start of the line, if it is too long.
     pub(super) text: Vec<u8>,
-    /// Of the whole line.
-    pub(super) outline: Outline,
+    /// Has seen the whole line.
+    pub(super) scanner: JsonScanner,
 }
 
 pub(super) struct LineReader {
@@ -37,14 +37,18 @@ impl LineReader {
             if !self.input.buffer().is_empty() {
                 tokio::task::yield_now().await;
             }
-            let read = self.input.fill_buf().await.unwrap_or_default();
-            let (line_end, input_ended) = (memchr::memchr(b'\n', read), read.is_empty());
+            let read = self.input.fill_buf().await.unwrap_or_else(|error| {
+                tracing::error!(%error, "cannot read the standard input, so it counts as ended");
+                &[]
+            });
+            let line_end = memchr::memchr(b'\n', read);
+            let input_ended = read.is_empty();
             let piece = &read[..line_end.unwrap_or(read.len())];
             let room = longest - self.line.text.len();
             self.line
                 .text
                 .extend_from_slice(&piece[..piece.len().min(room)]);
-            self.line.outline.feed(piece);
+            self.line.scanner.feed(piece);
             let used = line_end.map_or(read.len(), |end| end + 1);
             self.input.consume(used);
 
@@ -60,7 +64,7 @@ impl LineReader {
     }
 }
 
-/// The way out. Its queue is bounded by its users, who wait for [`has_room`](Self::has_room).
+/// Queues lines for the client. The queue is bounded by its users, who wait for [`has_room`](Self::has_room).
 #[derive(Clone)]
 pub(super) struct LineWriter {
     queue: mpsc::UnboundedSender<Vec<u8>>,

@@ -21,8 +21,9 @@ use tokio_util::sync::CancellationToken;
 use toolbound_runtime::{Cancel, Runtime};
 
 use crate::ServeError;
-use crate::hub::{self, Client, Hub};
+use crate::client::Client;
 use crate::mcp::Handler;
+use crate::state::{self, ServerState};
 use lines::{Line, LineReader, LineWriter};
 
 /// Serves one client on this process's stdin and stdout, until it hangs up or `stop` is cancelled.
@@ -32,73 +33,81 @@ use lines::{Line, LineReader, LineWriter};
 /// # Errors
 /// If the system cannot start the reactor.
 pub fn serve_stdio(runtime: &Runtime, stop: &Cancel) -> Result<(), ServeError> {
-    Hub::run(
-        hub::reactor().map_err(ServeError::System)?,
+    ServerState::run(
+        state::reactor().map_err(ServeError::System)?,
         runtime,
         stop,
-        converse,
+        serve_connection,
     );
     Ok(())
 }
 
-async fn converse(hub: Arc<Hub>) {
-    let (output, writing) = LineWriter::new(streams::stdout(), hub.limits().max_unread_answers());
+async fn serve_connection(state: Arc<ServerState>) {
+    let (output, writing) = LineWriter::new(streams::stdout(), state.limits().max_unread_answers());
     let mut writing = tokio::spawn(writing);
-    let (unanswered, hung_up) = (watch::Sender::new(HashSet::new()), CancellationToken::new());
-    let pipe = Pipe {
-        hub: Arc::clone(&hub),
+    let unanswered = watch::Sender::new(HashSet::new());
+    let hung_up = CancellationToken::new();
+    let transport = LineTransport {
+        state: Arc::clone(&state),
         input: LineReader::new(streams::stdin()),
         output: output.clone(),
         unanswered: unanswered.clone(),
         hung_up: hung_up.clone(),
-        shook_hands: false,
+        has_handshake: false,
     };
     // Not `serve`, which fixes the era at the first request and gives up on an unexpected one.
-    let _service = serve_directly(Handler::new(Client::local(Arc::clone(&hub))), pipe, None);
+    let _service = serve_directly(
+        Handler::new(Client::local(Arc::clone(&state))),
+        transport,
+        None,
+    );
 
-    let grace = hub.limits().hang_up_grace();
+    let grace = state.limits().hang_up_grace();
     let all_answered = async || drop(unanswered.subscribe().wait_for(HashSet::is_empty).await);
     tokio::select! {
-        () = hub.closing.cancelled() => {}
-        _ = &mut writing => return,
+        () = state.closing.cancelled() => {}
+        ending = &mut writing => {
+            tracing::info!(?ending, "the client has stopped reading for good");
+            return;
+        }
         () = hung_up.cancelled() => {
-            hub.closing.cancel();
+            state.closing.cancel();
             drop(timeout(grace, all_answered()).await);
         }
     }
-    hub.remote.stop();
-    let last_words = async {
+    state.dispatcher.stop();
+    let send_last_answers = async {
         all_answered().await;
         output.flushed().await;
     };
     tokio::select! {
-        _ = timeout(grace, last_words) => {}
+        _ = timeout(grace, send_last_answers) => {}
         _ = writing => {}
     }
 }
 
 /// Stands between the lines and rmcp, which bounds nothing and drops some bad requests unanswered.
-struct Pipe {
-    hub: Arc<Hub>,
+struct LineTransport {
+    state: Arc<ServerState>,
     input: LineReader,
     output: LineWriter,
     unanswered: watch::Sender<HashSet<RequestId>>,
     hung_up: CancellationToken,
-    shook_hands: bool,
+    has_handshake: bool,
 }
 
-impl Pipe {
+impl LineTransport {
     fn accept(&mut self, line: &Line) -> Result<ClientJsonRpcMessage, ErrorData> {
-        let weight = line.outline.weigh(self.hub.limits())?;
+        let estimate = line.scanner.estimate(self.state.limits())?;
         let mut message = parse(&line.text)?;
         match &mut message {
             JsonRpcMessage::Request(request) => {
-                self.open(request)?;
-                request.request.extensions_mut().insert(weight);
+                self.begin_request(request)?;
+                request.request.extensions_mut().insert(estimate);
             }
             JsonRpcMessage::Notification(notice) => {
                 if let ClientNotification::CancelledNotification(cancelled) = &notice.notification {
-                    self.settle(cancelled.params.request_id.as_ref());
+                    self.end_request(cancelled.params.request_id.as_ref());
                 }
             }
             // This server asks nothing, so rmcp ignores these.
@@ -107,12 +116,12 @@ impl Pipe {
         Ok(message)
     }
 
-    fn open(
+    fn begin_request(
         &mut self,
         JsonRpcRequest { id, request, .. }: &JsonRpcRequest<ClientRequest>,
     ) -> Result<(), ErrorData> {
-        self.shook_hands |= matches!(request, ClientRequest::InitializeRequest(_));
-        if !self.shook_hands
+        self.has_handshake |= matches!(request, ClientRequest::InitializeRequest(_));
+        if !self.has_handshake
             && !matches!(request.method(), "initialize" | "ping")
             && request.get_meta().protocol_version().is_none()
         {
@@ -134,13 +143,13 @@ impl Pipe {
         }
     }
 
-    fn settle(&self, id: Option<&RequestId>) {
+    fn end_request(&self, id: Option<&RequestId>) {
         self.unanswered
             .send_if_modified(|ids| id.is_some_and(|id| ids.remove(id)));
     }
 }
 
-impl Transport<RoleServer> for Pipe {
+impl Transport<RoleServer> for LineTransport {
     type Error = io::Error;
 
     fn send(
@@ -150,8 +159,8 @@ impl Transport<RoleServer> for Pipe {
         // Queued whole and at once: rmcp may drop the future, which must not leave half a line.
         let queued = self.output.push(&message);
         match &message {
-            JsonRpcMessage::Response(response) => self.settle(Some(&response.id)),
-            JsonRpcMessage::Error(error) => self.settle(error.id.as_ref()),
+            JsonRpcMessage::Response(response) => self.end_request(Some(&response.id)),
+            JsonRpcMessage::Error(error) => self.end_request(error.id.as_ref()),
             JsonRpcMessage::Request(_) | JsonRpcMessage::Notification(_) => {}
         }
         let output = self.output.clone();
@@ -163,18 +172,27 @@ impl Transport<RoleServer> for Pipe {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
+            // No quota counts a request that waits for one of these threads, so the next line is
+            // read only once they have caught up.
+            self.state.token_threads.has_room().await;
+            self.state.listing_threads.has_room().await;
             self.output.has_room().await;
-            let Some(line) = self.input.next(self.hub.limits().max_request_size()).await else {
-                // Told of the end, rmcp would start a shutdown with timings of its own.
+            let Some(line) = self
+                .input
+                .next(self.state.limits().max_request_size())
+                .await
+            else {
+                // rmcp is not told of the end, since it would start a shutdown with its own timings.
                 self.hung_up.cancel();
                 return std::future::pending().await;
             };
             match self.accept(&line) {
                 Ok(message) => return Some(message),
-                Err(error) => self
-                    .output
-                    .push(&ServerJsonRpcMessage::error(error, line.outline.id()))
-                    .ok()?,
+                Err(error) => {
+                    tracing::info!(code = error.code.0, "refused a message");
+                    let refusal = ServerJsonRpcMessage::error(error, line.scanner.id());
+                    self.output.push(&refusal).ok()?;
+                }
             }
         }
     }

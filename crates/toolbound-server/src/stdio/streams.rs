@@ -18,44 +18,47 @@ pub(super) type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 pub(super) fn stdin() -> Input {
     let stdin = io::stdin();
-    if let Some(Ok(pipe)) =
-        pipe_path(stdin.as_fd()).map(|path| OpenOptions::new().open_receiver(path))
+    if let Some(path) = pipe_path(stdin.as_fd())
+        && let Ok(pipe) = OpenOptions::new().open_receiver(path)
     {
         return Box::new(pipe);
     }
-    socket(stdin.as_fd()).map_or_else(
-        || Box::new(tokio::io::stdin()) as Input,
-        |socket| Box::new(socket),
-    )
+    match socket(stdin.as_fd()) {
+        Some(socket) => Box::new(socket),
+        None => Box::new(tokio::io::stdin()),
+    }
 }
 
 pub(super) fn stdout() -> Output {
     let stdout = io::stdout();
-    if let Some(Ok(pipe)) =
-        pipe_path(stdout.as_fd()).map(|path| OpenOptions::new().open_sender(path))
+    if let Some(path) = pipe_path(stdout.as_fd())
+        && let Ok(pipe) = OpenOptions::new().open_sender(path)
     {
         return Box::new(pipe);
     }
-    socket(stdout.as_fd()).map_or_else(
-        || Box::new(tokio::io::stdout()) as Output,
-        |socket| Box::new(socket),
-    )
+    match socket(stdout.as_fd()) {
+        Some(socket) => Box::new(socket),
+        None => Box::new(tokio::io::stdout()),
+    }
 }
 
-/// Not for a named pipe: opened after its writer has gone, it would never report the end.
+/// The path that opens `stream` afresh, if it is a pipe without a name. A named pipe that is
+/// opened after its writer has gone would never report the end of input.
 fn pipe_path(stream: BorrowedFd<'_>) -> Option<String> {
     let path = format!("/proc/self/fd/{}", stream.as_raw_fd());
-    fs::read_link(&path)
-        .ok()?
-        .to_str()?
-        .starts_with("pipe:")
-        .then_some(path)
+    let target = fs::read_link(&path).ok()?;
+    if !target.to_str()?.starts_with("pipe:") {
+        return None;
+    }
+    Some(path)
 }
 
 fn socket(stream: BorrowedFd<'_>) -> Option<UnixStream> {
     let file = File::from(stream.try_clone_to_owned().ok()?);
-    let is_socket = file.metadata().ok()?.file_type().is_socket();
-    let socket = is_socket.then(|| std::os::unix::net::UnixStream::from(OwnedFd::from(file)))?;
+    if !file.metadata().ok()?.file_type().is_socket() {
+        return None;
+    }
+    let socket = std::os::unix::net::UnixStream::from(OwnedFd::from(file));
     socket.set_nonblocking(true).ok()?;
     UnixStream::from_std(socket).ok()
 }

@@ -36,7 +36,7 @@ impl Init {
         let project = project
             .canonicalize()
             .map_err(|error| format!("cannot use {project:?} as the project: {error}"))?;
-        let (runtime, _) = internal::despite_faults(builder.clone())?;
+        let (runtime, _) = internal::build_lenient(builder.clone())?;
         let [.., state] = Operator::of(&runtime).places();
         if state.starts_with(&project) {
             return Err(format!(

@@ -1,0 +1,186 @@
+//! Takes a server's calls without blocking it, and answers each within the sync budget.
+//!
+//! [`Dispatcher::submit`] touches no file. It passes the call to a worker thread, which runs the
+//! pipeline. With a free lane, that one thread takes the call all the way to its answer.
+//! Otherwise the pipeline hands the call back, it waits without a thread (`request`), and another
+//! worker runs it later. A call that becomes a job is answered with the job's id (`job`).
+//!
+//! No caller is left waiting if a thread panics or cannot be started: `PendingReply` and
+//! `JobGuard` each give their answer when they are dropped.
+
+mod in_flight;
+mod job;
+mod reply;
+mod request;
+mod stats;
+
+use std::sync::{Arc, Mutex};
+use std::{fmt, thread};
+
+use limits_core::{Cancel, Key, Lane, Limits};
+
+use crate::model::{Answer, Arguments, Call, CallResult, Caller, Cause, Tool};
+use crate::policy::PolicyVersion;
+use crate::runtime::Runtime;
+use crate::schedule::Alarm;
+use crate::store::audit::AuditEntry;
+use crate::store::tokens::TokenError;
+use crate::support::sync::{TimedMutex, lock};
+use crate::tools::{Audience, Services};
+use in_flight::InFlight;
+use request::Request;
+pub use stats::Stats;
+
+/// A runtime, as a server uses it. Clones share it.
+#[derive(Clone)]
+pub struct Dispatcher {
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    services: Arc<Services>,
+    stopping: Cancel,
+    /// Cancelled with `stopping`, or before it. No job starts afterwards.
+    winding_down: Cancel,
+    in_flight: InFlight,
+    /// Held from finding room for a job until it is queued, so that two cannot take one place.
+    job_admission: TimedMutex<()>,
+    /// The next attempt to save results that the store has refused.
+    next_save: Mutex<Option<Alarm>>,
+}
+
+impl Dispatcher {
+    /// Starts serving. In the background it marks the jobs of dead servers and removes expired output.
+    pub fn new(runtime: &Runtime) -> Self {
+        let services = Arc::clone(runtime.services());
+        tidy_in_background(Arc::clone(&services));
+        let stopping = Cancel::new();
+        let shared = Shared {
+            services,
+            winding_down: stopping.child(),
+            stopping,
+            in_flight: InFlight::default(),
+            job_admission: TimedMutex::new(()),
+            next_save: Mutex::default(),
+        };
+        Self {
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// The limits before any row or caller changes them.
+    pub fn limits(&self) -> &Limits {
+        &self.shared.services.policy.limits
+    }
+
+    /// Starts a call and returns at once. `reply` is called exactly once, on another thread, and
+    /// must not block. `cancel` stops the call, unless it has been answered as a job by then.
+    pub fn submit(
+        &self,
+        caller: Caller,
+        tool: String,
+        arguments: Arguments,
+        cancel: &Cancel,
+        reply: impl FnOnce(Answer) + Send + 'static,
+    ) {
+        let call = Call::untrusted(caller, tool, arguments).cancel_with(cancel);
+        Request::new(&self.shared, call, Box::new(reply)).begin();
+    }
+
+    /// Figures for a monitoring system.
+    pub fn stats(&self) -> Stats {
+        Stats::of(&self.shared.services)
+    }
+
+    /// Starts no more jobs, since [`stop`](Self::stop) would soon cut them short.
+    pub fn wind_down(&self) {
+        self.shared.winding_down.cancel();
+    }
+}
+
+/// These read or write files, so a server must not call them on its reactor's thread.
+impl Dispatcher {
+    /// The holder of `token`. A refusal is recorded in the audit log.
+    ///
+    /// # Errors
+    /// If there is no token, or it gets nothing.
+    pub fn authenticate(&self, token: Option<&str>) -> Result<Caller, TokenError> {
+        let services = &self.shared.services;
+        let tokens = &services.stores.tokens;
+        let refuse = |who: &str, error: TokenError| {
+            let entry = AuditEntry::new(who, "", Lane::Sync);
+            services.record(&entry, &mut Cause::Unauthorized.because(&error).into());
+            Err(error)
+        };
+        let Some(token) = token else {
+            return refuse("unknown", TokenError::Missing);
+        };
+        match tokens.check_signature(token) {
+            Err(error) => refuse("unknown", error),
+            Ok(grant) => match tokens.confirm(&grant) {
+                Err(error) => refuse(grant.id(), error),
+                Ok(()) => Ok(Caller::holding(grant)),
+            },
+        }
+    }
+
+    /// Records, and returns, a `busy` answer for a call that the server's own `limit` turned away.
+    pub fn turn_away(&self, caller: &Caller, tool: &str, limit: Key) -> CallResult {
+        let mut result = Cause::Busy
+            .because("too many calls are waiting for their answers; try again when some have ended")
+            .by_limit(limit)
+            .into();
+        let entry = AuditEntry::new(caller.name(), tool, Lane::Sync);
+        self.shared.services.record(&entry, &mut result);
+        result
+    }
+
+    /// What `caller` can run now, in a stable order.
+    pub fn tools(&self, caller: &Caller) -> Vec<Tool> {
+        let services = &self.shared.services;
+        services
+            .catalog
+            .tools(&services.policy, caller, Audience::Remote)
+    }
+
+    /// A value that changes when the allowlist or `toolbound.toml` does.
+    pub fn policy_version(&self) -> PolicyVersion {
+        self.shared.services.policy.version()
+    }
+
+    /// Refuses new calls, ends those that run, marks unfinished jobs `interrupted`, and waits
+    /// until all are recorded or `edge_window` has passed.
+    pub fn stop(&self) {
+        let shared = &self.shared;
+        shared.stopping.cancel();
+        let unfinished = shared.in_flight.wait_for_all(self.limits().edge_window());
+        if unfinished > 0 {
+            tracing::warn!(unfinished, "stopping although some calls have not ended");
+        }
+        lock(&shared.next_save).take();
+        if let Err(error) = shared.services.stores.jobs.save_unsaved() {
+            tracing::error!(%error, "stopping with job results that could not be saved");
+        }
+    }
+}
+
+impl fmt::Debug for Dispatcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Dispatcher").finish_non_exhaustive()
+    }
+}
+
+fn tidy_in_background(services: Arc<Services>) {
+    let tidy = move || {
+        if let Err(error) = services.recover_jobs() {
+            tracing::error!(%error, "cannot look for the jobs of servers that have died");
+        }
+        if let Err(error) = services.stores.output.sweep() {
+            tracing::warn!(%error, "cannot remove expired output");
+        }
+    };
+    let builder = thread::Builder::new().name("toolbound-tidy".to_owned());
+    if let Err(error) = builder.spawn(tidy) {
+        tracing::warn!(%error, "cannot start the thread that tidies the state folder");
+    }
+}

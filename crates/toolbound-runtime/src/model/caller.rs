@@ -1,0 +1,56 @@
+//! Who is calling.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::clock;
+
+/// The holder of a token, or someone whom the operator trusts without one.
+#[derive(Debug, Clone)]
+pub struct Caller(Option<Arc<Grant>>);
+
+impl Caller {
+    /// The library, the command, a client on stdio, or one on a server without tokens.
+    pub fn local() -> Self {
+        Self(None)
+    }
+
+    pub(crate) fn holding(grant: Grant) -> Self {
+        Self(Some(Arc::new(grant)))
+    }
+
+    pub(crate) fn grant(&self) -> Option<&Grant> {
+        self.0.as_deref()
+    }
+
+    /// The token's id, or `local`. Jobs and stored output belong to this name.
+    pub fn name(&self) -> &str {
+        self.grant().map_or("local", Grant::id)
+    }
+}
+
+/// What a valid token allows. It serializes to the token's claims.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grant {
+    pub(crate) id: String,
+    pub(crate) tools: BTreeSet<String>,
+    pub(crate) expires_ms: i64,
+    /// Identifies the key that signed the token, so that deleting the key also voids a token
+    /// whose call is under way.
+    #[serde(skip)]
+    pub(crate) key_fingerprint: Vec<u8>,
+}
+
+impl Grant {
+    /// Names the token in logs and for revoking. It grants nothing.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// When the token stops working, in RFC 3339.
+    pub fn expires(&self) -> String {
+        clock::timestamp(self.expires_ms)
+    }
+}

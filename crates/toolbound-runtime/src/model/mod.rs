@@ -1,0 +1,22 @@
+//! The plain data of a call: who asks, what they ask for, and what they get back.
+
+mod answer;
+mod call;
+mod caller;
+mod error;
+mod refusal;
+mod result;
+mod status;
+mod tool;
+
+pub use answer::{Answer, JobInfo};
+pub use call::{Arguments, Call};
+pub(crate) use call::{RUN_SCRIPT, ScriptFile};
+pub use caller::{Caller, Grant};
+pub use error::CallError;
+pub use refusal::Cause;
+pub(crate) use refusal::Refusal;
+pub use result::{CallResult, remarks};
+pub use status::Status;
+pub(crate) use tool::Description;
+pub use tool::{Hints, Tool, hints, shared_schema};

@@ -1,0 +1,83 @@
+//! The operator's work on the state folder: tokens, jobs and the audit log.
+
+use std::time::Duration;
+use std::{fs, io};
+
+use serde::Serialize;
+
+use super::{Operator, failed};
+use crate::model::{CallResult, Grant};
+use crate::store::jobs::Job;
+use crate::support::{clock, files};
+
+/// A stored job, as `toolbound jobs` shows it.
+#[derive(Debug, Serialize)]
+pub struct JobSummary {
+    created: String,
+    updated: String,
+    who: String,
+    tool: String,
+    #[serde(flatten)]
+    result: CallResult,
+}
+
+impl JobSummary {
+    fn of(job: Job) -> Self {
+        Self {
+            created: clock::timestamp(job.created_ms),
+            updated: clock::timestamp(job.updated_ms),
+            who: job.owner,
+            tool: job.tool,
+            result: job.result,
+        }
+    }
+}
+
+impl Operator<'_> {
+    /// Why nothing can be kept in the state folder, if so. Finding out makes the folder.
+    pub fn state_trouble(self) -> Option<io::Error> {
+        let folder = &self.services.policy.state_folder;
+        let try_writing = || {
+            files::make_private_folder(folder)?;
+            fs::remove_file(files::write_draft(&folder.join("probe"), b".")?)
+        };
+        try_writing().err()
+    }
+
+    /// A new token for `tools`, and what it grants.
+    pub fn issue_token<'n>(
+        self,
+        tools: impl Iterator<Item = &'n str>,
+        ttl: Duration,
+    ) -> io::Result<(String, Grant)> {
+        let tools = tools.map(str::to_owned).collect();
+        let issued = self.services.stores.tokens.issue(tools, ttl);
+        issued.map_err(|error| self.failed_in_state("cannot issue a token from", &error))
+    }
+
+    /// Revokes a token, given whole or by its id, and returns the id.
+    pub fn revoke_token(self, token_or_id: &str) -> io::Result<String> {
+        let revoked = self.services.stores.tokens.revoke(token_or_id);
+        revoked.map_err(|error| self.failed_in_state("nothing was revoked in", &error))
+    }
+
+    /// Visits the latest `count` jobs, oldest first. Those of dead servers read `interrupted`.
+    pub fn jobs(self, count: usize, mut visit: impl FnMut(JobSummary)) -> io::Result<()> {
+        let mut list = || {
+            self.services.recover_jobs()?;
+            let jobs = &self.services.stores.jobs;
+            jobs.list(count, |job| visit(JobSummary::of(job)))
+        };
+        list().map_err(|error| self.failed_in_state("cannot read the job store in", &error))
+    }
+
+    /// Visits each line of the audit log, oldest first.
+    pub fn audit(self, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+        let read = self.services.stores.audit.read(&mut visit);
+        read.map_err(|error| self.failed_in_state("cannot read the audit log in", &error))
+    }
+
+    fn failed_in_state(self, what: &str, error: &io::Error) -> io::Error {
+        failed(what, &self.services.policy.state_folder, error)
+    }
+}

@@ -1,0 +1,70 @@
+//! The one path of every call, whether it comes from the library, the command, a server or a script.
+//!
+//! [`run`] has the steps in order. Any step can refuse the call, which goes straight to `record`.
+//!
+//! A step can also make a call wait, and what was checked before a wait may be stale after it. So
+//! no call runs on checks from before a wait. A call that can block does so in `admit`, and is
+//! then checked again by `recheck`. A server's call must not hold a thread while it queues, so
+//! `run` hands it back with a [`Wait`], and the dispatcher later runs it again from the first step.
+
+mod admit;
+mod authorize;
+mod record;
+mod resolve;
+
+use crate::model::{Answer, CallResult, Refusal};
+use crate::tools::script::NestedCalls;
+use crate::tools::{Context, Prepared, Stop, Wait};
+use admit::{Admission, admit};
+use authorize::authorize;
+use record::record;
+use resolve::resolve;
+
+/// Takes a call from its caller's token to its audit record, or as far as its next wait.
+pub(crate) fn run(context: &mut Context<'_>) -> Result<Answer, Wait> {
+    let mut steps = || {
+        authorize(context)?;
+        let tool = resolve(context)?;
+        let prepared = tool.kind().prepare(context)?;
+        let admission = admit(context, &prepared)?;
+        let prepared = recheck(context, prepared, &admission)?;
+        prepared.run(context)
+    };
+    let answer = match steps() {
+        Ok(answer) => answer,
+        Err(Stop::Refused(refusal)) => refusal.into(),
+        Err(Stop::Wait(wait)) => return Err(wait),
+    };
+    Ok(record(context, answer))
+}
+
+/// [`run`] for a call that has no waiting client, and so is never handed back.
+pub(crate) fn run_to_end(context: &mut Context<'_>) -> CallResult {
+    match run(context) {
+        Ok(answer) => answer.result,
+        Err(_) => record(context, Refusal::lost().into()).result,
+    }
+}
+
+/// Prepares a call afresh if it was kept waiting, since its token, its row or the files that it
+/// names may have changed meanwhile.
+fn recheck(
+    context: &mut Context<'_>,
+    prepared: Prepared,
+    admission: &Admission,
+) -> Result<Prepared, Refusal> {
+    if !admission.has_waited {
+        return Ok(prepared);
+    }
+    authorize(context)?;
+    resolve(context)?.kind().prepare(context)
+}
+
+/// The pipeline, as scripts reach it.
+pub(crate) struct Pipeline;
+
+impl NestedCalls for Pipeline {
+    fn call(&self, context: &mut Context<'_>) -> CallResult {
+        run_to_end(context)
+    }
+}

@@ -1,0 +1,23 @@
+//! The last step: every ending, a refusal included, goes to the audit log.
+
+use crate::model::{Answer, CallResult, Status};
+use crate::tools::{Context, Origin};
+
+pub(super) fn record(context: &Context<'_>, mut answer: Answer) -> Answer {
+    let duration = context.since.elapsed();
+    if let Some(job) = &answer.job {
+        // The call asked about a job. It is logged as completed whatever that job's status is,
+        // since the job has records of its own.
+        let mut question = CallResult::new(Status::Completed).with_duration(duration);
+        question.job_id = Some(job.id.clone());
+        context.services.record(&context.entry, &mut question);
+        answer.result.notes.extend(question.notes);
+        return answer;
+    }
+    answer.result = answer.result.with_duration(duration);
+    if let Origin::Job(job) = &context.origin {
+        job.complete(&mut answer.result);
+    }
+    context.services.record(&context.entry, &mut answer.result);
+    answer
+}

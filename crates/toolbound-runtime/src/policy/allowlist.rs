@@ -1,0 +1,91 @@
+//! One version of the allowlist, and the refusals that its rows give.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+use limits_core::Limits;
+use limits_core::internal::{nearest, quote};
+use toolbound_allowlist::{Allowlist, Row, Verdict};
+
+use crate::model::{Cause, Refusal};
+use crate::support::watched::Stamp;
+
+/// One version of the allowlist, and what has been learnt about its programs.
+pub(crate) struct LoadedAllowlist {
+    pub(crate) rows: Allowlist<'static>,
+    /// By line, the file that was last found to have the digest in that row's `sha256=`.
+    pub(super) verified: Mutex<HashMap<usize, Stamp>>,
+    programs: OnceLock<Vec<PathBuf>>,
+}
+
+impl LoadedAllowlist {
+    pub(super) fn parse(bytes: Vec<u8>, limits: &Limits) -> io::Result<Self> {
+        Ok(Self {
+            rows: Allowlist::parse(bytes, limits).map_err(io::Error::other)?,
+            verified: Mutex::default(),
+            programs: OnceLock::new(),
+        })
+    }
+
+    /// The row that lets `name` run. For a misspelt name, the refusal suggests only a name that
+    /// `may_suggest` accepts.
+    pub(crate) fn row(
+        &self,
+        name: &str,
+        may_suggest: impl Fn(&str) -> bool,
+    ) -> Result<Row<'_>, Refusal> {
+        match self.rows.lookup(name) {
+            Verdict::Allowed(row) => Ok(row),
+            Verdict::Blocked(blocked) => {
+                Err(Cause::Blocked.because(&blocked).at_line(blocked.line()))
+            }
+            Verdict::NotFound => {
+                let names = self.rows.entries().map(|entry| entry.name());
+                let remedy = match nearest(name, names.filter(|name| may_suggest(name))) {
+                    Some(near) => format!("did you mean {}?", quote(near)),
+                    None => {
+                        "call a listed tool by its name, or ask the operator to add one".to_owned()
+                    }
+                };
+                Err(Cause::NotFound.because(format!(
+                    "the allowlist has no tool {}; {remedy}",
+                    quote(name)
+                )))
+            }
+        }
+    }
+
+    /// The program of every row, each once.
+    pub(super) fn programs(&self) -> &[PathBuf] {
+        self.programs.get_or_init(|| {
+            let distinct: BTreeSet<_> = self.rows.programs().collect();
+            distinct.into_iter().map(Path::to_owned).collect()
+        })
+    }
+}
+
+/// The refusal for a fault of a row that shows only when it is about to run.
+pub(super) fn blocked(name: &str, line: usize, cause: impl Display) -> Refusal {
+    let name = quote(name);
+    Cause::Blocked
+        .because(format!(
+            "{name} is blocked by line {line} of the allowlist: {cause}"
+        ))
+        .at_line(line)
+}
+
+impl From<toolbound_allowlist::Refusal> for Refusal {
+    fn from(refusal: toolbound_allowlist::Refusal) -> Self {
+        if let Some(line) = refusal.line() {
+            return Cause::Blocked.because(&refusal).at_line(line);
+        }
+        let invalid = Self::invalid_arguments(&refusal);
+        match refusal.limit().map(str::parse) {
+            Some(Ok(key)) => invalid.by_limit(key),
+            _ => invalid,
+        }
+    }
+}

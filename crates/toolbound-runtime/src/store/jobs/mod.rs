@@ -1,0 +1,220 @@
+//! Jobs: calls whose result is fetched later.
+//!
+//! ```text
+//! accept ──► queued ──► start ──► running ──► finish ──► an ending
+//!               │                    ▲                       ▲
+//!               │       accept ──────┘ (`lane=auto`)         │
+//!               └──► cancelled, refused or interrupted ──────┘
+//! ```
+//!
+//! Each arrow is written to the [`JobStore`] before it takes effect. So a job is stored before
+//! anyone knows its id, and is stored as `running` before its program starts. If its server dies,
+//! whichever server looks next finds it unfinished and marks it `interrupted`. It is never run
+//! again, whether or not it had started.
+//!
+//! The one exception is the last arrow, since the work is done by then. If the store refuses the
+//! result, it is served from memory and saved later, and no new job is accepted until then.
+//!
+//! A job of this server's is also a [`LiveJob`] in memory until its result is saved. That is what
+//! has its output so far, and can be cancelled or waited for.
+
+mod live;
+#[cfg(not(feature = "sqlite"))]
+mod no_store;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod store;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use limits_core::Limits;
+use limits_core::internal::quote;
+
+use super::audit::AuditEntry;
+use crate::model::{CallResult, Cause, Refusal, Status};
+use crate::support::sync::{Event, lock};
+use crate::support::{clock, ids};
+pub(crate) use live::{JobControls, LiveJob, LiveOutput};
+#[cfg(not(feature = "sqlite"))]
+pub(super) use no_store::local_store;
+#[cfg(feature = "sqlite")]
+pub(super) use sqlite::local_store;
+pub(crate) use store::Job;
+use store::JobStore;
+
+/// How a job begins.
+#[derive(Clone, Copy)]
+pub(crate) enum Beginning {
+    Queued,
+    /// The call has been running in the sync lane since this time.
+    RunningSince(Instant),
+}
+
+pub(crate) struct Jobs {
+    store: Box<dyn JobStore>,
+    store_timeout: Duration,
+    live: Mutex<HashMap<String, Arc<LiveJob>>>,
+}
+
+impl Jobs {
+    pub(super) fn new(store: Box<dyn JobStore>, limits: &Limits) -> Self {
+        Self {
+            store,
+            store_timeout: limits.job_store_timeout(),
+            live: Mutex::default(),
+        }
+    }
+
+    /// Stores the call of `entry` as a new job, or gives up at `deadline`.
+    pub(crate) fn accept(
+        &self,
+        entry: &AuditEntry,
+        beginning: Beginning,
+        controls: JobControls,
+        deadline: Instant,
+    ) -> Result<Arc<LiveJob>, Refusal> {
+        let (status, running_since) = match beginning {
+            Beginning::Queued => (Status::Queued, Instant::now()),
+            Beginning::RunningSince(since) => (Status::Running, since),
+        };
+        let job = self
+            .insert(entry, status, deadline.min(self.store_deadline()))
+            .map_err(|error| self.unavailable(&error))?;
+        let id = job.id.clone();
+        let live = Arc::new(LiveJob {
+            state: Mutex::new(live::State {
+                job,
+                running_since,
+                save_error: None,
+            }),
+            controls,
+            ended: Event::default(),
+        });
+        lock(&self.live).insert(id, Arc::clone(&live));
+        Ok(live)
+    }
+
+    fn insert(&self, entry: &AuditEntry, status: Status, deadline: Instant) -> io::Result<Job> {
+        self.save_unsaved_by(deadline)?;
+        let id = ids::random("job")?;
+        let now = clock::now_millis();
+        let job = Job {
+            result: CallResult {
+                job_id: Some(id.clone()),
+                ..CallResult::new(status)
+            },
+            id,
+            owner: entry.who.clone(),
+            tool: entry.tool.clone(),
+            created_ms: now,
+            updated_ms: now,
+        };
+        self.store.insert(&job, deadline)?;
+        Ok(job)
+    }
+
+    /// Marks a job as running. If this fails the job must not start, since after a crash it would
+    /// read as one that never had.
+    pub(crate) fn start(&self, live: &LiveJob) -> Result<(), Refusal> {
+        let mut job = lock(&live.state).job.clone();
+        job.set_result(CallResult::new(Status::Running));
+        self.store
+            .update(&job, self.store_deadline())
+            .map_err(|error| self.unavailable(&error))?;
+        let mut state = lock(&live.state);
+        state.job = job;
+        state.running_since = Instant::now();
+        Ok(())
+    }
+
+    /// Gives a job its result. If that cannot be saved, it stays in memory for
+    /// [`save_unsaved`](Self::save_unsaved).
+    pub(crate) fn finish(&self, live: &LiveJob, result: CallResult) -> io::Result<()> {
+        let mut job = lock(&live.state).job.clone();
+        job.set_result(result);
+        let saved = self.store.update(&job, self.store_deadline());
+        let id = job.id.clone();
+        let mut state = lock(&live.state);
+        state.job = job;
+        state.save_error = saved.as_ref().err().map(io::Error::to_string);
+        drop(state);
+        match &saved {
+            Ok(()) => drop(lock(&self.live).remove(&id)),
+            Err(error) => tracing::error!(job_id = id, %error, "cannot save a job's result yet"),
+        }
+        live.ended.set();
+        saved
+    }
+
+    /// The job `id`, if it is `owner`'s and is in this server's memory.
+    pub(crate) fn live(&self, id: &str, owner: &str) -> Option<Arc<LiveJob>> {
+        let live = lock(&self.live).get(id).cloned();
+        live.filter(|live| lock(&live.state).job.owner == owner)
+    }
+
+    /// The job `id` as it is stored. Another owner's job gets the same answer as no job at all.
+    pub(crate) fn stored(&self, id: &str, owner: &str) -> Result<Job, Refusal> {
+        match self.store.get(id) {
+            Ok(Some(job)) if job.owner == owner => Ok(job),
+            Ok(_) => Err(Cause::UnknownJob.because(format!(
+                "you have no job {}; use the `job_id` of an earlier result, or make the call again if it has expired",
+                quote(id)
+            ))),
+            Err(error) => Err(self.unavailable(&error)),
+        }
+    }
+
+    /// Visits the latest `count` jobs of every owner, oldest first.
+    pub(crate) fn list(&self, count: usize, mut visit: impl FnMut(Job)) -> io::Result<()> {
+        self.store.list(count, &mut visit)
+    }
+
+    /// Ends the jobs of dead servers, and returns them.
+    pub(crate) fn recover(&self) -> io::Result<Vec<Job>> {
+        let interrupt = |job: &mut Job| job.set_result(interrupted(job.result.status).into());
+        self.store.recover(&interrupt)
+    }
+
+    /// Saves the results that the store has refused so far.
+    pub(crate) fn save_unsaved(&self) -> io::Result<()> {
+        self.save_unsaved_by(self.store_deadline())
+    }
+
+    fn save_unsaved_by(&self, deadline: Instant) -> io::Result<()> {
+        let unsaved: Vec<Job> = lock(&self.live)
+            .values()
+            .filter(|live| live.ended.is_set())
+            .map(|live| lock(&live.state).job.clone())
+            .collect();
+        for job in unsaved {
+            self.store.update(&job, deadline)?;
+            lock(&self.live).remove(&job.id);
+        }
+        Ok(())
+    }
+
+    /// Logs an error of the store, and words it for the caller who met it.
+    pub(crate) fn unavailable(&self, error: &io::Error) -> Refusal {
+        tracing::error!(%error, "the job store cannot be used");
+        Cause::Storage.because(format!(
+            "the job store `{}` cannot be used: {error}; ask the operator to check the state folder",
+            self.store.name()
+        ))
+    }
+
+    fn store_deadline(&self) -> Instant {
+        Instant::now() + self.store_timeout
+    }
+}
+
+/// The ending of a job that was in `status` when its server stopped.
+pub(crate) fn interrupted(status: Status) -> Refusal {
+    Cause::Interrupted.because(if status == Status::Queued {
+        "the server stopped before this job started; make the call again"
+    } else {
+        "the server stopped while this job ran, so its work may be half done; check before you call again"
+    })
+}

@@ -1,0 +1,73 @@
+//! What the job lane needs from a database.
+
+use std::io;
+use std::time::Instant;
+
+use crate::model::{Answer, CallResult, JobInfo};
+use crate::support::clock;
+
+/// The local store's file in the state folder.
+pub(super) const DATABASE_FILE: &str = "jobs.sqlite";
+
+/// A job as it is stored.
+#[derive(Debug, Clone)]
+pub(crate) struct Job {
+    pub(crate) id: String,
+    /// The [name](crate::model::Caller::name) of the only caller who may see it.
+    pub(crate) owner: String,
+    pub(crate) tool: String,
+    pub(crate) created_ms: i64,
+    pub(crate) updated_ms: i64,
+    pub(crate) result: CallResult,
+}
+
+impl Job {
+    pub(super) fn set_result(&mut self, result: CallResult) {
+        self.result = CallResult {
+            job_id: Some(self.id.clone()),
+            ..result
+        };
+        self.updated_ms = clock::now_millis();
+    }
+
+    /// The job as it is shown to the call that became it (`is_new`) or asked about it.
+    pub(crate) fn into_answer(mut self, is_new: bool) -> Answer {
+        if !self.result.status.is_final() {
+            let note = "call job_status with this job_id and `wait` to get the result";
+            self.result.notes.push(note.to_owned());
+        }
+        Answer {
+            result: self.result,
+            job: Some(JobInfo {
+                id: self.id,
+                created: clock::timestamp(self.created_ms),
+                updated: clock::timestamp(self.updated_ms),
+                is_new,
+            }),
+            cause: None,
+        }
+    }
+}
+
+/// Durable jobs, shared by several servers. An instance stands for one server, and can tell
+/// which of the others are alive.
+///
+/// A write waits for other writers only until `deadline`. A read does not wait for them.
+pub(crate) trait JobStore: Send + Sync {
+    /// What a message calls this store.
+    fn name(&self) -> &'static str;
+
+    /// Adds a job of this server's, and drops finished ones past their retention. Durable on return.
+    fn insert(&self, job: &Job, deadline: Instant) -> io::Result<()>;
+
+    /// Replaces the result of one of this server's jobs. Durable on return.
+    fn update(&self, job: &Job, deadline: Instant) -> io::Result<()>;
+
+    fn get(&self, id: &str) -> io::Result<Option<Job>>;
+
+    /// Visits the latest `count` jobs, oldest first.
+    fn list(&self, count: usize, visit: &mut dyn FnMut(Job)) -> io::Result<()>;
+
+    /// Ends, with `interrupt`, each unfinished job whose server is dead. Only one server gets each.
+    fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>>;
+}

@@ -1,0 +1,39 @@
+//! What outlives a call: jobs, stored output, the audit log and revoked tokens.
+//!
+//! Each has a trait for where it is kept: `JobStore`, `OutputStore`, `AuditStore` and
+//! `RevocationStore`. Today's implementations all use the state folder, which several processes
+//! may share. [`Stores::local`] is the one place that chooses them.
+
+pub(crate) mod audit;
+pub(crate) mod jobs;
+pub(crate) mod output;
+pub(crate) mod tokens;
+
+use std::path::Path;
+
+use limits_core::Limits;
+
+use audit::{AuditStore, LocalAudit};
+use jobs::Jobs;
+use output::{LocalOutput, OutputStore};
+use tokens::{RevokedList, Tokens};
+
+pub(crate) struct Stores {
+    pub(crate) jobs: Jobs,
+    pub(crate) output: Box<dyn OutputStore>,
+    pub(crate) audit: Box<dyn AuditStore>,
+    pub(crate) tokens: Tokens,
+}
+
+impl Stores {
+    /// The stores in `state_folder`. No file is opened or made until it is needed.
+    pub(crate) fn local(state_folder: &Path, limits: &Limits) -> Self {
+        let revocations = Box::new(RevokedList::new(state_folder, limits));
+        Self {
+            jobs: Jobs::new(jobs::local_store(state_folder, limits), limits),
+            output: Box::new(LocalOutput::new(state_folder, limits)),
+            audit: Box::new(LocalAudit::new(state_folder, limits)),
+            tokens: Tokens::new(state_folder, revocations, limits),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The list of tools.
+//!
+//! Describing thousands of rows is slow, so it is done once for each version of the policy. Only
+//! what can change without an edit is checked for each listing: a row's folders and its digest.
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use serde::Serialize;
+use toolbound_allowlist::Verdict;
+
+use super::program::Program;
+use super::{AnyKind, Audience, BUILT_INS, BuiltIn, may_call};
+use crate::model::{Caller, Tool};
+use crate::policy::{Config, LoadedAllowlist, Policy};
+use crate::support::sync::lock;
+
+/// A name in the allowlist or in `toolbound.toml`, as the operator sees it.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Listing {
+    /// It can be called.
+    Runnable(Tool),
+    /// It cannot.
+    NotRunnable {
+        /// The name.
+        name: String,
+        /// Why not, and the remedy.
+        reason: String,
+    },
+}
+
+/// Keeps the descriptions of the latest version of the policy.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    latest: Mutex<Option<Arc<DescribedRows>>>,
+}
+
+struct DescribedRows {
+    allowlist: Arc<LoadedAllowlist>,
+    config: Arc<Config>,
+    audience: Audience,
+    rows: Vec<DescribedRow>,
+}
+
+struct DescribedRow {
+    listing: Listing,
+    /// The row's tool, if files other than the policy decide whether it can run.
+    to_check: Option<Program>,
+}
+
+impl Catalog {
+    /// What `caller` can run: the allowlist's tools in its order, then the built-in ones.
+    pub(crate) fn tools(&self, policy: &Policy, caller: &Caller, audience: Audience) -> Vec<Tool> {
+        let mut tools = Vec::new();
+        for listing in self.row_listings(policy, caller, audience) {
+            if let Listing::Runnable(tool) = listing {
+                tools.push(tool);
+            }
+        }
+        for built_in in BUILT_INS {
+            if built_in.is_offered_to(audience)
+                && may_call(caller, built_in.name)
+                && let Ok(description) = built_in.kind.describe(policy, audience)
+            {
+                tools.push(Tool::new(built_in.name, description));
+            }
+        }
+        tools
+    }
+
+    /// Every name in the allowlist, then those that are only in `toolbound.toml`.
+    pub(crate) fn listings(&self, policy: &Policy) -> Vec<Listing> {
+        let mut listings = self.row_listings(policy, &Caller::local(), Audience::Local);
+        let allowlist = policy.allowlist().ok();
+        for name in policy.config().tools.keys() {
+            let has_row = allowlist
+                .as_ref()
+                .is_some_and(|list| list.rows.entry(name).is_some());
+            if !has_row && BuiltIn::named(name).is_none() {
+                let reason = "toolbound.toml describes it, but only a GREEN row in the allowlist makes it runnable";
+                listings.push(Listing::not_runnable(name, reason));
+            }
+        }
+        listings
+    }
+
+    fn row_listings(&self, policy: &Policy, caller: &Caller, audience: Audience) -> Vec<Listing> {
+        let Ok(allowlist) = policy.allowlist() else {
+            return Vec::new();
+        };
+        // A client is waiting, so programs that take long to hash are left for their calls to check.
+        let stop_hashing_at = match audience {
+            Audience::Remote => Some(Instant::now() + policy.limits.listing_hash_time()),
+            Audience::Local => None,
+        };
+        let mut listings = Vec::new();
+        for row in &self.described_rows(policy, allowlist, audience).rows {
+            let name = row.listing.name();
+            if !may_call(caller, name) {
+                continue;
+            }
+            if let Some(program) = &row.to_check
+                && let Err(refusal) = program.check_files(policy, stop_hashing_at)
+            {
+                listings.push(Listing::not_runnable(name, refusal.message));
+            } else {
+                listings.push(row.listing.clone());
+            }
+        }
+        listings
+    }
+
+    fn described_rows(
+        &self,
+        policy: &Policy,
+        allowlist: Arc<LoadedAllowlist>,
+        audience: Audience,
+    ) -> Arc<DescribedRows> {
+        let config = policy.config();
+        // The lock is held while describing, so that callers who come together share the work.
+        let mut latest = lock(&self.latest);
+        if let Some(latest) = &*latest
+            && Arc::ptr_eq(&latest.allowlist, &allowlist)
+            && Arc::ptr_eq(&latest.config, &config)
+            && latest.audience == audience
+        {
+            return Arc::clone(latest);
+        }
+        let mut rows = Vec::new();
+        for entry in allowlist.rows.entries() {
+            let name = entry.name();
+            rows.push(match entry.verdict() {
+                Verdict::Allowed(row) => {
+                    let program = Program::of(&allowlist, &config, &row);
+                    let listing = match program.describe(policy, audience) {
+                        Ok(description) => Listing::Runnable(Tool::new(name, description)),
+                        Err(refusal) => Listing::not_runnable(name, refusal.message),
+                    };
+                    let to_check = Program::depends_on_files(&row, policy).then_some(program);
+                    DescribedRow { listing, to_check }
+                }
+                Verdict::Blocked(blocked) => DescribedRow {
+                    listing: Listing::not_runnable(name, blocked.to_string()),
+                    to_check: None,
+                },
+                Verdict::NotFound => continue,
+            });
+        }
+        tracing::debug!(rows = rows.len(), "described a new version of the policy");
+        let described = Arc::new(DescribedRows {
+            allowlist,
+            config,
+            audience,
+            rows,
+        });
+        *latest = Some(Arc::clone(&described));
+        described
+    }
+}
+
+impl Listing {
+    fn not_runnable(name: &str, reason: impl Into<String>) -> Self {
+        Self::NotRunnable {
+            name: name.to_owned(),
+            reason: reason.into(),
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Runnable(tool) => tool.name(),
+            Self::NotRunnable { name, .. } => name,
+        }
+    }
+}

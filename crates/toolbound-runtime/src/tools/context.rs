@@ -1,0 +1,170 @@
+//! One call on its way through the pipeline.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use limits_core::internal::format_duration;
+use limits_core::{Budget, Cancel, Lane, Limits, Source};
+
+use super::script::ParentScript;
+use super::{AnyKind, Audience, AwaitedJob, Placement, Services};
+use crate::model::{Call, CallResult, Refusal, Status};
+use crate::schedule::{FairSemaphore, WaitEnd};
+use crate::store::audit::AuditEntry;
+use crate::store::jobs::{LiveJob, LiveOutput};
+use crate::store::output::Recorder;
+
+/// A call, where it came from, and what the steps have learnt of it so far.
+pub(crate) struct Context<'a> {
+    pub(crate) services: &'a Arc<Services>,
+    pub(crate) call: &'a Call,
+    pub(crate) origin: Origin<'a>,
+    pub(crate) entry: AuditEntry,
+    /// When the call began to spend its time budget.
+    pub(crate) since: Instant,
+    pub(crate) cancel: Cancel,
+    /// The call's own limits, once its tool has been resolved.
+    pub(crate) limits: Limits,
+    pub(crate) placement: Placement,
+    /// Where the output also goes, if the call is a job or may become one.
+    pub(crate) live_output: Option<LiveOutput>,
+    /// The wait for a job from which this pass through the pipeline has come back.
+    pub(crate) finished_wait: Option<(AwaitedJob, WaitEnd)>,
+}
+
+/// Who is waiting for a call.
+pub(crate) enum Origin<'a> {
+    /// The library or the command, on its own thread.
+    Direct,
+    /// A server's client.
+    Client(&'a mut dyn Client),
+    /// Nobody: the result is stored.
+    Job(Arc<LiveJob>),
+    Script(&'a mut ParentScript),
+}
+
+/// What a server does for a call whose client is waiting.
+pub(crate) trait Client {
+    /// Whether the call holds a permit of `pool`, or could trade the one it holds for one now.
+    fn try_enter(&mut self, pool: &Arc<FairSemaphore>) -> bool;
+
+    /// Makes the running call a job and answers the client with it, if there is room for a job.
+    fn promote_to_job(&mut self, entry: &AuditEntry, output: LiveOutput) -> Option<Arc<LiveJob>>;
+}
+
+impl<'a> Context<'a> {
+    /// The context of a call that starts now.
+    pub(crate) fn new(
+        services: &'a Arc<Services>,
+        call: &'a Call,
+        origin: Origin<'a>,
+        entry: AuditEntry,
+    ) -> Self {
+        Self {
+            services,
+            call,
+            origin,
+            entry,
+            since: Instant::now(),
+            cancel: call.cancel.clone(),
+            limits: services.policy.limits.clone(),
+            placement: Placement::Sync,
+            live_output: None,
+            finished_wait: None,
+        }
+    }
+
+    /// The context of a call from the library or the command.
+    pub(crate) fn direct(services: &'a Arc<Services>, call: &'a Call) -> Self {
+        let entry = AuditEntry::new(call.caller.name(), &call.name, Lane::Direct);
+        Self::new(services, call, Origin::Direct, entry)
+    }
+
+    pub(crate) fn audience(&self) -> Audience {
+        match self.origin {
+            Origin::Client(_) | Origin::Job(_) => Audience::Remote,
+            Origin::Direct | Origin::Script(_) => Audience::Local,
+        }
+    }
+
+    /// Sets the call's limits and placement: those of `tool`, as far as the call changes them.
+    pub(crate) fn adopt_terms(&mut self, tool: &dyn AnyKind) -> Result<(), Refusal> {
+        let terms = tool.terms(&self.services.policy);
+        let base = match &self.origin {
+            Origin::Script(script) => &script.limits_for_tools,
+            _ => &self.services.policy.limits,
+        };
+        self.limits = self
+            .call
+            .limits_over(base.clone().with(&terms.limits, Source::Row))?;
+        self.placement = terms.placement;
+        Ok(())
+    }
+
+    /// The time that the call has, counted from `since`.
+    pub(crate) fn budget(&self) -> Budget<Duration> {
+        match self.origin {
+            // A script's tool is ended with the script, whichever lane that is in by then.
+            Origin::Script(_) => self.limits.timeout(Lane::Direct),
+            _ => self.limits.timeout(self.entry.lane),
+        }
+    }
+
+    /// Whether the call has been cancelled or has used up its time.
+    pub(crate) fn must_stop(&self) -> bool {
+        let deadline = self.budget().deadline_from(self.since);
+        self.cancel.is_cancelled() || deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+
+    pub(super) fn may_become_job(&self) -> bool {
+        matches!(self.origin, Origin::Client(_)) && self.live_output.is_some()
+    }
+
+    /// Moves a call that has used up its budget to the job lane, and returns its longer budget.
+    /// Only the first attempt counts.
+    pub(super) fn promote_to_job(&mut self) -> Option<Budget<Duration>> {
+        let gains_time = self.limits.timeout(Lane::Job) > self.budget();
+        let Origin::Client(client) = &mut self.origin else {
+            return None;
+        };
+        let output = self.live_output.take()?;
+        if !gains_time {
+            return None;
+        }
+        let mut entry = self.entry.clone();
+        entry.lane = Lane::Job;
+        let job = client.promote_to_job(&entry, output.clone())?;
+        self.origin = Origin::Job(job);
+        self.entry = entry;
+        self.live_output = Some(output);
+        Some(self.budget())
+    }
+
+    /// What keeps the call's output for `read_output`.
+    pub(super) fn recorder(&self) -> Recorder<'a> {
+        let store = &*self.services.stores.output;
+        Recorder::new(store, self.call.caller.name(), &self.limits)
+    }
+
+    /// Passes the next piece of the call's output to everyone who follows it.
+    pub(super) fn observe(&self, recorder: &mut Recorder<'_>, text: &str) {
+        recorder.push(text);
+        if let Some(output) = &self.live_output {
+            output.push(text);
+        }
+    }
+
+    /// Tells a client whose call ran out of time what it can do about that.
+    pub(super) fn advise_on_timeout(&self, result: &mut CallResult) {
+        let as_job = self.limits.timeout(Lane::Job);
+        let has_client = matches!(self.origin, Origin::Client(_));
+        if result.status == Status::TimedOut && has_client && as_job > self.budget() {
+            let time = match as_job.limit() {
+                Some(time) => format_duration(time),
+                None => "no time limit".to_owned(),
+            };
+            let advice = format!("with `_async` set to true it runs as a job, which has {time}");
+            result.notes.push(advice);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The kinds of tool, each in a folder of its own behind the trait [`Kind`].
+//!
+//! A name is either a built-in tool, listed in [`BUILT_INS`], or a row of the allowlist. Nothing
+//! outside this file needs to compare a tool's name.
+
+pub(crate) mod catalog;
+mod context;
+mod jobs;
+mod kind;
+mod output;
+mod params;
+pub(crate) mod program;
+mod schema;
+pub(crate) mod script;
+mod services;
+mod wait;
+
+use crate::model::{Caller, RUN_SCRIPT, Refusal};
+use crate::policy::Policy;
+pub(crate) use context::{Client, Context, Origin};
+pub use jobs::{JOB_CANCEL, JOB_STATUS};
+pub(crate) use kind::{AnyKind, Audience, Placement, Prepared, Resource};
+use kind::{Kind, Terms};
+use program::Program;
+pub use services::Total;
+pub(crate) use services::{CallTotals, Services};
+pub(crate) use wait::{AwaitedJob, Stop, Wait};
+
+/// In the order in which they are listed. A new one is named `toolbound_*`, which no row may be.
+const BUILT_INS: &[BuiltIn] = &[
+    BuiltIn::new(RUN_SCRIPT, &script::RunScript, Access::NamedInToken),
+    BuiltIn::new("read_output", &output::ReadOutput, Access::OwnResults),
+    BuiltIn::new(JOB_STATUS, &jobs::JobStatus, Access::OwnJobs),
+    BuiltIn::new(JOB_CANCEL, &jobs::JobCancel, Access::OwnJobs),
+];
+
+/// A tool that exists without a row. A script cannot call one.
+pub(crate) struct BuiltIn {
+    name: &'static str,
+    kind: &'static dyn AnyKind,
+    access: Access,
+}
+
+/// Who may call a built-in tool.
+#[derive(PartialEq, Eq)]
+enum Access {
+    /// As for a row, a token must name it.
+    NamedInToken,
+    /// Every caller, since it reaches only what that caller's own calls have left.
+    OwnResults,
+    /// The same, but only through a server, since only a server has jobs.
+    OwnJobs,
+}
+
+impl BuiltIn {
+    const fn new(name: &'static str, kind: &'static dyn AnyKind, access: Access) -> Self {
+        Self { name, kind, access }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
+        BUILT_INS.iter().find(|built_in| built_in.name == name)
+    }
+
+    pub(crate) fn is_about_jobs(&self) -> bool {
+        self.access == Access::OwnJobs
+    }
+
+    fn is_offered_to(&self, audience: Audience) -> bool {
+        audience == Audience::Remote || !self.is_about_jobs()
+    }
+}
+
+/// What a name stands for.
+pub(crate) enum Target {
+    BuiltIn(&'static BuiltIn),
+    Program(Program),
+}
+
+impl Target {
+    pub(crate) fn find(
+        name: &str,
+        policy: &Policy,
+        caller: &Caller,
+        audience: Audience,
+    ) -> Result<Self, Refusal> {
+        match BuiltIn::named(name) {
+            Some(built_in) if built_in.is_offered_to(audience) => Ok(Self::BuiltIn(built_in)),
+            _ => Program::find(name, policy, caller).map(Self::Program),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &dyn AnyKind {
+        match self {
+            Self::BuiltIn(built_in) => built_in.kind,
+            Self::Program(program) => program,
+        }
+    }
+}
+
+/// Whether the token of `caller`, if there is one, covers the tool `name`.
+pub(crate) fn may_call(caller: &Caller, name: &str) -> bool {
+    let Some(grant) = caller.grant() else {
+        return true;
+    };
+    grant.tools.contains(name)
+        || BuiltIn::named(name).is_some_and(|built_in| built_in.access != Access::NamedInToken)
+}

@@ -1,0 +1,343 @@
+//! Paging and searching stored output, in constant memory. Offsets count characters.
+
+use std::collections::VecDeque;
+use std::fmt::Write as _;
+use std::io::{self, BufRead, BufReader, Read};
+
+use limits_core::Limits;
+use limits_core::internal::fixed::runtime::{SEARCH_PATTERN_BYTES, SEARCH_PIECE_BYTES};
+use limits_core::internal::key;
+use regex::{Regex, RegexBuilder};
+
+use crate::model::{CallResult, Cause, Refusal, Status};
+
+pub(super) struct Query {
+    pub(super) offset: u64,
+    /// Characters in the answer, at most.
+    pub(super) limit: usize,
+    pub(super) pattern: Option<String>,
+}
+
+/// Answers `query` from `stored`. Once `must_stop` says so, it answers with what it has.
+pub(super) fn read(
+    stored: impl Read,
+    query: &Query,
+    limits: &Limits,
+    must_stop: impl Fn() -> bool,
+) -> Result<CallResult, Refusal> {
+    let pattern = query
+        .pattern
+        .as_deref()
+        .map(|pattern| compile(pattern, limits))
+        .transpose()?;
+    let mut pieces = Pieces {
+        reader: BufReader::new(stored),
+        offset: 0,
+        line: 1,
+        bytes: Vec::new(),
+        has_split_a_line: false,
+    };
+    let answer = pieces.skip_to(query.offset).and_then(|()| match &pattern {
+        Some(pattern) => search(&mut pieces, pattern, query.limit, limits, must_stop),
+        None => page(&mut pieces, query.limit),
+    });
+    let (text, next_offset) = answer.map_err(unreadable)?;
+    let mut result = CallResult::new(Status::Completed);
+    if text.is_empty() {
+        result.notes.push(match pattern {
+            Some(_) if next_offset.is_some() => "no line matched in the time allowed".to_owned(),
+            Some(_)
+                if query.pattern.as_deref().is_some_and(|typed| {
+                    matches!(Regex::new(typed), Err(regex::Error::Syntax(_)))
+                }) =>
+            {
+                "no line holds this text, which is not a valid regular expression".to_owned()
+            }
+            Some(_) if pieces.has_split_a_line => {
+                "no line matches, but in the very long ones a match longer than `max_search_match` is missed".to_owned()
+            }
+            Some(_) => "no line matches".to_owned(),
+            None => format!("the stored output ends at offset {}", pieces.offset),
+        });
+    }
+    result.total_chars = Some(text.chars().count() as u64);
+    result.output = Some(text);
+    result.next_offset = next_offset;
+    Ok(result)
+}
+
+pub(super) fn unreadable(error: io::Error) -> Refusal {
+    tracing::warn!(%error, "cannot read a stored output");
+    Cause::Storage.because(format!("cannot read the stored output: {error}"))
+}
+
+/// Matches `pattern` as a regular expression or as plain text, so `error[E0308]` needs no escapes.
+fn compile(pattern: &str, limits: &Limits) -> Result<Regex, Refusal> {
+    let limit = limits.max_pattern_size();
+    let build = |text: &str| {
+        RegexBuilder::new(text)
+            .size_limit(limit)
+            .dfa_size_limit(limit)
+            .build()
+    };
+    let too_large = || {
+        let message = "`pattern` is too long or too intricate; search for something simpler";
+        Cause::InvalidArguments
+            .because(message)
+            .by_limit(key::max_pattern_size)
+    };
+    if pattern.len() > SEARCH_PATTERN_BYTES {
+        return Err(too_large());
+    }
+    let literal = regex::escape(pattern);
+    match build(pattern) {
+        Ok(regex) if literal == pattern => Ok(regex),
+        Ok(regex) => Ok(build(&format!("{literal}|{pattern}")).unwrap_or(regex)),
+        Err(regex::Error::Syntax(_)) => build(&literal).map_err(|_| too_large()),
+        Err(_) => Err(too_large()),
+    }
+}
+
+fn page(pieces: &mut Pieces<impl Read>, limit: usize) -> io::Result<(String, Option<u64>)> {
+    let end = pieces.offset + limit as u64;
+    let mut text = String::new();
+    while let Some(piece) = pieces.next()? {
+        let room = (end - piece.offset) as usize;
+        if let Some((index, _)) = piece.text.char_indices().nth(room) {
+            return Ok((text + &piece.text[..index], Some(end)));
+        }
+        text.push_str(&piece.text);
+    }
+    Ok((text, None))
+}
+
+fn search(
+    pieces: &mut Pieces<impl Read>,
+    pattern: &Regex,
+    limit: usize,
+    limits: &Limits,
+    must_stop: impl Fn() -> bool,
+) -> io::Result<(String, Option<u64>)> {
+    let mut report = Report {
+        text: String::new(),
+        room: limit,
+        last_line: None,
+    };
+    let (context, width) = (limits.search_context(), limits.max_search_excerpt());
+    let mut before = VecDeque::with_capacity(context);
+    let (mut last_match, mut carried) = (None, String::new());
+    while let Some(piece) = pieces.next()? {
+        if must_stop() {
+            return Ok((report.text, Some(piece.offset)));
+        }
+        let (starts_line, seen) = (carried.is_empty(), carried.len());
+        let joined = std::mem::take(&mut carried) + piece.text.trim_end_matches('\n');
+        // The first carried character stays out of the search, so that `^` cannot match there.
+        let found = match pattern.find_at(&joined, usize::from(!starts_line)) {
+            Some(reported) if !starts_line && reported.end() < seen => {
+                pattern.find_at(&joined, seen)
+            }
+            found => found,
+        };
+        if piece.line_goes_on {
+            carried = joined[joined
+                .floor_char_boundary(joined.len().saturating_sub(limits.max_search_match()))..]
+                .to_owned();
+        }
+
+        // A match at the edge may be one only because the rest of the line is missing. If it has
+        // been carried whole, the next piece decides.
+        let is_undecided =
+            |found: &regex::Match<'_>| found.end() == joined.len() && found.len() < carried.len();
+        if let Some(found) = found.filter(|found| !is_undecided(found)) {
+            let hit = Line {
+                text: excerpt(&joined, found.start(), width),
+                ..Line::of(&piece, width)
+            };
+            if !report.add_match(before.drain(..).collect(), &hit) {
+                return Ok((report.text, Some(piece.offset)));
+            }
+            last_match = Some(piece.line);
+        } else if starts_line && last_match.is_some_and(|line| piece.line <= line + context as u64)
+        {
+            report.add(&[(&Line::of(&piece, width), '-')]);
+        } else if starts_line {
+            if before.len() == context {
+                before.pop_front();
+            }
+            before.push_back(Line::of(&piece, width));
+        }
+    }
+    Ok((report.text, None))
+}
+
+/// About `width` bytes of `line` around `focus`.
+fn excerpt(line: &str, focus: usize, width: usize) -> String {
+    let start = if line.len() > width {
+        focus.saturating_sub(width / 4)
+    } else {
+        0
+    };
+    let (start, end) = (
+        line.floor_char_boundary(start),
+        line.floor_char_boundary(start + width),
+    );
+    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    [
+        ellipsis(start > 0),
+        &line[start..end],
+        ellipsis(end < line.len()),
+    ]
+    .concat()
+}
+
+struct Line {
+    number: u64,
+    offset: u64,
+    text: String,
+}
+
+impl Line {
+    fn of(piece: &Piece, width: usize) -> Self {
+        Self {
+            number: piece.line,
+            offset: piece.offset,
+            text: excerpt(piece.text.trim_end_matches('\n'), 0, width),
+        }
+    }
+}
+
+/// Matches laid out as `grep -n` does, each group under the offset at which to page it.
+struct Report {
+    text: String,
+    room: usize,
+    last_line: Option<u64>,
+}
+
+impl Report {
+    /// Adds a match, without its context if that does not fit. The first always goes in, cut
+    /// short if need be, so that a caller who follows `next_offset` makes progress.
+    fn add_match(&mut self, before: Vec<Line>, hit: &Line) -> bool {
+        let mut lines: Vec<_> = before.iter().map(|line| (line, '-')).collect();
+        lines.push((hit, ':'));
+        if self.add(&lines) || self.add(&[(hit, ':')]) {
+            return true;
+        }
+        let is_first = self.text.is_empty();
+        if is_first {
+            self.text = self
+                .lay_out(&[(hit, ':')])
+                .chars()
+                .take(self.room)
+                .collect();
+            self.room = 0;
+        }
+        is_first
+    }
+
+    fn add(&mut self, lines: &[(&Line, char)]) -> bool {
+        let text = self.lay_out(lines);
+        let Some(room) = self.room.checked_sub(text.chars().count()) else {
+            return false;
+        };
+        self.text.push_str(&text);
+        self.room = room;
+        self.last_line = lines.last().map(|(line, _)| line.number);
+        true
+    }
+
+    fn lay_out(&self, lines: &[(&Line, char)]) -> String {
+        let (mut text, mut last_line) = (String::new(), self.last_line);
+        for (line, mark) in lines {
+            if last_line != Some(line.number - 1) {
+                let _ = writeln!(text, "[offset {}]", line.offset);
+            }
+            let _ = writeln!(text, "{}{mark}{}", line.number, line.text);
+            last_line = Some(line.number);
+        }
+        text
+    }
+}
+
+/// A line with its end, or part of a long one.
+struct Piece {
+    offset: u64,
+    line: u64,
+    text: String,
+    line_goes_on: bool,
+}
+
+struct Pieces<R> {
+    reader: BufReader<R>,
+    offset: u64,
+    line: u64,
+    bytes: Vec<u8>,
+    has_split_a_line: bool,
+}
+
+fn is_continuation(byte: u8) -> bool {
+    byte & 0xC0 == 0x80
+}
+
+impl<R: Read> Pieces<R> {
+    fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            let wanted = usize::try_from(offset - self.offset).unwrap_or(usize::MAX);
+            let starts = || {
+                buffer
+                    .iter()
+                    .enumerate()
+                    .filter(|&(_, &byte)| !is_continuation(byte))
+            };
+            let available = starts().count();
+            let mut length = buffer.len();
+            if wanted < available
+                && let Some((index, _)) = starts().nth(wanted)
+            {
+                length = index;
+            }
+            self.offset += available.min(wanted) as u64;
+            self.line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
+            self.reader.consume(length);
+            if length == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    fn next(&mut self) -> io::Result<Option<Piece>> {
+        self.bytes.clear();
+        self.reader
+            .by_ref()
+            .take(SEARCH_PIECE_BYTES as u64)
+            .read_until(b'\n', &mut self.bytes)?;
+        for _ in 1..char::MAX_LEN_UTF8 {
+            let Some(&byte) = self
+                .reader
+                .fill_buf()?
+                .first()
+                .filter(|&&byte| is_continuation(byte))
+            else {
+                break;
+            };
+            self.bytes.push(byte);
+            self.reader.consume(1);
+        }
+        let text = String::from_utf8_lossy(&self.bytes).into_owned();
+        let piece = Piece {
+            offset: self.offset,
+            line: self.line,
+            line_goes_on: !text.ends_with('\n') && !self.reader.fill_buf()?.is_empty(),
+            text,
+        };
+        self.has_split_a_line |= piece.line_goes_on;
+        self.offset += piece.text.chars().count() as u64;
+        self.line += u64::from(piece.text.ends_with('\n'));
+        Ok(if piece.text.is_empty() {
+            None
+        } else {
+            Some(piece)
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! Showing what a call would run.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use limits_core::internal::{format_size, key};
+use serde::Serialize;
+use toolbound_allowlist::{Network, Row, Workspace};
+
+use super::Program;
+use super::plan::{self, Plan, Secrets};
+use crate::model::Refusal;
+use crate::tools::Context;
+
+/// Exactly what a call would run. Secrets are masked.
+#[derive(Debug, Serialize)]
+pub struct DryRun {
+    /// The program, then its arguments.
+    pub argv: Vec<String>,
+    /// The working folder.
+    pub cwd: String,
+    /// The size of its input.
+    pub stdin_bytes: usize,
+    /// Every variable.
+    pub env: BTreeMap<String, String>,
+    /// The limits that bear on it.
+    pub limits: BTreeMap<&'static str, String>,
+    /// What it could reach, if it is confined.
+    pub sandbox: Option<Confinement>,
+    /// What the result would remark.
+    pub notes: Vec<String>,
+}
+
+/// What a sandbox allows besides the system's folders and a private temporary one.
+#[derive(Debug, Serialize)]
+pub struct Confinement {
+    /// Folders that can be read.
+    pub read: Vec<String>,
+    /// Folders that can be changed.
+    pub write: Vec<String>,
+    /// `off`, `on`, or TCP ports.
+    pub net: String,
+}
+
+/// Prepares the call of `context` as the pipeline would, and describes the plan.
+pub(crate) fn dry_run(context: &mut Context<'_>) -> Result<DryRun, Refusal> {
+    let policy = &context.services.policy;
+    let program = Program::find(&context.call.name, policy, &context.call.caller)?;
+    context.adopt_terms(&program)?;
+    let row = program.row()?;
+    let invocation = plan::bind(&row, context)?;
+    let plan = Plan::new(&program.allowlist, &row, &invocation, context)?;
+    if let Some(pin) = &plan.pin {
+        pin.verify(&context.limits, || false)?;
+    }
+
+    let secrets = Secrets::of(&row);
+    let mut env = BTreeMap::new();
+    for (name, value) in plan.command.environment() {
+        env.insert(name.display().to_string(), secrets.mask(&value));
+    }
+    let argv = invocation
+        .argv()
+        .iter()
+        .map(|argument| secrets.mask(argument));
+    Ok(DryRun {
+        argv: argv.collect(),
+        cwd: invocation.cwd().display().to_string(),
+        stdin_bytes: invocation.stdin().len(),
+        env,
+        limits: limits_of(&row, context),
+        sandbox: confinement_of(&row, &policy.workspace)?,
+        notes: plan.notes,
+    })
+}
+
+fn limits_of(row: &Row<'_>, context: &Context<'_>) -> BTreeMap<&'static str, String> {
+    let output_key = if context.call.full_capture {
+        key::max_capture
+    } else {
+        key::max_output
+    };
+    let mut limits = BTreeMap::new();
+    for key in [key::direct_timeout, key::kill_grace, output_key] {
+        limits.insert(key.name(), context.limits.get(key).to_string());
+    }
+    if let Some(bytes) = row.memory() {
+        limits.insert("memory", format_size(bytes));
+    }
+    limits
+}
+
+fn confinement_of(row: &Row<'_>, workspace: &Workspace) -> Result<Option<Confinement>, Refusal> {
+    if !row.is_sandboxed(workspace) {
+        return Ok(None);
+    }
+    let shown = |folders: &[PathBuf]| {
+        let shown = folders.iter().map(|folder| folder.display().to_string());
+        shown.collect()
+    };
+    let mut reads = vec![workspace.root().to_owned()];
+    reads.extend(row.read_folders(workspace)?);
+    let net = match row.network() {
+        Network::On => "on".to_owned(),
+        Network::Ports(ports) => Vec::from_iter(ports.iter().map(u16::to_string)).join(","),
+        _ => "off".to_owned(),
+    };
+    Ok(Some(Confinement {
+        read: shown(&reads),
+        write: shown(&row.write_folders(workspace)?),
+        net,
+    }))
+}

@@ -1,0 +1,121 @@
+//! A row of the allowlist that names a program.
+
+mod describe;
+mod dry_run;
+mod plan;
+mod run;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use toolbound_allowlist::internal::working_folder;
+use toolbound_allowlist::{Row, RowLane};
+
+use super::{Audience, Context, Kind, Placement, Resource, Stop, Terms, may_call};
+use crate::model::{Answer, Caller, Description, Refusal};
+use crate::policy::{Config, LoadedAllowlist, Pin, Policy, sandbox_for};
+pub(crate) use dry_run::dry_run;
+pub use dry_run::{Confinement, DryRun};
+use plan::Plan;
+
+/// A runnable row, in the version of the policy in which it was found.
+pub(crate) struct Program {
+    allowlist: Arc<LoadedAllowlist>,
+    config: Arc<Config>,
+    name: String,
+    terms: Terms,
+}
+
+impl Program {
+    pub(super) fn find(name: &str, policy: &Policy, caller: &Caller) -> Result<Self, Refusal> {
+        let allowlist = policy.allowlist()?;
+        let row = allowlist.row(name, |other| may_call(caller, other))?;
+        Ok(Self::of(&allowlist, &policy.initial_config, &row))
+    }
+
+    /// The tool of `row`, which is a row of `allowlist`, as `config` describes it.
+    pub(super) fn of(
+        allowlist: &Arc<LoadedAllowlist>,
+        config: &Arc<Config>,
+        row: &Row<'_>,
+    ) -> Self {
+        let placement = match row.lane() {
+            RowLane::Job => Placement::Job,
+            RowLane::Auto => Placement::Auto,
+            _ => Placement::Sync,
+        };
+        Self {
+            allowlist: Arc::clone(allowlist),
+            config: Arc::clone(config),
+            name: row.name().to_owned(),
+            terms: Terms {
+                limits: row.overrides().clone(),
+                placement,
+            },
+        }
+    }
+
+    /// A row borrows from the allowlist, so it is read again where it is needed.
+    fn row(&self) -> Result<Row<'_>, Refusal> {
+        self.allowlist.row(&self.name, |_| false)
+    }
+
+    /// Whether [`check_files`](Self::check_files) can find anything wrong with `row`.
+    pub(super) fn depends_on_files(row: &Row<'_>, policy: &Policy) -> bool {
+        let workspace = &policy.workspace;
+        let runs_in_root = working_folder(row, workspace).is_ok_and(|cwd| cwd == workspace.root());
+        !runs_in_root || row.is_sandboxed(workspace) || row.sha256().is_some()
+    }
+
+    /// Finds what would block every call of the tool: a missing folder, a sandbox that exposes
+    /// too much, or a changed program. A program that is not hashed by `stop_hashing_at` passes.
+    pub(super) fn check_files(
+        &self,
+        policy: &Policy,
+        stop_hashing_at: Option<Instant>,
+    ) -> Result<(), Refusal> {
+        let row = self.row()?;
+        working_folder(&row, &policy.workspace)?;
+        sandbox_for(policy, &self.allowlist, &row)?;
+        let is_late = || stop_hashing_at.is_some_and(|time| Instant::now() >= time);
+        if let Some(pin) = Pin::of(&self.allowlist, &row)
+            && let Err(refusal) = pin.verify(&policy.limits, is_late)
+            && !is_late()
+        {
+            return Err(refusal);
+        }
+        Ok(())
+    }
+}
+
+impl Kind for Program {
+    type Plan = Plan;
+
+    fn describe(&self, policy: &Policy, audience: Audience) -> Result<Description, Refusal> {
+        let written = self.config.tools.get(&self.name);
+        Ok(describe::describe(
+            &self.row()?,
+            written,
+            &policy.limits,
+            audience,
+        ))
+    }
+
+    fn terms(&self, _: &Policy) -> Terms {
+        self.terms.clone()
+    }
+
+    fn prepare(&self, context: &mut Context<'_>) -> Result<Plan, Refusal> {
+        let row = self.row()?;
+        let invocation = plan::bind(&row, context)?;
+        Plan::new(&self.allowlist, &row, &invocation, context)
+    }
+
+    fn resource(_: &Plan) -> Resource {
+        Resource::Process
+    }
+
+    fn run(plan: Plan, context: &mut Context<'_>) -> Result<Answer, Stop> {
+        Ok(run::run(plan, context)?.into())
+    }
+}

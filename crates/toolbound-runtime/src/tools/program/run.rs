@@ -1,0 +1,127 @@
+//! Running a tool's program, and wording how it ended.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use limits_core::internal::{format_size, key};
+use limits_core::{Budget, Limits};
+use toolbound_exec::{Ending, ErrorKind, Hooks, Outcome, Output};
+
+use super::plan::Plan;
+use crate::model::{CallResult, Cause, Refusal, Status};
+use crate::policy::Pin;
+use crate::store::output::Recorder;
+use crate::tools::{Context, Origin};
+
+pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, Refusal> {
+    let verified_file = match &plan.pin {
+        Some(pin) => verify(pin, context)?,
+        None => None,
+    };
+    let mut command = plan
+        .command
+        .timeout(context.budget())
+        .counted_from(context.since)
+        .cancel(&context.cancel);
+    if let Some(file) = &verified_file {
+        command = command.program_file(file.as_fd());
+    }
+    if plan.has_input
+        && let Some(input) = context
+            .call
+            .arguments
+            .get("stdin")
+            .and_then(|value| value.as_str())
+    {
+        command = command.stdin(input.as_bytes());
+    }
+
+    let mut hooks = ProcessHooks {
+        recorder: context.recorder(),
+        context,
+    };
+    let outcome = command.run_with(&mut hooks).map_err(|error| {
+        tracing::info!(tool = hooks.context.entry.tool, %error, "cannot start a program");
+        match error.kind() {
+            ErrorKind::SandboxUnavailable => {
+                Cause::SandboxUnavailable.because(error).at_line(plan.line)
+            }
+            _ => Cause::SpawnFailed.because(error),
+        }
+    })?;
+    let mut result = result_of(outcome, &plan.ok_codes, &hooks.context.limits);
+    result.notes.extend(plan.notes);
+    hooks.recorder.finish(&mut result);
+    context.advise_on_timeout(&mut result);
+    Ok(result)
+}
+
+fn verify(pin: &Pin, context: &Context<'_>) -> Result<Option<File>, Refusal> {
+    match pin.verify(&context.limits, || context.must_stop()) {
+        Err(_) if context.cancel.is_cancelled() => Err(Refusal::cancelled_before_start()),
+        Err(_) if context.must_stop() => Err(Cause::QueueTimeout
+            .because("the call used up its time while its program was hashed; try again")),
+        verified => verified,
+    }
+}
+
+fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult {
+    let ending = outcome.ending();
+    let mut result = match ending {
+        Ending::Exited(code) => CallResult {
+            ok: Some(ok_codes.contains(&code)),
+            ..CallResult::new(Status::Exited)
+        },
+        Ending::Signaled(signal) => CallResult {
+            signal: Some(signal),
+            ..CallResult::new(Status::Signaled)
+        },
+        Ending::TimedOut => CallResult::new(Status::TimedOut),
+        Ending::OutputTooLarge => {
+            let most = format_size(limits.max_capture() as u64);
+            let message = format!(
+                "the output is over {most}, so none is returned; ask for less, or raise `max_capture`"
+            );
+            let refusal = Cause::OutputTooLarge.because(message);
+            refusal.by_limit(key::max_capture).into()
+        }
+        _ => CallResult::new(Status::Cancelled),
+    };
+    // A run has a containment only if its program was started.
+    if let Some(containment) = outcome.containment() {
+        result.containment = Some(containment.to_string());
+        result.exit_code = Some(ending.exit_code());
+    }
+    result.leftovers = outcome.leftovers();
+    result.binary = outcome.binary();
+    result.masked = outcome.masked();
+    match outcome.into_output() {
+        Output::Window(window) => result.with_window(window),
+        Output::Full { stdout, stderr, .. } => result.with_streams(stdout, stderr),
+        _ => Refusal::lost().into(),
+    }
+}
+
+/// Follows a running program on behalf of its call.
+struct ProcessHooks<'a, 'c> {
+    context: &'a mut Context<'c>,
+    recorder: Recorder<'c>,
+}
+
+impl Hooks for ProcessHooks<'_, '_> {
+    fn text(&mut self, text: &str) {
+        self.context.observe(&mut self.recorder, text);
+    }
+
+    fn deadline_passed(&mut self) -> Option<Budget<Duration>> {
+        self.context.promote_to_job()
+    }
+
+    fn may_grow(&mut self, bytes: usize) -> bool {
+        match &mut self.context.origin {
+            Origin::Script(script) => script.reserve(bytes),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What all the calls of one runtime share.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use limits_core::Lane;
+
+use super::catalog::Catalog;
+use super::script::{Functions, NestedCalls, ScriptMemory};
+use crate::model::{CallResult, Status};
+use crate::policy::Policy;
+use crate::schedule::Schedule;
+use crate::store::Stores;
+use crate::store::audit::{AuditEntry, Record};
+use crate::support::sync::lock;
+
+pub(crate) struct Services {
+    pub(crate) policy: Policy,
+    pub(crate) stores: Stores,
+    pub(crate) schedule: Schedule,
+    pub(crate) catalog: Catalog,
+    pub(crate) script_memory: ScriptMemory,
+    pub(crate) functions: Functions,
+    pub(crate) nested_calls: &'static dyn NestedCalls,
+    pub(crate) totals: Mutex<CallTotals>,
+}
+
+/// Finished calls, by the name of their lane and their status.
+pub(crate) type CallTotals = BTreeMap<(&'static str, Status), Total>;
+
+/// Calls counted together.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Total {
+    /// How many there were.
+    pub count: u64,
+    /// How long they took in all.
+    pub time: Duration,
+}
+
+impl Services {
+    pub(crate) fn new(
+        policy: Policy,
+        functions: Functions,
+        nested_calls: &'static dyn NestedCalls,
+    ) -> Self {
+        Self {
+            stores: Stores::local(&policy.state_folder, &policy.limits),
+            schedule: Schedule::new(&policy.limits),
+            catalog: Catalog::default(),
+            script_memory: ScriptMemory::new(&policy.limits),
+            functions,
+            nested_calls,
+            totals: Mutex::default(),
+            policy,
+        }
+    }
+
+    /// Writes a call to the audit log and counts it. The call has already happened, so a failure
+    /// to log it becomes a note in `result`.
+    pub(crate) fn record(&self, entry: &AuditEntry, result: &mut CallResult) {
+        tracing::info!(
+            id = entry.id,
+            who = entry.who,
+            tool = entry.tool,
+            lane = entry.lane.name(),
+            status = %result.status,
+            error = result.error().map(|error| error.kind()),
+            duration_ms = result.duration_ms,
+            "call",
+        );
+        if let Err(error) = self.stores.audit.append(&Record::new(entry, result)) {
+            tracing::error!(id = entry.id, %error, "cannot write to the audit log");
+            let note = format!("this call is missing from the audit log: {error}");
+            result.notes.push(note);
+        }
+        if result.status.is_final() {
+            let mut totals = lock(&self.totals);
+            let total = totals
+                .entry((entry.lane.name(), result.status))
+                .or_default();
+            total.count += 1;
+            total.time += result.duration();
+        }
+    }
+
+    /// Marks the unfinished jobs of dead servers `interrupted`, in the store and the audit log.
+    pub(crate) fn recover_jobs(&self) -> io::Result<()> {
+        for mut job in self.stores.jobs.recover()? {
+            let entry = AuditEntry::new(&job.owner, &job.tool, Lane::Job);
+            self.record(&entry, &mut job.result);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! What all the clients of one server share.
+//!
+//! The server has one thread, the reactor's, and nothing that it does may block. Calls go to the
+//! runtime's [`Dispatcher`], and all other file work to a [`BlockingPool`].
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use toolbound_runtime::internal::fixed::server::{LISTING_THREADS, TOKEN_THREADS, WATCH_INTERVAL};
+use toolbound_runtime::internal::{Dispatcher, PolicyVersion, key, on_cancel};
+use toolbound_runtime::{Cancel, Limits, Runtime};
+
+use crate::blocking::BlockingPool;
+use crate::quota::Quota;
+use crate::scanner::MemoryEstimate;
+
+pub(crate) fn reactor() -> io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}
+
+pub(crate) struct ServerState {
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) calls: Arc<Quota>,
+    pub(crate) memory: Arc<Quota>,
+    pub(crate) subscriptions: Arc<Quota>,
+    /// For checking tokens, and for recording calls that are turned away.
+    pub(crate) token_threads: BlockingPool,
+    pub(crate) listing_threads: BlockingPool,
+    /// Cancelled when the server is to take no more requests.
+    pub(crate) closing: CancellationToken,
+    pub(crate) policy_edits: watch::Sender<()>,
+}
+
+impl ServerState {
+    /// Runs `transport`, which should return soon after [`closing`](Self::closing) is cancelled.
+    /// Whatever still runs after that is ended.
+    pub(crate) fn run(
+        reactor: tokio::runtime::Runtime,
+        runtime: &Runtime,
+        stop: &Cancel,
+        transport: impl AsyncFnOnce(Arc<Self>),
+    ) {
+        let state = Arc::new(Self::new(runtime));
+        let dispatcher = state.dispatcher.clone();
+        let closing = state.closing.clone();
+        let _on_stop = on_cancel(stop, move || {
+            tracing::info!("stopping");
+            dispatcher.wind_down();
+            closing.cancel();
+        });
+        // This version is taken before any client is served, so no list can be older.
+        let version = state.dispatcher.policy_version();
+        reactor.spawn(Arc::clone(&state).watch_policy(version));
+        reactor.block_on(transport(Arc::clone(&state)));
+        state.dispatcher.stop();
+        // A thread may be blocked on reading a terminal, so the reactor is not waited for.
+        reactor.shutdown_background();
+    }
+
+    fn new(runtime: &Runtime) -> Self {
+        let limits = runtime.limits();
+        let quota =
+            |key, capacity, largest| Quota::new(key, capacity, limits.token_share(), largest);
+        Self {
+            dispatcher: Dispatcher::new(runtime),
+            calls: quota(key::max_calls_in_flight, limits.max_calls_in_flight(), 1),
+            memory: quota(
+                key::max_request_memory,
+                limits.max_request_memory(),
+                MemoryEstimate::largest(limits).bytes,
+            ),
+            subscriptions: quota(key::max_subscriptions, limits.max_subscriptions(), 1),
+            token_threads: BlockingPool::new(TOKEN_THREADS),
+            listing_threads: BlockingPool::new(LISTING_THREADS),
+            closing: CancellationToken::new(),
+            policy_edits: watch::Sender::new(()),
+        }
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        self.dispatcher.limits()
+    }
+
+    async fn watch_policy(self: Arc<Self>, mut seen: PolicyVersion) {
+        let watcher = BlockingPool::new(1);
+        loop {
+            sleep(WATCH_INTERVAL).await;
+            let dispatcher = self.dispatcher.clone();
+            if let Ok(found) = watcher.run(move || dispatcher.policy_version()).await
+                && found != seen
+            {
+                tracing::info!("the policy has changed");
+                seen = found;
+                self.policy_edits.send_replace(());
+            }
+        }
+    }
+}
