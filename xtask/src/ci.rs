@@ -112,7 +112,15 @@ fn clippy() -> Result<()> {
 fn test() -> Result<()> {
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders.insert(0, tools::venv("recipes")?);
-    for (name, conda_package) in [("jq", "jq"), ("sqlite3", "sqlite"), ("make", "make")] {
+    if let Some(folder) = clients::node_folder()? {
+        folders.insert(1, folder);
+    }
+    for (name, conda_package) in [
+        ("jq", "jq"),
+        ("sqlite3", "sqlite"),
+        ("make", "make"),
+        ("git-lfs", "git-lfs=3.7.1"),
+    ] {
         let program = tools::packaged_program(name, conda_package, Some(name))?;
         // One that is already on `PATH` comes as a bare name.
         if program.is_absolute() {

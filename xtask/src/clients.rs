@@ -116,7 +116,7 @@ impl Node {
 }
 
 /// Where `node` and `npm` are, unless this machine's own will do.
-fn node_folder() -> Result<Option<PathBuf>> {
+pub(crate) fn node_folder() -> Result<Option<PathBuf>> {
     let version = command("node").arg("--version").read().unwrap_or_default();
     let mut numbers = version
         .trim_start_matches('v')

@@ -13,6 +13,7 @@ use limits_core::internal::{format_size, key, quote};
 
 use crate::param::{Param, ParamType};
 use crate::problem::Problem;
+use crate::programs::git::literal_pathspec;
 use crate::template::{Argument, Piece};
 use crate::{Refusal, Row};
 
@@ -101,6 +102,7 @@ impl<'a> Argv<'a> {
     pub(crate) fn expand(
         &mut self,
         argument: &Argument<'_>,
+        is_pathspec: bool,
         bound: &[BoundParam<'_>],
     ) -> Result<(), Refusal> {
         let used: Vec<&BoundParam<'_>> = (argument.placeholders())
@@ -129,7 +131,11 @@ impl<'a> Argv<'a> {
                 let position = if value.param.is_list() { repeat } else { 0 };
                 (value.param, &*value.items[position])
             });
-            self.push(name, fill(argument, values)?)?;
+            let mut text = fill(argument, values)?;
+            if is_pathspec {
+                text = literal_pathspec(&text);
+            }
+            self.push(name, text)?;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use limits_core::internal::{format_size, key, nearest, quote};
 use crate::argv::{ArgumentCounter, Argv, BoundParam};
 use crate::param::{ARGS, Param, ParamType, Presence, STDIN};
 use crate::problem::Problem;
+use crate::programs::git::pathspec_positions;
 use crate::protected::PathGuard;
 use crate::value::Scalar;
 use crate::workspace::working_folder;
@@ -82,8 +83,10 @@ impl Row<'_> {
             .collect::<Result<Vec<_>, _>>()?;
 
         let mut argv = Argv::new(self, limits);
-        for argument in self.arguments() {
-            argv.expand(&argument, &bound)?;
+        let arguments = self.arguments();
+        let pathspecs = pathspec_positions(self, &arguments);
+        for (position, argument) in arguments.iter().enumerate() {
+            argv.expand(argument, pathspecs.contains(&position), &bound)?;
         }
         let mut notes = Vec::new();
         if self.takes_args() {

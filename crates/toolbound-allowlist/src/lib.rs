@@ -33,6 +33,7 @@ mod options;
 mod param;
 mod placeholder;
 mod problem;
+mod programs;
 mod protected;
 mod refusal;
 mod resolve;
@@ -59,5 +60,8 @@ pub use workspace::Workspace;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::diagnostic::option_fault;
+    pub use crate::programs::{
+        Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,
+    };
     pub use crate::workspace::working_folder;
 }

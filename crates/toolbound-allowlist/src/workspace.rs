@@ -15,7 +15,7 @@ use crate::{Refusal, Row};
 #[derive(Debug, Clone)]
 pub struct Workspace {
     root: PathBuf,
-    home: Option<PathBuf>,
+    pub(crate) home: Option<PathBuf>,
     pub(crate) policy_files: Vec<PathBuf>,
     pub(crate) state_folder: Option<PathBuf>,
     sandbox_by_default: bool,
@@ -119,7 +119,7 @@ impl<'a> Row<'a> {
         self.sandbox().unwrap_or(workspace.sandbox_by_default)
     }
 
-    /// The folders of `read=`, absolute and with their links resolved. They need not exist.
+    /// The files and folders of `read=`, absolute and with their links resolved. They need not exist.
     ///
     /// # Errors
     /// If one cannot be resolved, or is written as inside the workspace and leads out of it.

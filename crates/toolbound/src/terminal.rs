@@ -34,7 +34,8 @@ pub(crate) fn note(message: impl Display) {
     labelled(format!("note: {message}"));
 }
 
-fn labelled(text: String) {
+/// Prints a message that already starts with its label.
+pub(crate) fn labelled(text: String) {
     drop(anstream::stderr().write_all(highlight(&text).as_bytes()));
 }
 

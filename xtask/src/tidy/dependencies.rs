@@ -23,7 +23,7 @@ const LAYERS: [(&str, &[&str]); 8] = [
     (ALLOWLIST, &[CORE]),
     (RUNTIME, &[CORE, SYNTAX, VM, EXEC, ALLOWLIST]),
     (SERVER, &[RUNTIME]),
-    (COMMAND, &[CORE, RUNTIME, SERVER]),
+    (COMMAND, &[CORE, ALLOWLIST, RUNTIME, SERVER]),
 ];
 
 /// The first words of the names of async crates, as in `tokio-util`.

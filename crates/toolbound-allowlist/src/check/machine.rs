@@ -14,14 +14,12 @@ use crate::{Allowlist, Row, RowLane, Verdict, Workspace, options};
 
 pub(super) fn warnings<'a>(
     row: &Row<'a>,
-    workspace: &Workspace,
     limits: &Limits,
 ) -> impl Iterator<Item = SpannedProblem<'a>> {
     [
         unportable_name(row.name()).map(|problem| problem.at(row.name())),
         program_problem(row.program()).map(|problem| problem.at(row.fields.program)),
         unreachable_timeout(row, limits),
-        writable_git(row, workspace),
     ]
     .into_iter()
     .flatten()
@@ -98,24 +96,6 @@ fn unreachable_timeout<'a>(row: &Row<'a>, limits: &Limits) -> Option<SpannedProb
     let problem = Problem::new(
         format!("a server ends this call at the sync budget of {budget}, before this timeout"),
         "add `lane=auto` or `lane=job`, or raise `edge_window`",
-    );
-    Some(problem.at(written))
-}
-
-fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<SpannedProblem<'a>> {
-    let git = workspace.root().join(".git");
-    let touches_git = |folder: &Path| git.starts_with(folder) || folder.starts_with(&git);
-    let written = (row.options.write.iter()).find(|written| {
-        workspace
-            .folder(written)
-            .is_ok_and(|folder| touches_git(&folder))
-    })?;
-    if !git.exists() {
-        return None;
-    }
-    let problem = Problem::new(
-        "this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox",
-        "name only the folders that the tool needs, unless you trust it with `.git`",
     );
     Some(problem.at(written))
 }

@@ -1,6 +1,7 @@
 //! Everything that `toolbound check` says about an allowlist.
 
 mod arguments;
+mod grants;
 mod launchers;
 mod machine;
 
@@ -59,7 +60,8 @@ fn findings<'a>(
             }
 
             let arguments = row.arguments();
-            warnings.extend(machine::warnings(&row, workspace, limits));
+            warnings.extend(machine::warnings(&row, limits));
+            warnings.extend(grants::warnings(&row, &arguments, workspace));
             warnings.extend(launchers::warning(&row, &arguments));
             warnings.extend(arguments::warnings(&row, &arguments));
         }

@@ -1,145 +1,203 @@
 //! Starter rows for the project's own build and tests.
 
 use std::env;
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use serde_json::Value;
-use toolbound_runtime::Limits;
+use toolbound_allowlist::internal::cargo::{self, Package};
+use toolbound_allowlist::internal::make::Makefile;
+use toolbound_allowlist::internal::npm::Script;
+use toolbound_allowlist::internal::{Need, fits_an_option, option_item, text_in};
 
-use super::machine::{installations, is_runnable, on_path, option_value, system_program};
-use super::starter::{Row, Section};
+use super::machine::{installations, is_runnable, on_path, system_program};
+use super::row::{Row, Section};
 
-pub(super) fn found_in(project: &Path) -> Section {
-    let rows = [cargo, npm, pytest, make]
-        .into_iter()
-        .filter_map(|find| find(project))
-        .flatten();
+/// Words of an npm script, and a folder that the program or flag of that name writes.
+const NPM_OUTPUTS: [(&str, &str); 5] = [
+    ("--coverage", "coverage"),
+    ("next", ".next"),
+    ("parcel", ".parcel-cache"),
+    ("react-scripts", "build"),
+    ("tsc", "node_modules/.tmp"),
+];
+const PYTEST_SETTINGS: [&str; 4] = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"];
+
+/// Builds often ask git for a version, so these rows get `git_needs` too.
+pub(super) fn found_in(project: &Path, git_needs: &[Need]) -> Section {
+    let mut rows = Vec::new();
+    for find in [cargo, npm, pytest, make] {
+        for row in find(project).unwrap_or_default() {
+            rows.push(row.needing(git_needs).option("lane=auto"));
+        }
+    }
     Section {
         comment: "Building and testing. These run the project's own code, so they are off until you make them GREEN.\n\
                   Fetch dependencies first, since there is no network, and add any other folder that they\n\
                   must change to `write=`.",
         only_reads: false,
-        rows: rows.map(|row| row.option("lane=auto")).collect(),
+        rows,
     }
 }
 
-/// The start of one of the project's files, which is all that is needed to recognise it.
-pub(super) fn text_in(file: &Path) -> Option<String> {
-    let (file, mut bytes) = (file.is_file().then(|| File::open(file))?.ok()?, Vec::new());
-    file.take(Limits::default().max_config_size() as u64)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
 fn cargo(project: &Path) -> Option<Vec<Row>> {
-    let cargo = on_path("cargo", project).filter(|_| project.join("Cargo.toml").is_file())?;
-    let moved = |variable| {
-        env::var_os(variable)
-            .map(PathBuf::from)
-            .filter(|folder| folder.is_absolute())
-    };
-    let home_of = |variable, usual| moved(variable).or_else(|| Some(env::home_dir()?.join(usual)));
-    let (cargo_home, rustup_home) = (
-        home_of("CARGO_HOME", ".cargo")?,
-        home_of("RUSTUP_HOME", ".rustup")?,
-    );
+    let program = on_path("cargo", project)?;
+    let mut options = Vec::new();
+    let cargo_home = tool_home("CARGO_HOME", ".cargo", &mut options)?;
+    let rustup_home = tool_home("RUSTUP_HOME", ".rustup", &mut options)?;
+    let package = Package::find(project, &cargo_home)?;
+
     // Not the whole of Cargo's home, which holds its credentials.
-    let mut folders = ["bin", "registry", "git", "config.toml"]
-        .map(|part| cargo_home.join(part))
-        .to_vec();
-    folders.push(rustup_home);
-    folders.extend(
-        installations(&cargo, project)
-            .into_iter()
-            .filter(|folder| *folder != cargo_home),
-    );
-    let variables = ["CARGO_HOME", "RUSTUP_HOME"]
-        .map(|name| Some(format!("env={name}={}", option_value(&moved(name)?)?)));
-    let row = |name, arguments, description| {
-        let row = Row::new(name, &cargo, arguments, description)
-            .option("write=target")
-            .reading(&folders);
-        variables
-            .iter()
-            .flatten()
-            .fold(row, Row::option)
-            .param("package", "One package of the workspace.")
+    let mut reads = installations(&program, project);
+    reads.retain(|folder| *folder != cargo_home);
+    reads.extend(["bin", "registry", "git"].map(|part| cargo_home.join(part)));
+    reads.extend(cargo::SETTINGS_FILES.map(|name| cargo_home.join(name)));
+    reads.push(rustup_home);
+    let mut needs = package.reading_needs();
+    needs.extend(package.lock_file_need());
+
+    // A folder or a cache that the user's other projects share must stay out of the sandbox's reach.
+    let target = package.root.join("target");
+    let target_item = option_item(&target, project, None)?;
+    let mut flags = String::from(if package.has_lock_file() {
+        "--frozen"
+    } else {
+        "--offline"
+    });
+    if package.setting("target-dir").is_some() {
+        flags = format!("{flags} --target-dir {target_item}");
+    }
+    if package.setting("build-dir").is_some() {
+        options.push(format!("env=CARGO_BUILD_BUILD_DIR={target_item}"));
+    }
+    if package
+        .setting("rustc-wrapper")
+        .is_some_and(|wrapper| wrapper.ends_with("sccache"))
+    {
+        options.push("env=RUSTC_WRAPPER=".to_owned());
+    }
+
+    let row = |name, arguments: String, description| {
+        let mut row = Row::new(name, &program, &arguments, description)
+            .writing(std::slice::from_ref(&target))
+            .reading(&reads)
+            .needing(&needs)
+            .param("package", "One package of the workspace.");
+        for option in &options {
+            row = row.option(option);
+        }
+        row
     };
     Some(vec![
         row(
             "cargo_build",
-            "build --frozen {-p package:word?}",
+            format!("build {flags} {{-p package:word?}}"),
             "Builds the project with Cargo.",
         ),
         row(
             "cargo_test",
-            "test --frozen {-p package:word?} {filter:word?}",
+            format!("test {flags} {{-p package:word?}} {{filter:word?}}"),
             "Runs the project's tests with Cargo.",
         )
         .param("filter", "Run only the tests whose names contain this."),
     ])
 }
 
+/// The folder that `variable` names, which is then added to `options`, or else `~/usual`.
+fn tool_home(variable: &str, usual: &str, options: &mut Vec<String>) -> Option<PathBuf> {
+    let folder = PathBuf::from(env::var_os(variable).unwrap_or_default());
+    if !folder.is_absolute() {
+        return Some(env::home_dir()?.join(usual));
+    }
+    if let Some(text) = folder.to_str()
+        && fits_an_option(text)
+    {
+        options.push(format!("env={variable}={text}"));
+    }
+    Some(folder)
+}
+
 fn npm(project: &Path) -> Option<Vec<Row>> {
-    let manifest: Value = serde_json::from_str(
-        text_in(&project.join("package.json"))?.trim_start_matches('\u{feff}'),
-    )
-    .ok()?;
-    let (npm, node) = (on_path("npm", project)?, on_path("node", project)?);
-    let folders = [installations(&npm, project), installations(&node, project)].concat();
-    let scripts = [
-        ("build", "write=dist,node_modules/.cache"),
-        ("test", "write=node_modules/.cache"),
-    ];
-    let declared = scripts
-        .into_iter()
-        .filter(|(script, _)| manifest["scripts"][script].is_string());
-    let rows = declared.map(|(script, writes)| {
-        let (name, description) = (
-            format!("npm_{script}"),
-            format!("Runs the `{script}` script of package.json."),
-        );
-        let arguments = format!("--no-update-notifier --logs-max=0 run {script}");
-        Row::new(&name, &npm, &arguments, &description)
-            .option(writes)
+    let npm = on_path("npm", project)?;
+    let node = on_path("node", project)?;
+    let reads = [installations(&npm, project), installations(&node, project)].concat();
+    let mut rows = Vec::new();
+    for name in ["build", "test"] {
+        let Some(script) = Script::find(project, name) else {
+            continue;
+        };
+        let mut writes = npm_outputs(&script, project);
+        if name == "build" || script.mentions("build") {
+            writes.push(project.join("dist"));
+        }
+        let arguments = format!("--no-update-notifier --logs-max=0 run {name}");
+        let description = format!("Runs the `{name}` script of package.json.");
+        let row = Row::new(&format!("npm_{name}"), &npm, &arguments, &description)
             .option("env=CI=1")
-            .reading(&folders)
-    });
-    Some(rows.collect())
+            .writing(&writes)
+            .reading(&reads)
+            .needing(&script.needs());
+        rows.push(row);
+    }
+    Some(rows)
+}
+
+/// The folders besides `dist` that `script` probably writes.
+fn npm_outputs(script: &Script, project: &Path) -> Vec<PathBuf> {
+    let mut folders = vec!["node_modules/.cache"];
+    for (word, folder) in NPM_OUTPUTS {
+        if script.mentions(word) {
+            folders.push(folder);
+        }
+    }
+    for (flag, value) in script.words().zip(script.words().skip(1)) {
+        if ["--outDir", "--outdir", "--out-dir"].contains(&flag) {
+            folders.push(value);
+        }
+    }
+    // This file may hold comments, so it is searched as text.
+    let typescript = text_in(&project.join("tsconfig.json")).unwrap_or_default();
+    if script.mentions("tsc") {
+        for line in typescript
+            .lines()
+            .filter(|line| !line.trim_start().starts_with('/'))
+        {
+            if let Some((_, rest)) = line.split_once("\"outDir\"") {
+                folders.extend(rest.split('"').nth(1));
+            }
+        }
+    }
+    // The project chose some of these names, so none may lead outside it or to its sources.
+    let is_plain_subfolder = |folder: &&str| {
+        let mut parts = Path::new(folder).components();
+        let is_subfolder = parts.all(|part| matches!(part, Component::Normal(_)));
+        is_subfolder
+            && !folder.is_empty()
+            && !folder.starts_with(['~', '$'])
+            && !folder.starts_with(".git")
+    };
+    let plain = folders
+        .into_iter()
+        .map(|folder| folder.trim_start_matches("./"));
+    plain
+        .filter(is_plain_subfolder)
+        .map(|folder| project.join(folder))
+        .collect()
 }
 
 fn pytest(project: &Path) -> Option<Vec<Row>> {
-    let exists = |name: &&str| project.join(name).exists();
-    let mentions =
-        |name: &&str| text_in(&project.join(name)).is_some_and(|text| text.contains("pytest"));
-    let has_tests = |folder: &&str| {
-        let mut names = project
-            .join(folder)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name());
-        names.any(|name| {
-            name.to_str()
-                .is_some_and(|name| name.starts_with("test_") && name.ends_with(".py"))
-        })
+    if !uses_pytest(project) {
+        return None;
+    }
+    let in_venv = [".venv", "venv"].map(|venv| project.join(venv).join("bin/python"));
+    let python = match in_venv.into_iter().find(|python| is_runnable(python)) {
+        Some(python) => python,
+        None => on_path("python3", project)?,
     };
-    let uses_pytest = ["pytest.ini", "conftest.py"].iter().any(exists)
-        || ["pyproject.toml", "setup.cfg", "tox.ini"]
-            .iter()
-            .any(mentions)
-        || [".", "tests", "test"].iter().any(has_tests);
-    let mut in_venv = [".venv", "venv"]
-        .iter()
-        .map(|venv| project.join(venv).join("bin/python"));
-    let python = in_venv
-        .find(|python| is_runnable(python))
-        .or_else(|| on_path("python3", project))
-        .filter(|_| uses_pytest)?;
+    // pytest looks for its settings in each folder above, and stops at a file that it cannot open.
+    let mut reads = installations(&python, project);
+    for folder in project.ancestors() {
+        let files = PYTEST_SETTINGS.iter().map(|name| folder.join(name));
+        reads.extend(files.filter(|file| file.is_file()));
+    }
     let arguments =
         "-B -m pytest -q -p no:cacheprovider {-k match:text?} {stop:flag(-x)} {paths:path...}";
     let row = Row::new(
@@ -148,7 +206,7 @@ fn pytest(project: &Path) -> Option<Vec<Row>> {
         arguments,
         "Runs the project's tests with pytest.",
     )
-    .reading(&installations(&python, project))
+    .reading(&reads)
     .param(
         "match",
         "Run only the tests that match this expression, as with -k.",
@@ -157,40 +215,40 @@ fn pytest(project: &Path) -> Option<Vec<Row>> {
     Some(vec![row])
 }
 
-fn make(project: &Path) -> Option<Vec<Row>> {
-    let makefile = ["GNUmakefile", "makefile", "Makefile"]
-        .iter()
-        .find_map(|name| text_in(&project.join(name)))?;
-    let make = system_program("make", project)?;
-    let rules: Vec<_> = makefile
-        .lines()
-        .filter_map(|line| line.split_once(':'))
-        .filter(|(targets, rest)| !targets.starts_with('\t') && !rest.starts_with('='))
-        .collect();
-    let names = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
-    let targets: Vec<_> = ["all", "build", "test", "check", "lint"]
-        .into_iter()
-        .filter(|target| rules.iter().any(|(targets, _)| names(targets, target)))
-        .collect();
-    let choice = if targets.is_empty() {
-        String::new()
-    } else {
-        format!(" -- {{target:enum({})?}}", targets.join("|"))
+fn uses_pytest(project: &Path) -> bool {
+    let exists = |name: &&str| project.join(name).exists();
+    let mentions_pytest =
+        |name: &&str| text_in(&project.join(name)).is_some_and(|text| text.contains("pytest"));
+    let has_tests = |folder: &&str| {
+        let Ok(entries) = project.join(folder).read_dir() else {
+            return false;
+        };
+        entries.flatten().any(|entry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            name.starts_with("test_") && name.ends_with(".py")
+        })
     };
-    let row = Row::new(
-        "make",
-        &make,
-        &format!("--no-print-directory{choice}"),
-        "Runs make, for its default target unless one is named.",
-    )
-    .reading(&installations(&make, project));
+    ["pytest.ini", "conftest.py"].iter().any(exists)
+        || PYTEST_SETTINGS.iter().any(mentions_pytest)
+        || [".", "tests", "test"].iter().any(has_tests)
+}
+
+fn make(project: &Path) -> Option<Vec<Row>> {
+    let makefile = Makefile::find(project)?;
+    let make = system_program("make", project)?;
+    let mut targets = vec!["all", "build", "test", "check", "lint"];
+    targets.retain(|target| makefile.has_target(target));
+    let mut arguments = String::from("--no-print-directory");
+    if !targets.is_empty() {
+        arguments += &format!(" -- {{target:enum({})?}}", targets.join("|"));
+    }
+    let description = "Runs make, for its default target unless one is named.";
+    let mut row = Row::new("make", &make, &arguments, description)
+        .reading(&installations(&make, project))
+        .needing(&makefile.needs(&targets));
     // `write=` makes its folder, which make would then take for the finished target of that name.
-    let is_phony = rules
-        .iter()
-        .any(|(target, needs)| target.trim() == ".PHONY" && names(needs, "build"));
-    Some(vec![if is_phony || !targets.contains(&"build") {
-        row.option("write=build")
-    } else {
-        row
-    }])
+    if makefile.is_phony("build") || !makefile.has_target("build") {
+        row = row.writing(&[project.join("build")]);
+    }
+    Some(vec![row])
 }

@@ -3,7 +3,8 @@
 mod builds;
 mod hosts;
 mod machine;
-mod starter;
+mod reading;
+mod row;
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
@@ -11,11 +12,13 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{self, Path};
 
 use clap::Args;
+use toolbound_allowlist::internal::git::Repository;
 use toolbound_runtime::internal::{
     self, ALLOWLIST_FILE, CONFIG_FILE, Operator, Severity, policy_folder, probe,
 };
 use toolbound_runtime::{Builder, Limits};
 
+use self::row::Section;
 use crate::cli::Places;
 use crate::{Outcome, terminal};
 
@@ -46,7 +49,8 @@ impl Init {
             )
             .into());
         }
-        let (in_project, kept) = (project.join(ALLOWLIST_FILE), policy_folder(&project));
+        let in_project = project.join(ALLOWLIST_FILE);
+        let kept = policy_folder(&project);
         let allowlist = match (&places.allowlist, &kept) {
             (Some(named), _) => path::absolute(named)?,
             _ if self.here => in_project.clone(),
@@ -59,24 +63,35 @@ impl Init {
         };
         let connect = hosts::instructions(&allowlist, places.state_dir.as_deref())?;
 
-        let sections = [
-            starter::reading(&project),
-            starter::git(&project),
-            builds::found_in(&project),
-        ];
-        let workspace = (allowlist.parent() != Some(&project))
-            .then(|| hosts::text_of(&project))
-            .transpose()?;
+        let repository = reading::repository(&project, state);
+        let sections = starter_sections(&project, repository.as_ref());
+        let workspace = if allowlist.parent() == Some(&project) {
+            None
+        } else {
+            Some(hosts::text_of(&project)?)
+        };
         // The config first: without its `workspace`, the allowlist would serve the wrong folder.
         let mut report = create(
             &allowlist.with_file_name(CONFIG_FILE),
-            &starter::config(workspace, &sections),
+            &row::config(workspace, &sections),
         )?;
-        report += &create(&allowlist, &starter::allowlist(&sections))?;
+        report += &create(&allowlist, &row::allowlist(&sections, &project, state))?;
         writeln!(io::stdout(), "{report}\n{connect}")?;
 
-        if let Some(kept) = kept.filter(|kept| kept.exists() && in_project.exists()) {
-            let (used, unused) = (kept.display(), in_project.display());
+        if let Some(repository) = &repository
+            && repository.work_tree != project
+        {
+            terminal::note(format!(
+                "this folder is part of the repository in {}, and the starter rows that use git can read all of it",
+                repository.work_tree.display()
+            ));
+        }
+        if let Some(kept) = kept
+            && kept.exists()
+            && in_project.exists()
+        {
+            let used = kept.display();
+            let unused = in_project.display();
             terminal::warning(format!(
                 "commands here use the policy in {used}, not {unused}; choose with `--allowlist`"
             ));
@@ -86,14 +101,23 @@ impl Init {
                 "this machine cannot enforce a sandbox, so these tools are refused; see `toolbound doctor`",
             );
         }
-        let findings = internal::check(builder.allowlist(allowlist));
-        let faults: Vec<_> = findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Error)
-            .collect();
-        faults.iter().for_each(terminal::error);
-        Ok(terminal::success_if(faults.is_empty()))
+        let mut has_fault = false;
+        for finding in internal::check(builder.allowlist(allowlist)) {
+            has_fault |= finding.severity == Severity::Error;
+            terminal::labelled(finding.to_string());
+        }
+        Ok(terminal::success_if(!has_fault))
     }
+}
+
+fn starter_sections(project: &Path, repository: Option<&Repository>) -> Vec<Section> {
+    let git_needs = repository.map(Repository::needs).unwrap_or_default();
+    let mut sections = vec![reading::files(project, &git_needs)];
+    if let Some(repository) = repository {
+        sections.extend(reading::git(project, repository));
+    }
+    sections.push(builds::found_in(project, &git_needs));
+    sections
 }
 
 /// Writes a file unless there is one, and says which it did.

@@ -5,35 +5,11 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::starter::{init_in, make_green, output_of, shell};
 use crate::support::Project;
 
-fn shell(project: &Project, script: &str) {
-    let finished = project.feed(project.program("sh").args(["-ec", script]), b"");
-    assert_eq!(finished.code, Some(0), "{finished:?}");
-}
-
-/// Runs `init` with this machine's Rust, and returns the allowlist's path.
 fn init(project: &Project) -> PathBuf {
-    let mut command = project.command(&["init"]);
-    for (variable, usual) in [("CARGO_HOME", ".cargo"), ("RUSTUP_HOME", ".rustup")] {
-        command.env(
-            variable,
-            std::env::var_os(variable).unwrap_or(std::env::home_dir().unwrap().join(usual).into()),
-        );
-    }
-    let finished = project.feed(&mut command, b"");
-    assert_eq!(finished.code, Some(0), "{finished:?}");
-    project.run(&["doctor", "--json"]).json()["allowlist"]
-        .as_str()
-        .unwrap()
-        .into()
-}
-
-#[track_caller]
-fn output_of(project: &Project, call: &[&str]) -> String {
-    let result = project.run(&[&["call", "--json"], call].concat()).json();
-    assert_eq!(result["ok"], true, "{result}");
-    result["output"].as_str().unwrap().to_owned()
+    init_in(project, ".")
 }
 
 #[test]
@@ -171,13 +147,7 @@ fn build_rows_are_off_until_turned_green_and_then_work() {
         );
     }
 
-    fs::write(
-        &allowlist,
-        fs::read_to_string(&allowlist)
-            .unwrap()
-            .replace("\tRED\t", "\tGREEN\t"),
-    )
-    .unwrap();
+    make_green(&allowlist);
     assert_eq!(project.run(&["check"]).code, Some(0));
     assert!(output_of(&project, &["cargo_test", "filter=adds"]).contains("test adds ... ok"));
     assert_eq!(output_of(&project, &["pytest"]), "\"tested\"\n");
@@ -194,8 +164,7 @@ fn the_make_row_does_not_fake_a_target_with_its_folder() {
         let project = Project::empty();
         project.write("Makefile", format!("{phony}build:\n\t@echo building\n"));
         let allowlist = init(&project);
-        let rows = fs::read_to_string(&allowlist).unwrap();
-        fs::write(&allowlist, rows.replace("\tRED\t", "\tGREEN\t")).unwrap();
+        make_green(&allowlist);
         assert_eq!(output_of(&project, &["make"]), "building\n");
         assert_eq!(project.workspace().join("build").exists(), writes);
         assert_eq!(project.run(&["check"]).stdout, "no faults, no warnings\n");

@@ -9,5 +9,8 @@ mod manual;
 mod policy;
 mod run;
 mod sandbox;
+mod starter;
+mod starter_builds;
+mod starter_git;
 #[path = "../support/mod.rs"]
 mod support;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::starter::rust_home;
 use crate::support::{Finished, Project};
 
 fn repository() -> PathBuf {
@@ -185,6 +186,26 @@ fn the_sqlite_recipe_queries_and_starts_nothing() {
 }
 
 #[test]
+fn the_sqlite_recipe_reads_a_wal_database_whether_or_not_it_is_open() {
+    let project = following("sqlite3", with_installed("sqlite3", "sqlite3"));
+    let query = "toolbound call sql database=link 'query=select n from t'";
+    let create = "pragma journal_mode = wal; create table t(n); insert into t values (7)";
+    shell(
+        &project,
+        &format!("sqlite3 'a?#%41.db' '{create}'; ln -s 'a?#%41.db' link"),
+    );
+    assert_eq!(shell(&project, query).stdout, "n\n7\n");
+
+    // While this connection is open, the new row is only in the write-ahead log.
+    project.write("query.sh", query);
+    let while_open = "sqlite3 link 'insert into t values (8)' '.shell sh query.sh'";
+    assert_eq!(shell(&project, while_open).stdout, "n\n7\n8\n");
+    let refused = project.run(&["call", "sql", "database=link", "query=delete from t"]);
+    assert!(refused.stdout.contains("readonly"), "{refused:?}");
+    assert_eq!(shell(&project, query).stdout, "n\n7\n8\n");
+}
+
+#[test]
 fn the_make_recipe_builds_in_its_folder() {
     let project = following("make", with_installed("make", "make"));
     project.write("Makefile", "all:\n\t@echo made > build/out\n");
@@ -213,28 +234,17 @@ fn the_pytest_recipe_runs_chosen_tests() {
 
 #[test]
 fn the_cargo_recipe_builds_with_rustup() {
-    let home = env::home_dir().unwrap();
-    let folder = |variable, usual| {
-        env::var_os(variable)
-            .map_or(home.join(usual), PathBuf::from)
-            .display()
-            .to_string()
-    };
-    let (cargo, rustup) = (
-        folder("CARGO_HOME", ".cargo"),
-        folder("RUSTUP_HOME", ".rustup"),
-    );
-    // The test has a home of its own, so it says where the real one keeps Rust.
+    let cargo = rust_home("CARGO_HOME", ".cargo").display().to_string();
+    let rustup = rust_home("RUSTUP_HOME", ".rustup").display().to_string();
+    // The test has a home of its own, so it says where the real one keeps Rust's programs.
     let project = following("cargo", |row| {
         let row = row
             .replace("/home/you/.cargo", &cargo)
-            .replace("~/.cargo", &cargo)
+            .replace("~/.cargo/bin", &format!("{cargo}/bin"))
             .replace("~/.rustup", &rustup);
-        format!(
-            "{} env=CARGO_HOME={cargo},RUSTUP_HOME={rustup}\n",
-            row.trim_end()
-        )
+        format!("{} env=RUSTUP_HOME={rustup}\n", row.trim_end())
     });
+    project.write("../home/.cargo/config.toml", "[env]\nWORD = \"built\"\n");
     project.write(
         "Cargo.toml",
         "[package]\nname = \"demo\"\nedition = \"2024\"\n",
@@ -243,7 +253,7 @@ fn the_cargo_recipe_builds_with_rustup() {
         "Cargo.lock",
         "version = 4\n\n[[package]]\nname = \"demo\"\nversion = \"0.0.0\"\n",
     );
-    project.write("src/main.rs", "fn main() { println!(\"built\") }");
+    project.write("src/main.rs", "fn main() { println!(env!(\"WORD\")) }");
     assert_eq!(
         shell(
             &project,

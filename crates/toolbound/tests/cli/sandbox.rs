@@ -85,3 +85,54 @@ fn a_sandbox_holds_at_the_level_that_doctor_reports_or_the_row_is_refused() {
     let read = |name| fs::read_to_string(project.workspace().join(name)).unwrap();
     assert_eq!([read("source"), read("build/out")], ["public", "made\n"]);
 }
+
+#[test]
+fn check_warns_of_a_grant_that_is_taken_for_a_folders_name() {
+    let project = guarded("");
+    project.write("present.json", "");
+    project.write("app/[id]/page.tsx", "");
+    let report = |options: &str| {
+        let row = format!("probe\t/bin/true\tGREEN\tx\tsandbox=on {options}\n");
+        fs::write(project.root().join("policy/tools.conf"), row).unwrap();
+        project.run(&[&["check"], &PLACES[..]].concat()).stdout
+    };
+    for (options, warning) in [
+        ("write=out.json", "`out.json` looks like a file"),
+        ("write=logs/today.log", "looks like a file"),
+        ("write=.coverage", "looks like a file"),
+        (
+            "write=src,!src/secret",
+            "`!src/secret` looks like an exclusion",
+        ),
+        ("write=src,-src/secret", "looks like an exclusion"),
+        ("read=~/notes,!~/notes/private", "looks like an exclusion"),
+        ("write=*.o", "looks like a pattern"),
+        ("read=~/notes/**", "looks like a pattern"),
+        ("write=out/$TARGET", "looks like a variable"),
+        ("write=src:dist", "looks like a list"),
+    ] {
+        // The call makes the folder, which must not end the warning.
+        for _ in 0..2 {
+            let report = report(options);
+            assert!(report.contains(warning), "{options}: {report}");
+            project.run(&[&["call", "probe"], &PLACES[..]].concat());
+        }
+    }
+    let plain =
+        "write=present.json,app/[id],build,.cache,conf.d,v1.2,site.new/ read=~/missing.toml";
+    assert_eq!(report(plain), "no faults, no warnings\n");
+}
+
+#[test]
+fn a_grant_may_name_one_file() {
+    let options = "sandbox=on read=~/shown write=log";
+    let project = guarded(&format!(
+        "sh | /bin/sh | GREEN | -c {{script:text}} | {options}"
+    ));
+    project.write("../home/shown", "shown\n");
+    project.write("../home/private", "private\n");
+    let log = project.write("log", "");
+    let script = "script=cat ~/shown ~/private >> log";
+    project.run(&[&["call", "sh", script], &PLACES[..]].concat());
+    assert_eq!(fs::read_to_string(log).unwrap(), "shown\n");
+}
