@@ -58,6 +58,6 @@ pub mod internal {
     pub use crate::links::{Obstacle, Resolved, resolve_links, resolve_links_with};
     pub use crate::overrides::shared_key;
     pub use crate::units::{format_duration, format_size, parse_duration, parse_size};
-    pub use crate::window::{INTERRUPTED_SUFFIX, timeout_suffix};
+    pub use crate::window::{INTERRUPTED_SUFFIX, shorten, split_suffix, timeout_suffix};
     pub use crate::wording::{escape_controls, is_hidden, is_utf16, nearest, quote};
 }

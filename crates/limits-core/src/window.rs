@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use crate::fixed::own::LONGEST_NOTICE_AND_SUFFIX;
 use crate::units::format_duration;
 
 /// Ends the output of a cancelled call.
@@ -70,7 +71,7 @@ impl Window {
         let kept = self.kept();
         let truncated = self.total_chars > room as u64;
         let mut text = if truncated {
-            self.shorten(&kept, room)
+            shorten(&kept, self.total_chars, room)
         } else {
             kept
         };
@@ -94,25 +95,57 @@ impl Window {
             .collect();
         self.head.clone() + &String::from_utf8_lossy(&tail)
     }
+}
 
-    fn shorten(&self, kept: &str, room: usize) -> String {
-        // Keeping less can lengthen the notice, so look for the most that fits beside its own.
-        let notice_for = |shown: usize| notice(self.total_chars - shown as u64, self.total_chars);
-        let fitting = (0..=room)
-            .rev()
-            .find(|&shown| shown + notice_for(shown).len() <= room);
-        let Some(shown) = fitting else {
-            // Part of a notice could state a false count; the end of the text says more.
-            return last_chars(kept, room).to_owned();
-        };
-        let head = two_fifths(shown);
-        [
-            first_chars(kept, head),
-            &notice_for(shown),
-            last_chars(kept, shown - head),
-        ]
-        .concat()
+/// The start and end of a stream of `total_chars`, with a notice between them, in `room` characters.
+///
+/// `kept` must be longer than `room`. It is the stream, or the stream's start and end with anything
+/// between them, such as an earlier result of this function.
+pub fn shorten(kept: &str, total_chars: u64, room: usize) -> String {
+    // Keeping less can lengthen the notice, so look for the most that fits beside its own.
+    let notice_for = |shown: usize| notice(total_chars - shown as u64, total_chars);
+    let most = room.min(usize::try_from(total_chars).unwrap_or(room));
+    let fitting = (0..=most)
+        .rev()
+        .find(|&shown| shown + notice_for(shown).len() <= room);
+    let Some(shown) = fitting else {
+        // Part of a notice could state a false count; the end of the text says more.
+        return last_chars(kept, room).to_owned();
+    };
+    let head = two_fifths(shown);
+    [
+        first_chars(kept, head),
+        &notice_for(shown),
+        last_chars(kept, shown - head),
+    ]
+    .concat()
+}
+
+/// Splits what [`Window::render`] gave into the part that shows the stream, and the suffix.
+pub fn split_suffix(text: &str, truncated: bool, total_chars: u64) -> (&str, &str) {
+    let stream_chars = if truncated {
+        shortened_length(text, total_chars)
+    } else {
+        usize::try_from(total_chars).ok()
+    };
+    match stream_chars {
+        Some(count) => text.split_at(first_chars(text, count).len()),
+        None => (text, ""),
     }
+}
+
+/// The characters that [`shorten`] gave, which `text` starts with. The count of those that it shows
+/// fixes both the place and the words of the notice, so only the true count finds it.
+fn shortened_length(text: &str, total_chars: u64) -> Option<usize> {
+    let length = text.chars().count();
+    for shown in length.saturating_sub(LONGEST_NOTICE_AND_SUFFIX)..length {
+        let notice = notice(total_chars.checked_sub(shown as u64)?, total_chars);
+        let head = first_chars(text, two_fifths(shown));
+        if text[head.len()..].starts_with(&notice) {
+            return Some(shown + notice.len());
+        }
+    }
+    None
 }
 
 /// Text that fits its limit, with the figures of the whole stream.

@@ -1,6 +1,7 @@
 //! The window against recorded renderings and seeded properties.
 
 use insta::assert_snapshot;
+use limits_core::internal::{INTERRUPTED_SUFFIX, shorten, split_suffix};
 use limits_core::{Rendered, Window};
 use serde::Deserialize;
 
@@ -118,4 +119,24 @@ fn never_exceeds_the_limit_and_counts_truly() {
         }
     }
     assert!(notices > 1_000, "only {notices} rounds were truncated");
+}
+
+#[test]
+fn a_rendering_can_be_shortened_to_what_a_smaller_window_gives() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let pieces = ["a", "é", "😀", "\n", INTERRUPTED_SUFFIX, "\n\n... [OUTPUT "];
+    for _ in 0..500 {
+        let count = random.usize(0..600);
+        let text: String = (0..count).map(|_| pieces[random.usize(..6)]).collect();
+        let suffix = ["", INTERRUPTED_SUFFIX][random.usize(..2)];
+        let wide = render(&text, random.usize(200..2_000), suffix, 64);
+        let (shown, found) = split_suffix(wide.text(), wide.truncated(), wide.total_chars());
+        assert_eq!(found, suffix);
+        if let Some(room) = random.choice(0..shown.chars().count()) {
+            let narrow = render(&text, room, "", 64);
+            let shortened = shorten(shown, wide.total_chars(), room);
+            // A window too small for its notice shows the end alone, of which less may be known.
+            assert!(room < 100 || shortened == narrow.text(), "{shortened:?}");
+        }
+    }
 }

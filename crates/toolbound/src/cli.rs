@@ -80,7 +80,7 @@ impl Cli {
         match self.command {
             Command::Call(command) => command.run(&builder.build()?),
             Command::Run(command) => command.run(&builder.build()?),
-            Command::Serve(command) => command.run(&builder.build()?),
+            Command::Serve(command) => command.run(builder),
             Command::Check(command) => command.run(builder),
             Command::Tools(command) => command.run(&builder.build()?),
             Command::Limits(command) => command.run(&builder.build()?),

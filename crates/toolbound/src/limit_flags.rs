@@ -38,6 +38,28 @@ pub(crate) struct ScriptLimits {
     call: CallLimits,
 }
 
+/// The limits of a server. They take the place of those in `toolbound.toml`, so a row still wins.
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Limits")]
+pub(crate) struct ServerLimits {
+    /// Characters of output to show, unless a row says otherwise
+    #[arg(long, value_name = "COUNT", allow_hyphen_values = true)]
+    max_output: Option<String>,
+    /// Any other limit; `toolbound limits` lists them
+    #[arg(long = "limit", value_name = "KEY=VALUE", value_parser = key_and_value)]
+    others: Vec<(String, String)>,
+}
+
+impl ServerLimits {
+    pub(crate) fn overrides(&self) -> Overrides {
+        let mut overrides = Overrides::new();
+        for (key, value) in &self.others {
+            overrides = checked("limit", overrides.set(key, value.as_str()));
+        }
+        set(overrides, ("max_output", &self.max_output))
+    }
+}
+
 impl CallLimits {
     pub(crate) fn overrides(&self) -> Overrides {
         let mut overrides = Overrides::new();

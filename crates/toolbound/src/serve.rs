@@ -6,10 +6,11 @@ use std::process::ExitCode;
 
 use clap::Args;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use toolbound_runtime::Runtime;
+use toolbound_runtime::Builder;
 use toolbound_runtime::internal::Operator;
 use toolbound_server::{HttpBuilder, HttpServer, ServeError, serve_stdio};
 
+use crate::limit_flags::ServerLimits;
 use crate::{Outcome, cli, foreground, terminal};
 
 /// Offer the tools to MCP clients, on stdio or over HTTP
@@ -17,6 +18,7 @@ use crate::{Outcome, cli, foreground, terminal};
 #[command(after_help = "\
 Examples:
   toolbound -C ~/project serve
+  toolbound serve --limit max_result_size=8000
   toolbound serve --http 127.0.0.1:8080 --allow-host tools.example.com")]
 pub(crate) struct Serve {
     /// Listen at ADDR/mcp. A port alone means 127.0.0.1, and port 0 any free one
@@ -31,10 +33,13 @@ pub(crate) struct Serve {
     /// Also take requests with this Origin, such as `https://tools.example.com`
     #[arg(long, requires = "http", value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<String>,
+    #[command(flatten)]
+    limits: ServerLimits,
 }
 
 impl Serve {
-    pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
+    pub(crate) fn run(self, builder: Builder) -> Outcome {
+        let runtime = &builder.limits(self.limits.overrides()).build()?;
         // SIGHUP is left alone, so that `nohup` works.
         let stop = foreground::cancel_on(&[SIGINT, SIGTERM])?;
         // The URL comes first on stderr, for whoever waits to read it.

@@ -195,6 +195,16 @@ fn cases() -> Vec<Case> {
             json!({"script": "seq 999"}),
             json!({"/truncated": true, "/total_chars": 3888}),
         ),
+        script(
+            "max_result_size = '2KiB'",
+            "throw \"e\" * 2000i",
+            json!({"/error/message": "e".repeat(512) + "…"}),
+        ),
+        script(
+            "max_failure_size = '2KiB'",
+            "throw \"e\" * 2000i",
+            json!({"/error/message": "e".repeat(512) + "…"}),
+        ),
         tool(
             "max_argv_size = 100",
             json!({"script": ":".repeat(101)}),

@@ -14,3 +14,24 @@ pub const LOG_FLUSH_WAIT: Duration = Duration::from_millis(200);
 
 /// How often it looks meanwhile.
 pub const LOG_FLUSH_POLL: Duration = Duration::from_millis(1);
+
+// The sizes of results that `init` sets for each host. Each leaves room for what the host adds.
+
+/// Claude Code moves a result of more than 50,000 characters to a file.
+pub const CLAUDE_RESULT_SIZE: usize = 49_000;
+
+/// Claude Code cuts a long result that is marked `isError` to 10,000 characters.
+pub const CLAUDE_FAILURE_SIZE: usize = 10_000;
+
+/// Codex cuts at 12,000 bytes for a model that it does not know. It allows its own models 40,000,
+/// but their scripts often print a result in both its forms.
+pub const CODEX_RESULT_SIZE: usize = 11_500;
+
+/// Gemini CLI cuts at 40,000 characters, after an escaping that can add three tenths.
+pub const GEMINI_RESULT_SIZE: usize = 30_000;
+
+/// Cursor moves a result of more than 40,000 bytes to a file.
+pub const CURSOR_RESULT_SIZE: usize = 39_000;
+
+/// VS Code moves a result of more than 8 KiB to a file.
+pub const VS_CODE_RESULT_SIZE: usize = 8_000;

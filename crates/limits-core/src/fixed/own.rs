@@ -11,3 +11,6 @@ pub(crate) const EXCERPT_CHARS: usize = 80;
 
 /// Pairs of characters that one search for a near name may compare: a few milliseconds' work.
 pub(crate) const SPELLING_WORK: usize = 1 << 20;
+
+/// Characters that a window adds to a stream's own: the notice of a cut, and a suffix.
+pub(crate) const LONGEST_NOTICE_AND_SUFFIX: usize = 256;

@@ -40,3 +40,13 @@ pub const COARSE_FILE_CLOCK_TICK: Duration = Duration::from_secs(2);
 
 /// Steps in which one stored output is given the room that `max_stored_output` allows it.
 pub const OUTPUT_GROWTH_STEPS: u64 = 16;
+
+/// Bytes of `max_result_size` that an answer of `read_output` leaves for its other fields and notes.
+pub const READ_OUTPUT_FIELDS_BYTES: usize = 600;
+
+/// Characters below which an error's message or a note is not shortened to fit `max_result_size`.
+pub const FEWEST_DETAIL_CHARS: usize = 16;
+
+/// When each note and each line of a trace is shortened to N characters, N divided by this many of
+/// them are kept. A few that can be read say more than many that cannot.
+pub const CHARS_FOR_EACH_DETAIL_KEPT: usize = 32;

@@ -7,6 +7,10 @@ limit_group! {
 
     /// Characters of output shown to a model, from a tool or a script.
     max_output: Count = 50_000 => at_least(200), per_call();
+    /// Bytes of a whole result, as JSON and as text. Its output is cut further until it fits, so that a host has no need to cut it.
+    max_result_size: Size = GIB => at_least(2 * KIB), per_call();
+    /// The same for a result whose `ok` is false, since some hosts allow less for those. The lower of the two applies.
+    max_failure_size: Size = GIB => at_least(2 * KIB), per_call();
     /// Bytes of output under full capture; one more fails the call.
     max_capture: Size = GIB => per_call();
     /// Time between SIGTERM and SIGKILL. It must fit in the second that the sync lane keeps back.

@@ -14,6 +14,7 @@ mod reply;
 mod request;
 mod stats;
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::{fmt, thread};
 
@@ -71,6 +72,11 @@ impl Dispatcher {
     /// The limits before any row or caller changes them.
     pub fn limits(&self) -> &Limits {
         &self.shared.services.policy.limits
+    }
+
+    /// The folder in which tools run.
+    pub fn workspace(&self) -> &Path {
+        self.shared.services.policy.workspace.root()
     }
 
     /// Starts a call and returns at once. `reply` is called exactly once, on another thread, and

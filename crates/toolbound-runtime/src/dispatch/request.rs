@@ -9,8 +9,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use limits_core::Cancel;
 use limits_core::internal::Subscription;
+use limits_core::{Cancel, Limits};
 
 use super::Shared;
 use super::job::{self, JobGuard};
@@ -252,7 +252,12 @@ impl Client for Running<'_> {
         true
     }
 
-    fn promote_to_job(&mut self, entry: &AuditEntry, output: LiveOutput) -> Option<Arc<LiveJob>> {
+    fn promote_to_job(
+        &mut self,
+        entry: &AuditEntry,
+        output: LiveOutput,
+        limits: &Limits,
+    ) -> Option<Arc<LiveJob>> {
         let State::Attached(client) = &self.state else {
             return None;
         };
@@ -267,7 +272,8 @@ impl Client for Running<'_> {
         let since = client.reply.arrived;
         let job = JobGuard::adopt(shared, entry, output, self.cancel.clone(), since).ok()?;
         let live = job.live();
-        let answer = job.announce();
+        let mut answer = job.announce();
+        pipeline::fit_running_job(&mut answer.result, limits);
 
         self.worker.permit = permit;
         if let State::Attached(client) = mem::replace(&mut self.state, State::Promoted(job)) {

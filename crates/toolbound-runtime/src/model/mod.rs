@@ -6,6 +6,7 @@ mod caller;
 mod error;
 mod refusal;
 mod result;
+mod size;
 mod status;
 mod tool;
 
@@ -17,6 +18,7 @@ pub use error::CallError;
 pub use refusal::Cause;
 pub(crate) use refusal::Refusal;
 pub use result::{CallResult, remarks};
+pub(crate) use size::size_of_char;
 pub use status::Status;
 pub(crate) use tool::Description;
 pub use tool::{Hints, Tool, hints, shared_schema};

@@ -1,10 +1,12 @@
 //! The operator's work on the policy: checking, listing, trying and pinning.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use limits_core::internal::quote;
 use limits_core::{Limits, Overrides, Source};
+use toolbound_allowlist::Verdict;
 
 use super::{Operator, failed};
 use crate::model::{Call, CallError, CallResult, Caller, RUN_SCRIPT, Refusal, ScriptFile};
@@ -45,6 +47,23 @@ impl Operator<'_> {
             .catalog
             .tools(policy, &Caller::local(), Audience::Remote);
         tools.iter().map(|tool| tool.name().to_owned()).collect()
+    }
+
+    /// The variables that runnable rows take from Toolbound's own environment.
+    pub fn inherited_variables(self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        // `check` reports an allowlist that cannot be read.
+        let Ok(allowlist) = self.services.policy.allowlist() else {
+            return names;
+        };
+        for entry in allowlist.rows.entries() {
+            if let Verdict::Allowed(row) = entry.verdict() {
+                let unset = row.env().iter().filter(|(_, value)| value.is_none());
+                names.extend(unset.map(|(name, _)| name.to_string()));
+                names.extend(row.secrets().iter().map(|name| name.to_string()));
+            }
+        }
+        names
     }
 
     /// The limits for `tool`, or for a call of no row, under `flags`.

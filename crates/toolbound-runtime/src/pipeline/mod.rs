@@ -9,6 +9,7 @@
 
 mod admit;
 mod authorize;
+mod fit;
 mod record;
 mod resolve;
 
@@ -17,6 +18,8 @@ use crate::tools::script::NestedCalls;
 use crate::tools::{Context, Prepared, Stop, Wait};
 use admit::{Admission, admit};
 use authorize::authorize;
+use fit::fit;
+pub(crate) use fit::fit_running_job;
 use record::record;
 use resolve::resolve;
 
@@ -35,7 +38,9 @@ pub(crate) fn run(context: &mut Context<'_>) -> Result<Answer, Wait> {
         Err(Stop::Refused(refusal)) => refusal.into(),
         Err(Stop::Wait(wait)) => return Err(wait),
     };
-    Ok(record(context, answer))
+    let mut answer = record(context, answer);
+    fit(context, &mut answer.result);
+    Ok(answer)
 }
 
 /// [`run`] for a call that has no waiting client, and so is never handed back.

@@ -49,7 +49,12 @@ pub(crate) trait Client {
     fn try_enter(&mut self, pool: &Arc<FairSemaphore>) -> bool;
 
     /// Makes the running call a job and answers the client with it, if there is room for a job.
-    fn promote_to_job(&mut self, entry: &AuditEntry, output: LiveOutput) -> Option<Arc<LiveJob>>;
+    fn promote_to_job(
+        &mut self,
+        entry: &AuditEntry,
+        output: LiveOutput,
+        limits: &Limits,
+    ) -> Option<Arc<LiveJob>>;
 }
 
 impl<'a> Context<'a> {
@@ -133,7 +138,7 @@ impl<'a> Context<'a> {
         }
         let mut entry = self.entry.clone();
         entry.lane = Lane::Job;
-        let job = client.promote_to_job(&entry, output.clone())?;
+        let job = client.promote_to_job(&entry, output.clone(), &self.limits)?;
         self.origin = Origin::Job(job);
         self.entry = entry;
         self.live_output = Some(output);
@@ -141,7 +146,7 @@ impl<'a> Context<'a> {
     }
 
     /// What keeps the call's output for `read_output`.
-    pub(super) fn recorder(&self) -> Recorder<'a> {
+    pub(crate) fn recorder(&self) -> Recorder<'a> {
         let store = &*self.services.stores.output;
         Recorder::new(store, self.call.caller.name(), &self.limits)
     }

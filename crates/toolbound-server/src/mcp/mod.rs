@@ -146,9 +146,11 @@ impl ServerHandler for Handler {
         let capabilities = ServerCapabilities::builder()
             .enable_tools()
             .enable_tool_list_changed();
+        // The workspace comes first, since some hosts show only the start of the instructions.
+        let workspace = self.client.state.dispatcher.workspace().display();
         ServerConfig::new(capabilities.enable_tasks().build())
             .with_server_info(translate::this_server())
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(format!("The workspace is {workspace}. {INSTRUCTIONS}"))
     }
 
     async fn initialize(

@@ -61,7 +61,7 @@ impl Init {
                 );
             }
         };
-        let connect = hosts::instructions(&allowlist, places.state_dir.as_deref())?;
+        let serve = hosts::ServeCommand::new(&allowlist, state)?;
 
         let repository = reading::repository(&project, state);
         let sections = starter_sections(&project, repository.as_ref());
@@ -76,6 +76,8 @@ impl Init {
             &row::config(workspace, &sections),
         )?;
         report += &create(&allowlist, &row::allowlist(&sections, &project, state))?;
+        let (written, _) = internal::build_lenient(builder.clone().allowlist(&allowlist))?;
+        let connect = serve.instructions(&Operator::of(&written).inherited_variables())?;
         writeln!(io::stdout(), "{report}\n{connect}")?;
 
         if let Some(repository) = &repository

@@ -62,8 +62,10 @@ fn the_lines_for_hosts_work_from_any_folder() {
     let server: Value =
         serde_json::from_str(&format!("{{\"servers\"{}", line("{\"servers\""))).unwrap();
     let server = &server["servers"]["toolbound"];
+    // The two differ only in the size of result that each host passes on.
+    let codex_args = line("args = ").replace("max_result_size=11500", "max_result_size=8000");
     assert_eq!(
-        [line("command = "), line("args = ")],
+        [line("command = "), &codex_args],
         [server["command"].to_string(), server["args"].to_string()]
     );
 

@@ -7,11 +7,13 @@ mod mcp;
 mod support;
 
 mod crashes;
+mod hosts;
 mod http;
 mod http_bounds;
 mod jobs;
 mod lanes;
 mod mounts;
+mod result_size;
 mod scene;
 mod stdio;
 mod stdio_bounds;

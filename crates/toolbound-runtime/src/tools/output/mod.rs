@@ -1,6 +1,7 @@
 //! `read_output`: paging and searching what was cut from a result.
 
 mod read;
+mod room;
 
 use limits_core::internal::quote;
 

@@ -9,6 +9,7 @@ use limits_core::internal::fixed::runtime::{SEARCH_PATTERN_BYTES, SEARCH_PIECE_B
 use limits_core::internal::key;
 use regex::{Regex, RegexBuilder};
 
+use super::room::Room;
 use crate::model::{CallResult, Cause, Refusal, Status};
 
 pub(super) struct Query {
@@ -37,9 +38,10 @@ pub(super) fn read(
         bytes: Vec::new(),
         has_split_a_line: false,
     };
+    let room = Room::new(query.limit, limits);
     let answer = pieces.skip_to(query.offset).and_then(|()| match &pattern {
-        Some(pattern) => search(&mut pieces, pattern, query.limit, limits, must_stop),
-        None => page(&mut pieces, query.limit),
+        Some(pattern) => search(&mut pieces, pattern, room, limits, must_stop),
+        None => page(&mut pieces, room),
     });
     let (text, next_offset) = answer.map_err(unreadable)?;
     let mut result = CallResult::new(Status::Completed);
@@ -98,15 +100,14 @@ fn compile(pattern: &str, limits: &Limits) -> Result<Regex, Refusal> {
     }
 }
 
-fn page(pieces: &mut Pieces<impl Read>, limit: usize) -> io::Result<(String, Option<u64>)> {
-    let end = pieces.offset + limit as u64;
+fn page(pieces: &mut Pieces<impl Read>, mut room: Room) -> io::Result<(String, Option<u64>)> {
     let mut text = String::new();
     while let Some(piece) = pieces.next()? {
-        let room = (end - piece.offset) as usize;
-        if let Some((index, _)) = piece.text.char_indices().nth(room) {
-            return Ok((text + &piece.text[..index], Some(end)));
+        let taken = room.take(&piece.text);
+        text.push_str(taken);
+        if taken.len() < piece.text.len() {
+            return Ok((text, Some(piece.offset + taken.chars().count() as u64)));
         }
-        text.push_str(&piece.text);
     }
     Ok((text, None))
 }
@@ -114,13 +115,13 @@ fn page(pieces: &mut Pieces<impl Read>, limit: usize) -> io::Result<(String, Opt
 fn search(
     pieces: &mut Pieces<impl Read>,
     pattern: &Regex,
-    limit: usize,
+    room: Room,
     limits: &Limits,
     must_stop: impl Fn() -> bool,
 ) -> io::Result<(String, Option<u64>)> {
     let mut report = Report {
         text: String::new(),
-        room: limit,
+        room,
         last_line: None,
     };
     let (context, width) = (limits.search_context(), limits.max_search_excerpt());
@@ -210,7 +211,7 @@ impl Line {
 /// Matches laid out as `grep -n` does, each group under the offset at which to page it.
 struct Report {
     text: String,
-    room: usize,
+    room: Room,
     last_line: Option<u64>,
 }
 
@@ -225,21 +226,19 @@ impl Report {
         }
         let is_first = self.text.is_empty();
         if is_first {
-            self.text = self
-                .lay_out(&[(hit, ':')])
-                .chars()
-                .take(self.room)
-                .collect();
-            self.room = 0;
+            let line = self.lay_out(&[(hit, ':')]);
+            self.text = self.room.take(&line).to_owned();
+            self.room = Room::NONE;
         }
         is_first
     }
 
     fn add(&mut self, lines: &[(&Line, char)]) -> bool {
         let text = self.lay_out(lines);
-        let Some(room) = self.room.checked_sub(text.chars().count()) else {
+        let mut room = self.room;
+        if room.take(&text).len() < text.len() {
             return false;
-        };
+        }
         self.text.push_str(&text);
         self.room = room;
         self.last_line = lines.last().map(|(line, _)| line.number);
