@@ -32,6 +32,8 @@ const FULL_STEPS: &[Step] = &[
     ("lua", lua::lint),
     ("soak", soak),
     ("load", load::short),
+    ("fuzz", fuzz::short),
+    ("hosts", clients::hosts),
     ("package", package::run),
 ];
 

@@ -1,4 +1,4 @@
-//! The official MCP clients and the official conformance suite, against the real binary.
+//! The official MCP clients, the official conformance suite and real hosts, against the real binary.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ pub(crate) fn first_run() -> Result<()> {
 }
 
 pub(crate) fn typescript() -> Result<()> {
-    let node = Node::install()?;
+    let node = Node::install("clients")?;
     node.command("tsc").run()?;
     node.command("eslint").arg("typescript_client.ts").run()?;
     drive(node.command("node").arg("typescript_client.ts"))
@@ -60,7 +60,7 @@ fn drive(client: &mut Command) -> Result<()> {
 }
 
 pub(crate) fn conformance() -> Result<()> {
-    let (node, policy) = (Node::install()?, fixtures().join("conformance"));
+    let (node, policy) = (Node::install("clients")?, fixtures().join("conformance"));
     let setup = Setup::new("conformance", &server::build("dev")?, &policy)?;
     // The suite cannot send a token.
     let server = setup.serve(&["--no-auth"])?;
@@ -80,29 +80,47 @@ pub(crate) fn conformance() -> Result<()> {
     Ok(())
 }
 
-/// Node, and a folder with the packages and files of `fixtures/clients`.
+/// Claude Code, Codex and Gemini CLI, with a stand-in for their models.
+pub(crate) fn hosts() -> Result<()> {
+    let node = Node::install("hosts")?;
+    // No package's install script is run by npm. This one only puts `claude` in its place.
+    node.command("node")
+        .arg("node_modules/@anthropic-ai/claude-code/install.cjs")
+        .run()?;
+    // The hosts get no network but a loopback of their own, and end when the check does.
+    node.command("unshare")
+        .args(["--map-root-user", "--net"])
+        .args(["--pid", "--mount-proc", "--fork", "--kill-child"])
+        .args(["python3", "-B", "check.py"])
+        .arg(server::build("dev")?)
+        .env_remove("PYTHONOPTIMIZE")
+        .run()
+}
+
+/// Node, and a folder with the packages and files of `fixtures/NAME`.
 struct Node {
     folder: PathBuf,
     path: OsString,
 }
 
 impl Node {
-    fn install() -> Result<Self> {
+    fn install(name: &str) -> Result<Self> {
+        let source = root().join("fixtures").join(name);
         let inherited = env::var_os("PATH").unwrap_or_default();
         let search: Vec<_> = node_folder()?
             .into_iter()
             .chain(env::split_paths(&inherited))
             .collect();
         let within = |folder: &Path| -> Result<Self> {
-            copy_files(&fixtures(), folder)?;
+            copy_files(&source, folder)?;
             let path = env::join_paths([folder.join("node_modules/.bin")].iter().chain(&search))?;
             Ok(Self {
                 folder: folder.to_owned(),
                 path,
             })
         };
-        let pin = fs::read_to_string(fixtures().join("package-lock.json"))?;
-        within(&tools::installed("npm-clients", &pin, |folder| {
+        let pin = fs::read_to_string(source.join("package-lock.json"))?;
+        within(&tools::installed(&format!("npm-{name}"), &pin, |folder| {
             fs::create_dir(folder)?;
             within(folder)?.command("npm").arg("ci").run()
         })?)

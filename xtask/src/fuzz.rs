@@ -31,9 +31,26 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
         );
         targets = vec![wanted];
     }
-    targets
-        .iter()
-        .try_for_each(|target| fuzz(&program, target, seconds))
+    for target in targets {
+        fuzzer(&program, target, "--release")?
+            .args(["-timeout=10", &format!("-max_total_time={seconds}")])
+            .run()?;
+    }
+    Ok(())
+}
+
+/// For CI: each target's seeds and a fixed number of inputs made from them, in a build that is
+/// quick to make.
+pub(crate) fn short() -> Result<()> {
+    let program = tools::rust_program("cargo-fuzz", VERSION)?;
+    let listing = cargo_fuzz(&program, "list").read()?;
+    ensure!(!listing.trim().is_empty(), "{FOLDER} has no target");
+    for target in listing.lines() {
+        fuzzer(&program, target, "--dev")?
+            .args(["-seed=1", "-runs=2000", "-timeout=60", "-verbosity=0"])
+            .run()?;
+    }
+    Ok(())
 }
 
 fn parse(arguments: &[String]) -> Result<(Option<&str>, u32)> {
@@ -61,21 +78,24 @@ fn cargo_fuzz(program: &Path, action: &str) -> Command {
     cargo_fuzz
 }
 
-fn fuzz(program: &Path, target: &str, seconds: u32) -> Result<()> {
+/// The command that builds and runs `target`. Further arguments go to libFuzzer.
+fn fuzzer(program: &Path, target: &str, profile: &str) -> Result<Command> {
     let corpus = format!("target/fuzz/{target}/corpus");
     fs::create_dir_all(root().join(&corpus))?;
     let seeds =
         fs::read_to_string(root().join(format!("{FOLDER}/{target}.seeds"))).unwrap_or_default();
     let dictionary =
         Some(format!("{FOLDER}/{target}.dict")).filter(|file| root().join(file).exists());
-    cargo_fuzz(program, "run")
+    let mut fuzzer = cargo_fuzz(program, "run");
+    fuzzer
+        .args([profile, "--debug-assertions"])
         // Sanitizers need a nightly compiler, and the fuzzed code is safe Rust.
         .args(["--sanitizer", "none", "--target-dir", "target/fuzz", target])
         // libFuzzer writes only to the first folder.
         .arg(corpus)
         .args(seeds.lines().filter(|line| !line.is_empty()))
-        .args(["--", "-timeout=10", &format!("-max_total_time={seconds}")])
+        .arg("--")
         .arg(format!("-artifact_prefix=target/fuzz/{target}/"))
-        .args(dictionary.map(|file| format!("-dict={file}")))
-        .run()
+        .args(dictionary.map(|file| format!("-dict={file}")));
+    Ok(fuzzer)
 }
