@@ -86,6 +86,6 @@ pub fn release_supervisors() {
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::os::{assume_landlock_version, return_free_memory};
+    pub use crate::os::{assume_landlock_version, is_open_for_writing, return_free_memory};
     pub use crate::text::{Cleaner, mask};
 }

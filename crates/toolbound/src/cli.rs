@@ -9,7 +9,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use toolbound_runtime::{Builder, Runtime, SetupError};
 
 use crate::log::LogFlags;
-use crate::{Outcome, call, doctor, history, init, policy, run, serve, token};
+use crate::{Outcome, call, doctor, history, init, path_flag, policy, run, serve, token};
 
 /// Lets an AI agent run vetted programs and short scripts, with every resource bounded.
 #[derive(Debug, Parser)]
@@ -35,16 +35,16 @@ pub(crate) struct Cli {
 #[command(next_help_heading = "Places")]
 pub(crate) struct Places {
     /// Change to this folder first
-    #[arg(short = 'C', global = true, value_name = "DIR")]
+    #[arg(short = 'C', global = true, value_name = "DIR", value_parser = path_flag::parser())]
     folder: Option<PathBuf>,
-    /// The allowlist [default: the one that `init` wrote for this folder, else ./tool_allowlist.conf]
-    #[arg(long, global = true, value_name = "FILE")]
+    /// The allowlist [default: the one that `init` wrote for this folder, else ./tool_allowlist.conf, else the one for a folder above]
+    #[arg(long, global = true, value_name = "FILE", value_parser = path_flag::parser())]
     pub(crate) allowlist: Option<PathBuf>,
     /// Where tools run [default: `workspace` in toolbound.toml, else the allowlist's folder]
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR", value_parser = path_flag::parser())]
     pub(crate) workspace: Option<PathBuf>,
     /// Where keys, jobs, stored output and the audit log are kept [default: ~/.local/state/toolbound]
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR", value_parser = path_flag::parser())]
     pub(crate) state_dir: Option<PathBuf>,
 }
 

@@ -9,6 +9,7 @@ mod history;
 mod init;
 mod limit_flags;
 mod log;
+mod path_flag;
 mod policy;
 mod run;
 mod serve;

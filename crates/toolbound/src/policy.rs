@@ -21,7 +21,7 @@ use crate::{Outcome, run, terminal};
 #[command(after_help = "Examples:\n  toolbound check\n  toolbound check report.nd")]
 pub(crate) struct Check {
     /// Scripts to check instead of the policy
-    #[arg(value_name = "FILE.nd")]
+    #[arg(value_name = "FILE.nd", value_parser = crate::path_flag::parser())]
     scripts: Vec<PathBuf>,
     /// Print the findings as JSON
     #[arg(long)]

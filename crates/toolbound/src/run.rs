@@ -21,7 +21,7 @@ use crate::{Outcome, foreground, terminal};
   toolbound run --timeout 1s --max-memory 64MiB - < untrusted.nd"#)]
 pub(crate) struct RunScript {
     /// The script's file, or - for standard input
-    #[arg(required_unless_present = "source", conflicts_with = "source")]
+    #[arg(required_unless_present = "source", conflicts_with = "source", value_parser = crate::path_flag::parser())]
     file: Option<PathBuf>,
     /// The script itself
     #[arg(short = 'e', value_name = "SOURCE", allow_hyphen_values = true)]

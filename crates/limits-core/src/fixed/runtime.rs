@@ -50,3 +50,15 @@ pub const FEWEST_DETAIL_CHARS: usize = 16;
 /// When each note and each line of a trace is shortened to N characters, N divided by this many of
 /// them are kept. A few that can be read say more than many that cannot.
 pub const CHARS_FOR_EACH_DETAIL_KEPT: usize = 32;
+
+/// How long a policy file must have been unchanged to be used, if a save may be unfinished.
+pub const SHORT_SAVE_PAUSE: Duration = Duration::from_millis(50);
+
+/// The same if the file looks cut short, and about the longest that a call waits for a save.
+pub const LONG_SAVE_PAUSE: Duration = Duration::from_millis(600);
+
+/// Time between two reads of a file that is being saved.
+pub const SAVE_RETRY: Duration = Duration::from_millis(5);
+
+/// Values in a list or object that a caller sends as JSON text. A longer text is not parsed.
+pub const EMBEDDED_JSON_VALUES: usize = 50_000;

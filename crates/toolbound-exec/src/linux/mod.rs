@@ -20,6 +20,7 @@ mod sweep;
 mod sys;
 mod wait;
 mod wire;
+mod writers;
 
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -36,6 +37,7 @@ pub(crate) use self::probe::probe;
 use self::supervised::Supervised;
 pub use self::sys::return_free_memory;
 pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
+pub use self::writers::is_open_for_writing;
 use crate::Error;
 use crate::launch::{Descriptors, Launch, Running};
 

@@ -434,6 +434,22 @@ unsafe fn own(result: c_long) -> Result<OwnedFd, Errno> {
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
 
+/// Takes a read lease on `file` and gives it back. That fails with `EAGAIN` if some process has
+/// the file open for writing.
+pub(super) fn try_read_lease(file: BorrowedFd<'_>) -> Result<(), Errno> {
+    const F_SETSIG: c_int = 10;
+    let control = |command: c_int, argument: c_int| {
+        // SAFETY: these `fcntl` commands take an integer and touch no memory, and `file` is open.
+        checked(unsafe { libc::fcntl(file.as_raw_fd(), command, argument) }.into())
+    };
+    // A writer who opens the file meanwhile has the lease's holder signalled. The usual signal,
+    // SIGIO, would end this process, whereas SIGURG is ignored.
+    control(F_SETSIG, libc::SIGURG)?;
+    control(libc::F_SETLEASE, libc::F_RDLCK)?;
+    control(libc::F_SETLEASE, libc::F_UNLCK)?;
+    Ok(())
+}
+
 fn checked(result: c_long) -> Result<c_long, Errno> {
     if result < 0 {
         Err(last_errno())

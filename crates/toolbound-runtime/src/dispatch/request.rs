@@ -17,7 +17,7 @@ use super::job::{self, JobGuard};
 use super::reply::{PendingReply, SendReply};
 use crate::model::{Call, Cause, Refusal};
 use crate::pipeline;
-use crate::schedule::{FairSemaphore, Permit, ShareOwner, ThreadClaim, WaitEnd};
+use crate::schedule::{FairSemaphore, NoRoom, Permit, ShareOwner, ThreadClaim, WaitEnd};
 use crate::store::audit::AuditEntry;
 use crate::store::jobs::{LiveJob, LiveOutput};
 use crate::support::sync::{Event, cancelled_by_either};
@@ -257,20 +257,28 @@ impl Client for Running<'_> {
         entry: &AuditEntry,
         output: LiveOutput,
         limits: &Limits,
-    ) -> Option<Arc<LiveJob>> {
+    ) -> Result<Arc<LiveJob>, String> {
         let State::Attached(client) = &self.state else {
-            return None;
+            return Err("it is one already".to_owned());
         };
         let shared = &client.reply.shared;
         if shared.winding_down.is_cancelled() {
-            return None;
+            return Err("the server is stopping; call again when it is back".to_owned());
         }
         let job_lane = &shared.services.schedule.job_lane;
-        let permit = job_lane
-            .try_acquire(&ShareOwner::of(&self.call.caller))
-            .ok()?;
+        let permit = job_lane.try_acquire(&ShareOwner::of(&self.call.caller));
+        let permit = permit.map_err(|no_room| match no_room {
+            NoRoom::InTotal => {
+                "every job worker was taken (`job_workers`); call again when a job has ended"
+            }
+            NoRoom::InShare => {
+                "your jobs fill your share of the job workers (`token_share`); \
+                 wait for one of them to end or cancel it, and call again"
+            }
+        })?;
         let since = client.reply.arrived;
-        let job = JobGuard::adopt(shared, entry, output, self.cancel.clone(), since).ok()?;
+        let job = JobGuard::adopt(shared, entry, output, self.cancel.clone(), since)
+            .map_err(|refusal| refusal.message)?;
         let live = job.live();
         let mut answer = job.announce();
         pipeline::fit_running_job(&mut answer.result, limits);
@@ -281,6 +289,6 @@ impl Client for Running<'_> {
             drop(client.cancel_link);
             client.reply.send(answer);
         }
-        Some(live)
+        Ok(live)
     }
 }

@@ -1,6 +1,6 @@
 //! A result, with what a server needs besides to put it in its protocol.
 
-use super::{CallResult, Cause, Refusal};
+use super::{CallResult, Cause, Refusal, Status};
 
 /// What a call comes to.
 #[derive(Debug)]
@@ -11,6 +11,18 @@ pub struct Answer {
     pub job: Option<JobInfo>,
     /// Why the runtime answered in the tool's place, if it did.
     pub cause: Option<Cause>,
+    /// Whether a program that exited by itself with a code that is not accepted counts as an error.
+    pub(crate) exit_is_error: bool,
+}
+
+impl Answer {
+    /// MCP's `isError`.
+    pub fn is_error(&self) -> bool {
+        match self.result.status() {
+            Status::Exited if !self.exit_is_error => false,
+            status => status.is_final() && !self.result.is_ok(),
+        }
+    }
 }
 
 /// What MCP's tasks extension says of a job.
@@ -32,6 +44,7 @@ impl From<CallResult> for Answer {
             result,
             job: None,
             cause: None,
+            exit_is_error: true,
         }
     }
 }
@@ -40,8 +53,7 @@ impl From<Refusal> for Answer {
     fn from(refusal: Refusal) -> Self {
         Self {
             cause: Some(refusal.cause),
-            result: refusal.into(),
-            job: None,
+            ..CallResult::from(refusal).into()
         }
     }
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Caller, Cause, Refusal};
+use crate::support::json::{is_blank, parse_embedded};
 
 /// The name of the tool that [`Call::script`] calls.
 pub(crate) const RUN_SCRIPT: &str = "run_script";
@@ -158,17 +159,24 @@ impl Call {
 }
 
 fn parse_async(value: &Value) -> Result<bool, Refusal> {
+    if is_blank(value) {
+        return Ok(false);
+    }
     match value.to_string().trim_matches('"') {
-        "true" | "1" | "1.0" => Ok(true),
-        "false" | "0" | "0.0" | "null" => Ok(false),
+        "true" | "True" | "1" | "1.0" => Ok(true),
+        "false" | "False" | "0" | "0.0" => Ok(false),
         _ => Err(Refusal::invalid_arguments("`_async` must be true or false")),
     }
 }
 
 fn parse_limits(table: Value) -> Result<Overrides, Refusal> {
     let table = match table {
-        Value::Null => Map::new(),
-        Value::Object(table) => table,
+        blank if is_blank(&blank) => Some(Map::new().into()),
+        Value::String(text) => parse_embedded(&text),
+        other => Some(other),
+    };
+    let table = match table {
+        Some(Value::Object(table)) => table,
         _ => {
             return Err(invalid_limits(
                 "it must be an object, such as {\"timeout\": \"5s\"}",
@@ -177,6 +185,9 @@ fn parse_limits(table: Value) -> Result<Overrides, Refusal> {
     };
     let mut overrides = Overrides::new();
     for (key, value) in table {
+        if is_blank(&value) {
+            continue;
+        }
         let value = limits_core::Value::deserialize(value)
             .map_err(|_| invalid_limits(format!("{} must be a number or text", quote(&key))))?;
         let changed = if key == "timeout" {

@@ -30,7 +30,7 @@ pub fn check(builder: Builder) -> Vec<Diagnostic> {
 impl Operator<'_> {
     /// Why the allowlist cannot be read, if it cannot.
     pub fn allowlist_trouble(self) -> Option<String> {
-        let refusal = self.services.policy.allowlist().err()?;
+        let refusal = self.services.policy.current().err()?;
         Some(refusal.message)
     }
 
@@ -114,7 +114,7 @@ impl Operator<'_> {
     pub fn vet(self, name: &str) -> io::Result<(PathBuf, String)> {
         let policy = &self.services.policy;
         let refused = |refusal: Refusal| io::Error::other(refusal.message);
-        let allowlist = policy.allowlist().map_err(refused)?;
+        let allowlist = policy.current().map_err(refused)?.allowlist;
         // A blocked row can be pinned too, as long as it names a program.
         let Some((entry, Some(program))) = allowlist
             .rows

@@ -5,6 +5,18 @@ use crate::tools::{Context, Origin};
 
 pub(super) fn record(context: &Context<'_>, mut answer: Answer) -> Answer {
     let duration = context.since.elapsed();
+    let result = &answer.result;
+    if matches!(context.origin, Origin::Client(_))
+        && result.status == Status::Exited
+        && !result.is_ok()
+    {
+        answer.exit_is_error = context
+            .services
+            .policy
+            .settings
+            .latest_sound()
+            .exit_is_error;
+    }
     if let Some(job) = &answer.job {
         // The call asked about a job. It is logged as completed whatever that job's status is,
         // since the job has records of its own.

@@ -11,7 +11,7 @@ use limits_core::internal::{nearest, quote};
 use toolbound_allowlist::{Allowlist, Row, Verdict};
 
 use crate::model::{Cause, Refusal};
-use crate::support::watched::Stamp;
+use crate::support::stamp::Stamp;
 
 /// One version of the allowlist, and what has been learnt about its programs.
 pub(crate) struct LoadedAllowlist {

@@ -97,7 +97,7 @@ fn check_descriptions(policy: &Policy, allowlist: &LoadedAllowlist) -> Vec<Diagn
         Diagnostic::new(Severity::Warning, policy.config_path(), cause, remedy)
     };
     let mut findings = Vec::new();
-    for (name, described) in &policy.initial_config.tools {
+    for (name, described) in &policy.settings.initial.tools {
         let tool = quote(name);
         match allowlist.rows.lookup(name) {
             Verdict::NotFound => findings.push(warning(

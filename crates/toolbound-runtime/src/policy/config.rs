@@ -2,26 +2,55 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use limits_core::internal::{is_utf16, key, nearest, quote};
+use limits_core::internal::{is_utf16, nearest, quote};
 use limits_core::{Key, Limits, Overrides};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Diagnostic, Severity, places};
 use crate::model::Hints;
-use crate::support::files;
 
-#[derive(Debug, Default)]
+/// Keys that some hosts add to every call: the default of `ignore_arguments`.
+const HOSTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "toolCallId", "_sessionID"];
+
+const TOP_LEVEL_KEYS: &[&str] = &[
+    "workspace",
+    "sandbox",
+    "script_lane",
+    "exit_is_error",
+    "ignore_arguments",
+    "limits",
+    "tools",
+];
+
+#[derive(Debug)]
 pub(crate) struct Config {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) sandbox: bool,
     pub(crate) scripts_outlive_sync: bool,
+    /// Whether MCP reports it as an error when a program exits with a code that is not accepted.
+    pub(crate) exit_is_error: bool,
+    /// Arguments that are dropped, unless the tool has a parameter of that name.
+    pub(crate) ignore_arguments: Vec<String>,
     pub(crate) limits: Overrides,
     pub(crate) tools: BTreeMap<String, ToolConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            workspace: None,
+            sandbox: false,
+            scripts_outlive_sync: false,
+            exit_is_error: true,
+            ignore_arguments: HOSTS_OWN_ARGUMENTS.map(str::to_owned).into(),
+            limits: Overrides::new(),
+            tools: BTreeMap::new(),
+        }
+    }
 }
 
 /// One table of `[tools]`.
@@ -34,32 +63,17 @@ pub(crate) struct ToolConfig {
 }
 
 impl Config {
-    /// The file at `path` as far as it can be read, and every fault in it. It need not exist.
-    pub(crate) fn load(path: &Path) -> (Self, Vec<Diagnostic>) {
-        let limit = Limits::default().max_config_size();
-        let read = |file| files::read_whole(file, key::max_config_size, limit);
-        let unusable = |cause: &dyn Display, remedy| {
-            (
-                Self::default(),
-                vec![Diagnostic::new(Severity::Error, path, cause, remedy)],
-            )
-        };
-        match files::open_regular(path).and_then(read) {
-            Ok(bytes) if is_utf16(&bytes) => unusable(&"the file is UTF-16", "save it as UTF-8"),
-            Ok(bytes) => Self::parse(path, &bytes),
-            Err(error)
-                if error.kind() == io::ErrorKind::NotADirectory || files::is_absent(path) =>
-            {
-                Default::default()
-            }
-            Err(error) => unusable(
-                &format!("cannot read the file: {error}"),
-                "mend it or remove it",
-            ),
+    /// The settings in `bytes` as far as they can be read, and every fault in them.
+    pub(super) fn parse(path: &Path, bytes: &[u8]) -> (Self, Vec<Diagnostic>) {
+        if is_utf16(bytes) {
+            let fault = Diagnostic::new(
+                Severity::Error,
+                path,
+                "the file is UTF-16",
+                "save it as UTF-8",
+            );
+            return (Self::default(), vec![fault]);
         }
-    }
-
-    pub(crate) fn parse(path: &Path, bytes: &[u8]) -> (Self, Vec<Diagnostic>) {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let text = String::from_utf8_lossy(bytes);
         let mut reader = Reader {
@@ -125,10 +139,9 @@ impl Reader<'_> {
                             .insert(name.get_ref().to_string(), description);
                     }
                 }
-                _ => self.unknown(
-                    key,
-                    &["workspace", "sandbox", "script_lane", "limits", "tools"],
-                ),
+                "exit_is_error" => self.config.exit_is_error = self.boolean(node).unwrap_or(true),
+                "ignore_arguments" => self.config.ignore_arguments = self.strings(node),
+                _ => self.unknown(key, TOP_LEVEL_KEYS),
             }
         }
     }
@@ -192,6 +205,17 @@ impl Reader<'_> {
     fn string(&mut self, node: &Node<'_>) -> Option<String> {
         self.expect(node, node.get_ref().as_str(), "text in double quotes")
             .map(str::to_owned)
+    }
+
+    fn strings(&mut self, node: &Node<'_>) -> Vec<String> {
+        let wanted = "a list in square brackets, such as [\"a\", \"b\"]";
+        let mut strings = Vec::new();
+        if let Some(items) = self.expect(node, node.get_ref().as_array(), wanted) {
+            for item in items {
+                strings.extend(self.string(item));
+            }
+        }
+        strings
     }
 
     fn boolean(&mut self, node: &Node<'_>) -> Option<bool> {

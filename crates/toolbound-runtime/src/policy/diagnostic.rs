@@ -10,6 +10,8 @@ use serde::Serialize;
 use toolbound_vm::ScriptError;
 use toolbound_vm::internal::caret_of;
 
+use crate::model::{Cause, Refusal};
+
 /// Whether a finding stops something from working.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -109,6 +111,23 @@ impl Diagnostic {
             .count();
         let text = source[start..].lines().next().unwrap_or_default();
         self.at(line, before[start..].chars().count() + 1, length, text)
+    }
+
+    /// The refusal of a call that this fault stands in the way of.
+    pub(super) fn refusal(&self, consequence: &str) -> Refusal {
+        let mut message = format!("{consequence}: {}", self.file);
+        if let Some(place) = &self.place {
+            message += &format!(":{}", place.line);
+        }
+        message += &format!(": {}", self.message);
+        if !self.hint.is_empty() {
+            message += &format!("; {}", self.hint);
+        }
+        let refusal = Cause::NoAllowlist.because(escape_controls(&message));
+        match &self.place {
+            Some(place) => refusal.at_line(place.line),
+            None => refusal,
+        }
     }
 
     pub(crate) fn order(&self) -> impl Ord + use<> {

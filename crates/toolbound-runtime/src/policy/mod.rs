@@ -7,6 +7,7 @@ mod diagnostic;
 mod pin;
 pub(crate) mod places;
 mod sandbox;
+mod settings;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,13 +18,16 @@ use limits_core::{Limits, Overrides, Source};
 use toolbound_allowlist::Workspace;
 
 use crate::model::{Cause, Refusal};
-use crate::support::watched::{Stamp, Watched};
+use crate::support::saved::PartialRead;
+use crate::support::stamp::Stamp;
+use crate::support::watched::Watched;
 pub(crate) use allowlist::LoadedAllowlist;
 pub(crate) use check::findings;
 pub(crate) use config::{Config, ToolConfig};
 pub use diagnostic::{Diagnostic, Severity};
 pub(crate) use pin::{Pin, digest};
 pub(crate) use sandbox::sandbox_for;
+use settings::Settings;
 
 /// Where a policy is, and what its user sets over it. The paths are absolute.
 pub(crate) struct PolicySource {
@@ -33,19 +37,29 @@ pub(crate) struct PolicySource {
     pub(crate) limits: Overrides,
 }
 
-/// The allowlist is read again whenever it changes. Of `toolbound.toml`, only the descriptions
-/// are: the pools are sized by its limits, so those stay as they were at the start.
+/// The allowlist, which is read again whenever it changes, and the settings beside it.
 pub(crate) struct Policy {
     allowlist: Watched<LoadedAllowlist>,
-    config: Watched<Config>,
-    /// `toolbound.toml` as it was at the start.
-    pub(crate) initial_config: Arc<Config>,
+    pub(crate) settings: Settings,
     /// The limits before any row or call changes them.
     pub(crate) limits: Limits,
     pub(crate) workspace: Workspace,
     pub(crate) state_folder: PathBuf,
     /// Neither the settings nor the workspace could be known at the start, so no tool may run.
     policy_dir_was_missing: bool,
+}
+
+/// One version of both files.
+#[derive(Clone)]
+pub(crate) struct CurrentPolicy {
+    pub(crate) allowlist: Arc<LoadedAllowlist>,
+    pub(crate) config: Arc<Config>,
+}
+
+impl CurrentPolicy {
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.allowlist, &other.allowlist) && Arc::ptr_eq(&self.config, &other.config)
+    }
 }
 
 /// Changes whenever the allowlist or `toolbound.toml` does.
@@ -57,7 +71,8 @@ impl Policy {
     pub(crate) fn load(source: PolicySource) -> (Option<Self>, Vec<Diagnostic>) {
         let allowlist = source.allowlist;
         let config_path = allowlist.with_file_name(places::CONFIG_FILE);
-        let (config, mut faults) = Config::load(&config_path);
+        let (settings, mut faults) = Settings::load(config_path.clone());
+        let config = &settings.initial;
         let limits = Limits::default()
             .with(&config.limits, Source::Config)
             .with(&source.limits, Source::Library);
@@ -84,15 +99,11 @@ impl Policy {
             workspace = workspace.home(home);
         }
 
+        let size_limit = (key::max_allowlist_size, limits.max_allowlist_size());
         let policy = Self {
             policy_dir_was_missing: !allowlist.parent().is_some_and(Path::is_dir),
-            allowlist: Watched::new(
-                allowlist,
-                key::max_allowlist_size,
-                limits.max_allowlist_size(),
-            ),
-            config: Watched::new(config_path, key::max_config_size, limits.max_config_size()),
-            initial_config: Arc::new(config),
+            allowlist: Watched::new(allowlist, size_limit, PartialRead::CutLineMatters),
+            settings,
             limits,
             workspace,
             state_folder: source.state_folder,
@@ -105,7 +116,7 @@ impl Policy {
     }
 
     pub(crate) fn config_path(&self) -> &Path {
-        self.config.path()
+        self.settings.path()
     }
 
     pub(crate) fn version(&self) -> PolicyVersion {
@@ -113,8 +124,8 @@ impl Policy {
         PolicyVersion([stamp(self.allowlist_path()), stamp(self.config_path())])
     }
 
-    /// The allowlist as it stands now, or why no tool can run.
-    pub(crate) fn allowlist(&self) -> Result<Arc<LoadedAllowlist>, Refusal> {
+    /// The policy as it stands now, or why no tool can run.
+    pub(crate) fn current(&self) -> Result<CurrentPolicy, Refusal> {
         let allowlist = self.read_allowlist().map_err(|error| {
             let path = self.allowlist_path().to_string_lossy();
             Cause::NoAllowlist.because(format!(
@@ -123,33 +134,16 @@ impl Policy {
                 allowlist_remedy(&error),
             ))
         })?;
-        // Running on with the old settings could give a tool more than the operator now means.
-        let now = self.config();
-        let has_moved = now.workspace != self.initial_config.workspace;
-        let is_stricter = now.sandbox && !self.initial_config.sandbox;
-        if self.policy_dir_was_missing || has_moved || is_stricter {
-            return Err(Cause::NoAllowlist.because(
-                "no tool can run, because the policy's folder, `workspace` or `sandbox` has changed since the start; \
-                 the operator must restart the server",
-            ));
+        if self.policy_dir_was_missing {
+            return Err(Settings::restart_refusal());
         }
-        Ok(allowlist)
+        let config = self.settings.current()?;
+        Ok(CurrentPolicy { allowlist, config })
     }
 
     fn read_allowlist(&self) -> io::Result<Arc<LoadedAllowlist>> {
         self.allowlist
             .get(|bytes| LoadedAllowlist::parse(bytes, &self.limits))
-    }
-
-    /// `toolbound.toml` as it stands now, or as it was at the start if it has become faulty.
-    pub(crate) fn config(&self) -> Arc<Config> {
-        let parse = |bytes: Vec<u8>| match Config::parse(self.config_path(), &bytes) {
-            (config, faults) if faults.is_empty() => Ok(config),
-            _ => Err(io::ErrorKind::InvalidData.into()),
-        };
-        self.config
-            .get(parse)
-            .unwrap_or_else(|_| Arc::clone(&self.initial_config))
     }
 }
 
@@ -158,6 +152,7 @@ fn allowlist_remedy(error: &io::Error) -> &'static str {
         io::ErrorKind::NotFound => {
             "go to the project's folder, write one with `toolbound init`, or name one with `--allowlist`"
         }
+        io::ErrorKind::WouldBlock => "try again when it has been saved, with a newline at its end",
         _ => "the operator must mend the file",
     }
 }

@@ -14,8 +14,8 @@ use toolbound_allowlist::Row;
 use super::allowlist::{LoadedAllowlist, blocked};
 use crate::model::Refusal;
 use crate::support::files;
+use crate::support::stamp::Stamp;
 use crate::support::sync::lock;
-use crate::support::watched::Stamp;
 
 pub(super) const PIN_REMEDY: &str =
     "if the program is as it should be, pin it again with `toolbound vet`";

@@ -26,12 +26,27 @@ pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
     Some(config_folder()?.join(format!("{name}-{}", hex::encode(&digest[..8]))))
 }
 
-/// The allowlist for a run from `folder`, which need not exist.
+/// The allowlist for a run from `folder`, which need not exist: the one that `init` made for this
+/// folder, else one in this folder, else the one that `init` made for the nearest folder above.
 pub(crate) fn allowlist_for(folder: &Path) -> PathBuf {
     // A policy folder is used even if its allowlist is missing. Otherwise deleting that file
     // would hand the choice to one that the agent could have written in the workspace.
-    let kept = policy_folder(folder).filter(|kept| !files::is_absent(kept));
-    kept.as_deref().unwrap_or(folder).join(ALLOWLIST_FILE)
+    let made_by_init = |folder: &Path| {
+        let kept = policy_folder(folder).filter(|kept| !files::is_absent(kept))?;
+        Some(kept.join(ALLOWLIST_FILE))
+    };
+    if let Some(allowlist) = made_by_init(folder) {
+        return allowlist;
+    }
+    let in_folder = folder.join(ALLOWLIST_FILE);
+    if !files::is_absent(&in_folder) {
+        return in_folder;
+    }
+    folder
+        .ancestors()
+        .skip(1)
+        .find_map(made_by_init)
+        .unwrap_or(in_folder)
 }
 
 pub(crate) fn config_folder() -> Option<PathBuf> {

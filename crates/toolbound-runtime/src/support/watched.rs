@@ -1,72 +1,31 @@
-//! Noticing that a file has changed, without reading it.
+//! A file whose edits take effect at once.
 
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{fs, io};
 
 use limits_core::Key;
-use limits_core::internal::fixed::runtime::{COARSE_FILE_CLOCK_TICK, FILE_CLOCK_TICK};
 
-use super::files::{open_regular, read_whole};
+use super::saved::{PartialRead, read_saved};
+use super::stamp::Stamp;
 use super::sync::lock;
-
-/// What changes whenever a file is replaced, written or given other permissions.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stamp {
-    device: u64,
-    inode: u64,
-    size: u64,
-    changed: SystemTime,
-}
-
-impl Stamp {
-    pub(crate) fn of(metadata: &fs::Metadata) -> Self {
-        let changed = Duration::new(
-            metadata.ctime().try_into().unwrap_or_default(),
-            metadata.ctime_nsec().try_into().unwrap_or_default(),
-        );
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.size(),
-            changed: UNIX_EPOCH + changed,
-        }
-    }
-
-    /// Whether any later change is sure to give another stamp. Two changes within one tick of
-    /// the file system's clock share a time; a time without a fraction suggests the slowest clocks.
-    pub(crate) fn is_settled(&self) -> bool {
-        let is_coarse = self
-            .changed
-            .duration_since(UNIX_EPOCH)
-            .is_ok_and(|time| time.subsec_nanos() == 0);
-        let tick = if is_coarse {
-            COARSE_FILE_CLOCK_TICK
-        } else {
-            FILE_CLOCK_TICK
-        };
-        self.changed.elapsed().is_ok_and(|age| age > tick)
-    }
-}
 
 /// A file that is parsed again only when it has changed. Asking costs one `stat`.
 pub(crate) struct Watched<T> {
     path: PathBuf,
-    size_key: Key,
-    size_limit: usize,
+    size_limit: (Key, usize),
+    partial: PartialRead,
     /// The last version that was parsed, if its stamp was settled.
     cached: Mutex<Option<(Stamp, Arc<T>)>>,
 }
 
 impl<T> Watched<T> {
-    /// A file of at most `size_limit` bytes, which is the value of `size_key`.
-    pub(crate) fn new(path: PathBuf, size_key: Key, size_limit: usize) -> Self {
+    /// `size_limit` is the most bytes that the file may have, and the key that says so.
+    pub(crate) fn new(path: PathBuf, size_limit: (Key, usize), partial: PartialRead) -> Self {
         Self {
             path,
-            size_key,
             size_limit,
+            partial,
             cached: Mutex::new(None),
         }
     }
@@ -78,19 +37,29 @@ impl<T> Watched<T> {
     /// What the file says now.
     pub(crate) fn get(&self, parse: impl FnOnce(Vec<u8>) -> io::Result<T>) -> io::Result<Arc<T>> {
         let stamp = Stamp::of(&self.path.metadata()?);
+        if let Some(value) = value_at(&lock(&self.cached), stamp) {
+            return Ok(value);
+        }
+        // The read can wait for a save, so it is made without the lock. The parse is made with
+        // it, so that callers who come together share one.
+        let was_settled = stamp.is_settled();
+        let (bytes, read_stamp) = read_saved(&self.path, self.size_limit, self.partial)?;
         let mut cached = lock(&self.cached);
-        if let Some((known, value)) = &*cached
-            && *known == stamp
-        {
-            return Ok(Arc::clone(value));
+        if let Some(value) = value_at(&cached, read_stamp) {
+            return Ok(value);
         }
         *cached = None;
-        let is_settled = stamp.is_settled();
-        let bytes = read_whole(open_regular(&self.path)?, self.size_key, self.size_limit)?;
         let value = Arc::new(parse(bytes)?);
-        if is_settled {
+        if was_settled && read_stamp == stamp {
             *cached = Some((stamp, Arc::clone(&value)));
         }
         Ok(value)
+    }
+}
+
+fn value_at<T>(cached: &Option<(Stamp, Arc<T>)>, stamp: Stamp) -> Option<Arc<T>> {
+    match cached {
+        Some((known, value)) if *known == stamp => Some(Arc::clone(value)),
+        _ => None,
     }
 }

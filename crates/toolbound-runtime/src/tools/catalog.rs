@@ -12,7 +12,7 @@ use toolbound_allowlist::Verdict;
 use super::program::Program;
 use super::{AnyKind, Audience, BUILT_INS, BuiltIn, may_call};
 use crate::model::{Caller, Tool};
-use crate::policy::{Config, LoadedAllowlist, Policy};
+use crate::policy::{CurrentPolicy, Policy};
 use crate::support::sync::lock;
 
 /// A name in the allowlist or in `toolbound.toml`, as the operator sees it.
@@ -37,8 +37,7 @@ pub(crate) struct Catalog {
 }
 
 struct DescribedRows {
-    allowlist: Arc<LoadedAllowlist>,
-    config: Arc<Config>,
+    version: CurrentPolicy,
     audience: Audience,
     rows: Vec<DescribedRow>,
 }
@@ -72,8 +71,8 @@ impl Catalog {
     /// Every name in the allowlist, then those that are only in `toolbound.toml`.
     pub(crate) fn listings(&self, policy: &Policy) -> Vec<Listing> {
         let mut listings = self.row_listings(policy, &Caller::local(), Audience::Local);
-        let allowlist = policy.allowlist().ok();
-        for name in policy.config().tools.keys() {
+        let allowlist = policy.current().ok().map(|version| version.allowlist);
+        for name in policy.settings.latest_sound().tools.keys() {
             let has_row = allowlist
                 .as_ref()
                 .is_some_and(|list| list.rows.entry(name).is_some());
@@ -86,7 +85,7 @@ impl Catalog {
     }
 
     fn row_listings(&self, policy: &Policy, caller: &Caller, audience: Audience) -> Vec<Listing> {
-        let Ok(allowlist) = policy.allowlist() else {
+        let Ok(version) = policy.current() else {
             return Vec::new();
         };
         // A client is waiting, so programs that take long to hash are left for their calls to check.
@@ -95,7 +94,7 @@ impl Catalog {
             Audience::Local => None,
         };
         let mut listings = Vec::new();
-        for row in &self.described_rows(policy, allowlist, audience).rows {
+        for row in &self.described_rows(policy, version, audience).rows {
             let name = row.listing.name();
             if !may_call(caller, name) {
                 continue;
@@ -114,25 +113,23 @@ impl Catalog {
     fn described_rows(
         &self,
         policy: &Policy,
-        allowlist: Arc<LoadedAllowlist>,
+        version: CurrentPolicy,
         audience: Audience,
     ) -> Arc<DescribedRows> {
-        let config = policy.config();
         // The lock is held while describing, so that callers who come together share the work.
         let mut latest = lock(&self.latest);
         if let Some(latest) = &*latest
-            && Arc::ptr_eq(&latest.allowlist, &allowlist)
-            && Arc::ptr_eq(&latest.config, &config)
+            && latest.version.is_same_as(&version)
             && latest.audience == audience
         {
             return Arc::clone(latest);
         }
         let mut rows = Vec::new();
-        for entry in allowlist.rows.entries() {
+        for entry in version.allowlist.rows.entries() {
             let name = entry.name();
             rows.push(match entry.verdict() {
                 Verdict::Allowed(row) => {
-                    let program = Program::of(&allowlist, &config, &row);
+                    let program = Program::of(&version, &row);
                     let listing = match program.describe(policy, audience) {
                         Ok(description) => Listing::Runnable(Tool::new(name, description)),
                         Err(refusal) => Listing::not_runnable(name, refusal.message),
@@ -149,8 +146,7 @@ impl Catalog {
         }
         tracing::debug!(rows = rows.len(), "described a new version of the policy");
         let described = Arc::new(DescribedRows {
-            allowlist,
-            config,
+            version,
             audience,
             rows,
         });

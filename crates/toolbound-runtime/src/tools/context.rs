@@ -28,6 +28,8 @@ pub(crate) struct Context<'a> {
     pub(crate) placement: Placement,
     /// Where the output also goes, if the call is a job or may become one.
     pub(crate) live_output: Option<LiveOutput>,
+    /// Why the call stayed in the sync lane when its time there was up.
+    pub(crate) promotion_failure: Option<String>,
     /// The wait for a job from which this pass through the pipeline has come back.
     pub(crate) finished_wait: Option<(AwaitedJob, WaitEnd)>,
 }
@@ -48,13 +50,14 @@ pub(crate) trait Client {
     /// Whether the call holds a permit of `pool`, or could trade the one it holds for one now.
     fn try_enter(&mut self, pool: &Arc<FairSemaphore>) -> bool;
 
-    /// Makes the running call a job and answers the client with it, if there is room for a job.
+    /// Makes the running call a job and answers the client with it. The error says why it
+    /// cannot, in words that follow "because".
     fn promote_to_job(
         &mut self,
         entry: &AuditEntry,
         output: LiveOutput,
         limits: &Limits,
-    ) -> Option<Arc<LiveJob>>;
+    ) -> Result<Arc<LiveJob>, String>;
 }
 
 impl<'a> Context<'a> {
@@ -75,6 +78,7 @@ impl<'a> Context<'a> {
             limits: services.policy.limits.clone(),
             placement: Placement::Sync,
             live_output: None,
+            promotion_failure: None,
             finished_wait: None,
         }
     }
@@ -138,7 +142,13 @@ impl<'a> Context<'a> {
         }
         let mut entry = self.entry.clone();
         entry.lane = Lane::Job;
-        let job = client.promote_to_job(&entry, output.clone(), &self.limits)?;
+        let job = match client.promote_to_job(&entry, output.clone(), &self.limits) {
+            Ok(job) => job,
+            Err(cause) => {
+                self.promotion_failure = Some(cause);
+                return None;
+            }
+        };
         self.origin = Origin::Job(job);
         self.entry = entry;
         self.live_output = Some(output);
@@ -163,7 +173,14 @@ impl<'a> Context<'a> {
     pub(super) fn advise_on_timeout(&self, result: &mut CallResult) {
         let as_job = self.limits.timeout(Lane::Job);
         let has_client = matches!(self.origin, Origin::Client(_));
-        if result.status == Status::TimedOut && has_client && as_job > self.budget() {
+        if result.status != Status::TimedOut {
+            return;
+        }
+        if let Some(cause) = &self.promotion_failure {
+            result
+                .notes
+                .push(format!("it could not go on as a job, because {cause}"));
+        } else if has_client && as_job > self.budget() {
             let time = match as_job.limit() {
                 Some(time) => format_duration(time),
                 None => "no time limit".to_owned(),

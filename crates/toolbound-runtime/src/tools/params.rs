@@ -1,9 +1,13 @@
 //! Reading the arguments of a built-in tool.
 
+use std::cell::LazyCell;
+
 use limits_core::internal::{nearest, quote};
 use serde_json::Value;
 
+use super::Context;
 use crate::model::{Call, Refusal};
+use crate::support::json::is_blank;
 
 /// The arguments of a call, all of whose names are known to its tool.
 pub(super) struct Params<'a> {
@@ -11,10 +15,14 @@ pub(super) struct Params<'a> {
 }
 
 impl<'a> Params<'a> {
-    /// Refuses any argument whose name is not one of `known`.
-    pub(super) fn of(call: &'a Call, known: &[&str]) -> Result<Self, Refusal> {
-        let mut names = call.arguments.keys();
-        let Some(unknown) = names.find(|name| !known.contains(&name.as_str())) else {
+    /// Refuses any argument whose name is neither one of `known` nor in `ignore_arguments`.
+    pub(super) fn of(context: &Context<'a>, known: &[&str]) -> Result<Self, Refusal> {
+        let call = context.call;
+        let config = LazyCell::new(|| context.services.policy.settings.latest_sound());
+        let is_unknown = |name: &&String| {
+            !known.contains(&name.as_str()) && !config.ignore_arguments.contains(name)
+        };
+        let Some(unknown) = call.arguments.keys().find(is_unknown) else {
             return Ok(Self { call });
         };
         let remedy = match nearest(unknown, known.iter().copied()) {
@@ -28,11 +36,16 @@ impl<'a> Params<'a> {
         )))
     }
 
-    pub(super) fn value(&self, name: &str) -> Option<&'a Value> {
+    fn value(&self, name: &str) -> Option<&'a Value> {
         self.call
             .arguments
             .get(name)
             .filter(|value| !value.is_null())
+    }
+
+    /// A value that is not text by nature, for which a blank means "not given".
+    pub(super) fn non_text(&self, name: &str) -> Option<&'a Value> {
+        self.value(name).filter(|value| !is_blank(value))
     }
 
     pub(super) fn optional_text(&self, name: &str) -> Result<Option<&'a str>, Refusal> {
@@ -54,9 +67,9 @@ impl<'a> Params<'a> {
 
     /// A whole number of at least `least`. As in a row, `"5"` and `5.0` count as 5.
     pub(super) fn count(&self, name: &str, least: u64) -> Result<Option<u64>, Refusal> {
-        let number = match self.value(name) {
+        let number = match self.non_text(name) {
             None => return Ok(None),
-            Some(Value::String(text)) => text.parse().ok(),
+            Some(Value::String(text)) => text.trim().parse().ok(),
             Some(other) => other.as_f64(),
         };
         match number {

@@ -21,7 +21,7 @@ use toolbound_runtime::internal::fixed::server::PROGRESS_INTERVAL;
 use toolbound_runtime::internal::{
     Answer, Arguments, Cause, JOB_CANCEL, JOB_STATUS, JobInfo, Key, quote,
 };
-use toolbound_runtime::{CallResult, Cancel, Status};
+use toolbound_runtime::{Cancel, Status};
 
 use crate::client::Client;
 use crate::quota::Full;
@@ -130,13 +130,15 @@ impl Handler {
         tool: &str,
         task_id: String,
         context: &Context,
-    ) -> Result<(JobInfo, CallResult), ErrorData> {
+    ) -> Result<(JobInfo, Answer), ErrorData> {
         let arguments = Arguments::from_iter([("job_id".to_owned(), task_id.into())]);
-        let Answer { result, job, .. } = self.call(tool, arguments, context).await?;
-        match (job, result.status()) {
-            (Some(job), _) => Ok((job, result)),
-            (None, Status::Refused) => Err(translate::error(ErrorCode::INVALID_PARAMS, &result)),
-            (None, _) => Err(translate::error(ErrorCode::INTERNAL_ERROR, &result)),
+        let mut answer = self.call(tool, arguments, context).await?;
+        match (answer.job.take(), answer.result.status()) {
+            (Some(job), _) => Ok((job, answer)),
+            (None, Status::Refused) => {
+                Err(translate::error(ErrorCode::INVALID_PARAMS, &answer.result))
+            }
+            (None, _) => Err(translate::error(ErrorCode::INTERNAL_ERROR, &answer.result)),
         }
     }
 }
@@ -225,16 +227,16 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
-        let Answer { result, job, .. } = self.call(&request.name, arguments, &context).await?;
-        if let Some(job) = job
+        let mut answer = self.call(&request.name, arguments, &context).await?;
+        if let Some(job) = answer.job.take()
             && job.is_new
             && takes_tasks(&context)
         {
-            let task = translate::task(job, &result, self.client.state.limits()).task;
+            let task = translate::task(job, &answer, self.client.state.limits()).task;
             let created = CreateTaskResult::new(task).with_meta(translate::signature());
             return Ok(CallToolResponse::Task(created));
         }
-        let result = translate::result(&result).with_meta(signature_for(&context));
+        let result = translate::result(&answer).with_meta(signature_for(&context));
         Ok(CallToolResponse::Complete(result))
     }
 
@@ -243,11 +245,11 @@ impl ServerHandler for Handler {
         request: GetTaskParams,
         context: Context,
     ) -> Result<GetTaskResult, ErrorData> {
-        let (job, result) = self
+        let (job, answer) = self
             .ask_about_task(JOB_STATUS, request.task_id, &context)
             .await?;
         let mut found =
-            GetTaskResult::new(translate::task(job, &result, self.client.state.limits()));
+            GetTaskResult::new(translate::task(job, &answer, self.client.state.limits()));
         found.meta = Some(translate::signature());
         Ok(found)
     }

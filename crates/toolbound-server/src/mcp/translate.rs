@@ -10,7 +10,7 @@ use rmcp::model::{
 use serde::Serialize;
 use serde_json::{Value, json};
 use toolbound_runtime::internal::fixed::server::TASK_POLL_INTERVAL;
-use toolbound_runtime::internal::{Hints, JobInfo, hints, shared_schema};
+use toolbound_runtime::internal::{Answer, Hints, JobInfo, hints, shared_schema};
 use toolbound_runtime::{CallResult, Limits, Status};
 
 pub(super) fn this_server() -> Implementation {
@@ -44,10 +44,11 @@ pub(super) fn tool(tool: &toolbound_runtime::Tool) -> Tool {
 }
 
 /// Hosts show either the text or the object, so each is complete.
-pub(super) fn result(result: &CallResult) -> CallToolResult {
+pub(super) fn result(answer: &Answer) -> CallToolResult {
+    let result = &answer.result;
     let mut translated = CallToolResult::success(vec![ContentBlock::text(result.to_string())]);
     translated.structured_content = Some(json!(result));
-    translated.is_error = Some(result.status().is_final() && !result.is_ok());
+    translated.is_error = Some(answer.is_error());
     translated
 }
 
@@ -59,16 +60,16 @@ pub(super) fn error(code: ErrorCode, result: &CallResult) -> ErrorData {
 }
 
 /// A job that failed is a completed task whose result is an error; `failed` is for protocol errors.
-pub(super) fn task(job: JobInfo, outcome: &CallResult, limits: &Limits) -> DetailedTask {
-    let payload = match outcome.status() {
+pub(super) fn task(job: JobInfo, answer: &Answer, limits: &Limits) -> DetailedTask {
+    let payload = match answer.result.status() {
         Status::Cancelled => TaskPayload::Cancelled,
         status if status.is_final() => TaskPayload::Completed {
-            result: object(&result(outcome)),
+            result: object(&result(answer)),
         },
         _ => TaskPayload::Working,
     };
     let task = Task::new(job.id, payload.status(), job.created, job.updated)
-        .with_status_message(outcome.status().to_string())
+        .with_status_message(answer.result.status().to_string())
         .with_ttl_ms(millis(limits.job_retention()))
         .with_poll_interval_ms(millis(TASK_POLL_INTERVAL));
     DetailedTask::new(task, payload)

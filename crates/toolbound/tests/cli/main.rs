@@ -6,6 +6,7 @@ mod conventions;
 mod history;
 mod init;
 mod manual;
+mod places;
 mod policy;
 mod run;
 mod sandbox;

@@ -37,14 +37,13 @@ impl Job {
             self.result.notes.push(note.to_owned());
         }
         Answer {
-            result: self.result,
             job: Some(JobInfo {
                 id: self.id,
                 created: clock::timestamp(self.created_ms),
                 updated: clock::timestamp(self.updated_ms),
                 is_new,
             }),
-            cause: None,
+            ..self.result.into()
         }
     }
 }

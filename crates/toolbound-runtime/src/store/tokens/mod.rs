@@ -19,6 +19,7 @@ use limits_core::internal::key;
 use sha2::Sha256;
 
 use crate::model::Grant;
+use crate::support::saved::PartialRead;
 use crate::support::watched::Watched;
 use crate::support::{clock, files, ids};
 pub(crate) use format::scrub;
@@ -83,7 +84,11 @@ impl Tokens {
         let size_limit = limits.max_token_size();
         Self {
             folder: folder.to_owned(),
-            key: Watched::new(folder.join(KEY_FILE), key::max_token_size, size_limit),
+            key: Watched::new(
+                folder.join(KEY_FILE),
+                (key::max_token_size, size_limit),
+                PartialRead::IsDetected,
+            ),
             revocations,
             size_limit,
         }

@@ -9,6 +9,7 @@ use limits_core::internal::key;
 
 use super::{RevocationStore, format};
 use crate::support::files;
+use crate::support::saved::PartialRead;
 use crate::support::watched::Watched;
 
 const FILE: &str = "cap_revoked.list";
@@ -19,9 +20,13 @@ pub(crate) struct RevokedList {
 
 impl RevokedList {
     pub(crate) fn new(folder: &Path, limits: &Limits) -> Self {
-        let size_limit = limits.max_revoked_list_size();
+        let size_limit = (key::max_revoked_list_size, limits.max_revoked_list_size());
         Self {
-            ids: Watched::new(folder.join(FILE), key::max_revoked_list_size, size_limit),
+            ids: Watched::new(
+                folder.join(FILE),
+                size_limit,
+                PartialRead::MissingLineMatters,
+            ),
         }
     }
 }

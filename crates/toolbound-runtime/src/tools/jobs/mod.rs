@@ -45,9 +45,9 @@ impl Kind for JobStatus {
     }
 
     fn prepare(&self, context: &mut Context<'_>) -> Result<Question, Refusal> {
-        let params = Params::of(context.call, &["job_id", "wait"])?;
+        let params = Params::of(context, &["job_id", "wait"])?;
         let job_id = params.text("job_id")?;
-        Question::new(job_id, parse_wait(params.value("wait"))?, context)
+        Question::new(job_id, parse_wait(params.non_text("wait"))?, context)
     }
 
     fn resource(question: &Question) -> Resource {
@@ -71,7 +71,7 @@ impl Kind for JobCancel {
     }
 
     fn prepare(&self, context: &mut Context<'_>) -> Result<Question, Refusal> {
-        let job_id = Params::of(context.call, &["job_id"])?.text("job_id")?;
+        let job_id = Params::of(context, &["job_id"])?.text("job_id")?;
         Question::new(job_id, Duration::MAX, context)
     }
 
@@ -203,6 +203,8 @@ fn parse_wait(wait: Option<&Value>) -> Result<Duration, Refusal> {
     let seconds = match wait {
         None | Some(Value::Bool(false)) => return Ok(Duration::ZERO),
         Some(Value::Bool(true)) => return Ok(Duration::MAX),
+        Some(Value::String(text)) if text.eq_ignore_ascii_case("false") => Some(0.0),
+        Some(Value::String(text)) if text.eq_ignore_ascii_case("true") => return Ok(Duration::MAX),
         Some(Value::String(text)) => match parse_duration(text) {
             Ok(duration) => return Ok(duration),
             Err(_) => text.parse().ok(),

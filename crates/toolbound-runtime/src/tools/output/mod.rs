@@ -37,7 +37,7 @@ impl Kind for ReadOutput {
     }
 
     fn prepare(&self, context: &mut Context<'_>) -> Result<Plan, Refusal> {
-        let params = Params::of(context.call, &["output_id", "offset", "limit", "pattern"])?;
+        let params = Params::of(context, &["output_id", "offset", "limit", "pattern"])?;
         let output_id = params.text("output_id")?.to_owned();
         let most = context.limits.max_output() as u64;
         let limit = params.count("limit", 1)?.unwrap_or(most).min(most);

@@ -48,8 +48,8 @@ pub(crate) fn dry_run(context: &mut Context<'_>) -> Result<DryRun, Refusal> {
     let program = Program::find(&context.call.name, policy, &context.call.caller)?;
     context.adopt_terms(&program)?;
     let row = program.row()?;
-    let invocation = plan::bind(&row, context)?;
-    let plan = Plan::new(&program.allowlist, &row, &invocation, context)?;
+    let bound = plan::bind(&row, &program.version.config, context)?;
+    let plan = Plan::new(&program.version.allowlist, &row, &bound, context)?;
     if let Some(pin) = &plan.pin {
         pin.verify(&context.limits, || false)?;
     }
@@ -59,14 +59,11 @@ pub(crate) fn dry_run(context: &mut Context<'_>) -> Result<DryRun, Refusal> {
     for (name, value) in plan.command.environment() {
         env.insert(name.display().to_string(), secrets.mask(&value));
     }
-    let argv = invocation
-        .argv()
-        .iter()
-        .map(|argument| secrets.mask(argument));
+    let argv = bound.argv.iter().map(|argument| secrets.mask(argument));
     Ok(DryRun {
         argv: argv.collect(),
-        cwd: invocation.cwd().display().to_string(),
-        stdin_bytes: invocation.stdin().len(),
+        cwd: bound.cwd.display().to_string(),
+        stdin_bytes: bound.input_bytes,
         env,
         limits: limits_of(&row, context),
         sandbox: confinement_of(&row, &policy.workspace)?,

@@ -4,8 +4,8 @@ mod describe;
 mod dry_run;
 mod plan;
 mod run;
+mod values;
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use toolbound_allowlist::internal::working_folder;
@@ -13,40 +13,36 @@ use toolbound_allowlist::{Row, RowLane};
 
 use super::{Audience, Context, Kind, Placement, Resource, Stop, Terms, may_call};
 use crate::model::{Answer, Caller, Description, Refusal};
-use crate::policy::{Config, LoadedAllowlist, Pin, Policy, sandbox_for};
+use crate::policy::{CurrentPolicy, Pin, Policy, sandbox_for};
 pub(crate) use dry_run::dry_run;
 pub use dry_run::{Confinement, DryRun};
 use plan::Plan;
 
 /// A runnable row, in the version of the policy in which it was found.
 pub(crate) struct Program {
-    allowlist: Arc<LoadedAllowlist>,
-    config: Arc<Config>,
+    version: CurrentPolicy,
     name: String,
     terms: Terms,
 }
 
 impl Program {
     pub(super) fn find(name: &str, policy: &Policy, caller: &Caller) -> Result<Self, Refusal> {
-        let allowlist = policy.allowlist()?;
-        let row = allowlist.row(name, |other| may_call(caller, other))?;
-        Ok(Self::of(&allowlist, &policy.initial_config, &row))
+        let version = policy.current()?;
+        let row = version
+            .allowlist
+            .row(name, |other| may_call(caller, other))?;
+        Ok(Self::of(&version, &row))
     }
 
-    /// The tool of `row`, which is a row of `allowlist`, as `config` describes it.
-    pub(super) fn of(
-        allowlist: &Arc<LoadedAllowlist>,
-        config: &Arc<Config>,
-        row: &Row<'_>,
-    ) -> Self {
+    /// The tool of `row`, which is a row of that `version` of the policy.
+    pub(super) fn of(version: &CurrentPolicy, row: &Row<'_>) -> Self {
         let placement = match row.lane() {
             RowLane::Job => Placement::Job,
             RowLane::Auto => Placement::Auto,
             _ => Placement::Sync,
         };
         Self {
-            allowlist: Arc::clone(allowlist),
-            config: Arc::clone(config),
+            version: version.clone(),
             name: row.name().to_owned(),
             terms: Terms {
                 limits: row.overrides().clone(),
@@ -57,7 +53,7 @@ impl Program {
 
     /// A row borrows from the allowlist, so it is read again where it is needed.
     fn row(&self) -> Result<Row<'_>, Refusal> {
-        self.allowlist.row(&self.name, |_| false)
+        self.version.allowlist.row(&self.name, |_| false)
     }
 
     /// Whether [`check_files`](Self::check_files) can find anything wrong with `row`.
@@ -76,9 +72,9 @@ impl Program {
     ) -> Result<(), Refusal> {
         let row = self.row()?;
         working_folder(&row, &policy.workspace)?;
-        sandbox_for(policy, &self.allowlist, &row)?;
+        sandbox_for(policy, &self.version.allowlist, &row)?;
         let is_late = || stop_hashing_at.is_some_and(|time| Instant::now() >= time);
-        if let Some(pin) = Pin::of(&self.allowlist, &row)
+        if let Some(pin) = Pin::of(&self.version.allowlist, &row)
             && let Err(refusal) = pin.verify(&policy.limits, is_late)
             && !is_late()
         {
@@ -92,7 +88,7 @@ impl Kind for Program {
     type Plan = Plan;
 
     fn describe(&self, policy: &Policy, audience: Audience) -> Result<Description, Refusal> {
-        let written = self.config.tools.get(&self.name);
+        let written = self.version.config.tools.get(&self.name);
         Ok(describe::describe(
             &self.row()?,
             written,
@@ -107,8 +103,8 @@ impl Kind for Program {
 
     fn prepare(&self, context: &mut Context<'_>) -> Result<Plan, Refusal> {
         let row = self.row()?;
-        let invocation = plan::bind(&row, context)?;
-        Plan::new(&self.allowlist, &row, &invocation, context)
+        let bound = plan::bind(&row, &self.version.config, context)?;
+        Plan::new(&self.version.allowlist, &row, &bound, context)
     }
 
     fn resource(_: &Plan) -> Resource {

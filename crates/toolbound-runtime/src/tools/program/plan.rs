@@ -1,16 +1,17 @@
 //! From a call and its row to the command that would run.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-use toolbound_allowlist::{Invocation, Row, Value};
+use toolbound_allowlist::Row;
 use toolbound_exec::{Capture, Command};
 
+use super::values;
 use crate::model::Refusal;
-use crate::policy::{LoadedAllowlist, Pin, sandbox_for};
+use crate::policy::{Config, LoadedAllowlist, Pin, sandbox_for};
 use crate::tools::Context;
 
 /// A call that has passed every check but that of its program's digest, which can be slow.
@@ -24,14 +25,24 @@ pub(crate) struct Plan {
     pub(super) notes: Vec<String>,
 }
 
+/// A row's argv and working folder for one call.
+pub(super) struct Bound {
+    pub(super) argv: Vec<OsString>,
+    pub(super) cwd: PathBuf,
+    pub(super) input_bytes: usize,
+    notes: Vec<String>,
+}
+
 /// Turns the call's values into argv, and notes that in the call's audit entry.
-pub(super) fn bind<'a>(
+pub(super) fn bind(
     row: &Row<'_>,
-    context: &mut Context<'a>,
-) -> Result<Invocation<'a>, Refusal> {
+    config: &Config,
+    context: &mut Context<'_>,
+) -> Result<Bound, Refusal> {
+    let arguments = values::for_row(row, context, &config.ignore_arguments);
     let mut values = Vec::new();
-    for (name, json) in &context.call.arguments {
-        values.push((name.as_str(), value_of(json)));
+    for (name, json) in &arguments {
+        values.push((*name, values::value_of(json)));
     }
     let invocation = row.bind(&values, &context.services.policy.workspace, &context.limits)?;
     let secrets = Secrets::of(row);
@@ -40,14 +51,19 @@ pub(super) fn bind<'a>(
         .iter()
         .map(|argument| secrets.mask(argument));
     context.entry.set_argv(argv, &context.limits);
-    Ok(invocation)
+    Ok(Bound {
+        argv: invocation.argv().to_vec(),
+        cwd: invocation.cwd().to_owned(),
+        input_bytes: invocation.stdin().len(),
+        notes: invocation.notes().to_vec(),
+    })
 }
 
 impl Plan {
     pub(super) fn new(
         allowlist: &Arc<LoadedAllowlist>,
         row: &Row<'_>,
-        invocation: &Invocation<'_>,
+        bound: &Bound,
         context: &Context<'_>,
     ) -> Result<Self, Refusal> {
         let capture = if context.call.full_capture {
@@ -56,8 +72,8 @@ impl Plan {
             Capture::Window
         };
         let mut command = Command::new(row.program(), &context.limits)
-            .args(invocation.argv().iter().skip(1))
-            .cwd(invocation.cwd())
+            .args(bound.argv.iter().skip(1))
+            .cwd(&bound.cwd)
             .capture(capture);
         for &(name, value) in row.env() {
             command = match value {
@@ -76,11 +92,11 @@ impl Plan {
         }
         Ok(Self {
             command,
-            has_input: !invocation.stdin().is_empty(),
+            has_input: bound.input_bytes > 0,
             pin: Pin::of(allowlist, row),
             line: row.line(),
             ok_codes: row.ok_codes().to_vec(),
-            notes: invocation.notes().to_vec(),
+            notes: bound.notes.clone(),
         })
     }
 }
@@ -97,26 +113,5 @@ impl Secrets {
     /// `text` as it may be shown or logged.
     pub(super) fn mask(&self, text: &OsStr) -> String {
         toolbound_exec::internal::mask(&text.to_string_lossy(), &self.0)
-    }
-}
-
-fn value_of(json: &Json) -> Value<'_> {
-    match json {
-        Json::Array(items) => Value::List(items.iter().map(scalar_of).collect()),
-        scalar => scalar_of(scalar),
-    }
-}
-
-fn scalar_of(json: &Json) -> Value<'_> {
-    match json {
-        Json::Null => Value::Null,
-        Json::Bool(on) => Value::Bool(*on),
-        Json::Number(number) => match (number.as_i64(), number.as_f64()) {
-            (Some(int), _) => Value::Int(int),
-            (None, Some(float)) => Value::Float(float),
-            (None, None) => Value::Other,
-        },
-        Json::String(text) => Value::Text(text),
-        Json::Array(_) | Json::Object(_) => Value::Other,
     }
 }

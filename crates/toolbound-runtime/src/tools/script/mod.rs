@@ -32,7 +32,7 @@ impl Kind for RunScript {
     }
 
     fn terms(&self, policy: &Policy) -> Terms {
-        if policy.initial_config.scripts_outlive_sync {
+        if policy.settings.initial.scripts_outlive_sync {
             Terms::in_lane(Placement::Auto)
         } else {
             Terms::in_lane(Placement::Sync)
@@ -40,7 +40,7 @@ impl Kind for RunScript {
     }
 
     fn prepare(&self, context: &mut Context<'_>) -> Result<Source, Refusal> {
-        let params = Params::of(context.call, &["source"])?;
+        let params = Params::of(context, &["source"])?;
         let source = match &context.call.script_file {
             Some(file) => Source::read(file, &context.limits)?,
             None => Source::inline(params.text("source")?),
