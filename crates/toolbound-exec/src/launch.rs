@@ -151,6 +151,9 @@ impl Launch {
 
 impl Grants {
     fn new(sandbox: &Sandbox, temp: PathBuf, limits: &Limits) -> Result<Self, Error> {
+        if sandbox.masks.is_some() {
+            return Err(Error::no_sandbox("this build cannot hide or protect paths"));
+        }
         Ok(Self {
             reads: c_strings("the folder", &sandbox.reads)?,
             writes: c_strings("the folder", &sandbox.writes)?,

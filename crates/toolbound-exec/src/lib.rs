@@ -31,6 +31,7 @@ mod environment;
 mod error;
 mod hooks;
 mod launch;
+mod masks;
 mod outcome;
 mod probe;
 mod run;
@@ -86,6 +87,7 @@ pub fn release_supervisors() {
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{assume_landlock_version, is_open_for_writing, return_free_memory};
     pub use crate::text::{Cleaner, mask};
 }

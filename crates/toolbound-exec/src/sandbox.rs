@@ -9,6 +9,8 @@ use std::{env, fs};
 use limits_core::internal::resolve_links_with;
 use serde::{Deserialize, Serialize};
 
+use crate::masks::SharedSource;
+
 /// Names the DNS servers. It is often a link into `/run`.
 pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
 
@@ -86,6 +88,7 @@ pub struct Sandbox {
     pub(crate) reads: Vec<PathBuf>,
     pub(crate) writes: Vec<PathBuf>,
     pub(crate) network: Network,
+    pub(crate) masks: Option<SharedSource>,
 }
 
 impl Sandbox {
