@@ -10,7 +10,7 @@ use toolbound_allowlist::Verdict;
 
 use super::{Operator, failed};
 use crate::model::{Call, CallError, CallResult, Caller, RUN_SCRIPT, Refusal, ScriptFile};
-use crate::policy::{self, Diagnostic, Severity};
+use crate::policy::{self, CurrentPolicy, Diagnostic, Severity};
 use crate::runtime::Builder;
 use crate::support::files;
 use crate::tools::catalog::Listing;
@@ -53,7 +53,7 @@ impl Operator<'_> {
     pub fn inherited_variables(self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         // `check` reports an allowlist that cannot be read.
-        let Ok(allowlist) = self.services.policy.allowlist() else {
+        let Ok(CurrentPolicy { allowlist, .. }) = self.services.policy.current() else {
             return names;
         };
         for entry in allowlist.rows.entries() {
