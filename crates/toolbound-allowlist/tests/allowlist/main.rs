@@ -4,6 +4,7 @@
 mod binding;
 mod caps;
 mod faults;
+mod git_syntax;
 mod paths;
 mod properties;
 mod rows;
