@@ -62,3 +62,9 @@ pub const SAVE_RETRY: Duration = Duration::from_millis(5);
 
 /// Values in a list or object that a caller sends as JSON text. A longer text is not parsed.
 pub const EMBEDDED_JSON_VALUES: usize = 50_000;
+
+/// Includes, ignore files and the like that the user's git settings may name.
+pub const GIT_SETTINGS_FILES: usize = 64;
+
+/// Old copies of git's settings that are kept when a new one is made. A running tool may use one.
+pub const GIT_SETTINGS_COPIES: usize = 256;

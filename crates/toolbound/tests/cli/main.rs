@@ -3,6 +3,7 @@
 
 mod call;
 mod conventions;
+mod git_settings;
 mod history;
 mod init;
 mod manual;

@@ -66,7 +66,7 @@ pub(crate) fn dry_run(context: &mut Context<'_>) -> Result<DryRun, Refusal> {
         stdin_bytes: bound.input_bytes,
         env,
         limits: limits_of(&row, context),
-        sandbox: confinement_of(&row, &policy.workspace)?,
+        sandbox: confinement_of(&row, &policy.workspace, plan.git_reads)?,
         notes: plan.notes,
     })
 }
@@ -87,7 +87,11 @@ fn limits_of(row: &Row<'_>, context: &Context<'_>) -> BTreeMap<&'static str, Str
     limits
 }
 
-fn confinement_of(row: &Row<'_>, workspace: &Workspace) -> Result<Option<Confinement>, Refusal> {
+fn confinement_of(
+    row: &Row<'_>,
+    workspace: &Workspace,
+    git_reads: Vec<PathBuf>,
+) -> Result<Option<Confinement>, Refusal> {
     if !row.is_sandboxed(workspace) {
         return Ok(None);
     }
@@ -97,6 +101,7 @@ fn confinement_of(row: &Row<'_>, workspace: &Workspace) -> Result<Option<Confine
     };
     let mut reads = vec![workspace.root().to_owned()];
     reads.extend(row.read_folders(workspace)?);
+    reads.extend(git_reads);
     let net = match row.network() {
         Network::On => "on".to_owned(),
         Network::Ports(ports) => Vec::from_iter(ports.iter().map(u16::to_string)).join(","),

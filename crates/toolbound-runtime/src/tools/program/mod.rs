@@ -2,6 +2,7 @@
 
 mod describe;
 mod dry_run;
+mod git;
 mod plan;
 mod run;
 mod values;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use toolbound_allowlist::Row;
 use toolbound_exec::{Capture, Command};
 
+use super::git::GitSetup;
 use super::values;
 use crate::model::Refusal;
 use crate::policy::{Config, LoadedAllowlist, Pin, sandbox_for};
@@ -23,6 +24,8 @@ pub(crate) struct Plan {
     pub(super) line: usize,
     pub(super) ok_codes: Vec<i32>,
     pub(super) notes: Vec<String>,
+    /// What the sandbox can read besides the row's own grants.
+    pub(super) git_reads: Vec<PathBuf>,
 }
 
 /// A row's argv and working folder for one call.
@@ -75,6 +78,18 @@ impl Plan {
             .args(bound.argv.iter().skip(1))
             .cwd(&bound.cwd)
             .capture(capture);
+        let policy = &context.services.policy;
+        let mut git = GitSetup::default();
+        if let Some(mut sandbox) = sandbox_for(policy, allowlist, row)? {
+            git = GitSetup::new(row, policy, &bound.cwd, &sandbox);
+            for path in &git.reads {
+                sandbox = sandbox.read(path);
+            }
+            command = command.sandbox(sandbox);
+        }
+        for (name, value) in git.variables {
+            command = command.env(name, value);
+        }
         for &(name, value) in row.env() {
             command = match value {
                 Some(value) => command.env(name, value),
@@ -87,16 +102,14 @@ impl Plan {
         if let Some(bytes) = row.memory() {
             command = command.memory(bytes);
         }
-        if let Some(sandbox) = sandbox_for(&context.services.policy, allowlist, row)? {
-            command = command.sandbox(sandbox);
-        }
         Ok(Self {
             command,
             has_input: bound.input_bytes > 0,
             pin: Pin::of(allowlist, row),
             line: row.line(),
             ok_codes: row.ok_codes().to_vec(),
-            notes: bound.notes.clone(),
+            notes: [&bound.notes[..], &git.notes].concat(),
+            git_reads: git.reads,
         })
     }
 }
