@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 
 use crate::shell::{Run, cargo};
-use crate::{api, clients, deny, fuzz, load, lua, package, python, tidy, tools};
+use crate::{api, clients, deny, fuzz, kernels, load, lua, package, python, tidy, tools};
 
 type Step = (&'static str, fn() -> Result<()>);
 
@@ -34,6 +34,7 @@ const FULL_STEPS: &[Step] = &[
     ("load", load::short),
     ("fuzz", fuzz::short),
     ("hosts", clients::hosts),
+    ("kernels", kernels::check),
     ("package", package::run),
 ];
 
@@ -102,6 +103,8 @@ fn clippy() -> Result<()> {
     cargo("clippy --locked --package toolbound-runtime --no-default-features")
         .args(STRICT)
         .run()?;
+    // `--all-targets` leaves out a test that never runs on the host.
+    cargo("clippy --locked --package toolbound --test guest -- --deny warnings").run()?;
     // Nothing is linked here, so naming any library spares compiling libFuzzer's C++.
     cargo("clippy --target-dir target --manifest-path")
         .arg(fuzz::MANIFEST)

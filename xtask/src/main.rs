@@ -7,6 +7,7 @@ mod ci;
 mod clients;
 mod deny;
 mod fuzz;
+mod kernels;
 mod load;
 mod lua;
 mod package;
@@ -34,6 +35,12 @@ const TASKS: &[Task] = &[
         arguments: "[--full] [STEP]...",
         about: "run the checks that a change must pass, the slow ones too, or the named ones",
         run: ci::run,
+    },
+    Task {
+        name: "guest",
+        arguments: "[OPTION]... -- COMMAND",
+        about: "use an emulated Linux (--kernel 6.1|6.12 --root --no-cgroup --no-namespaces --test NAME)",
+        run: kernels::run,
     },
     Task {
         name: "record-api",

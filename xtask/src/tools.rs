@@ -16,7 +16,16 @@ pub(crate) fn installed(
     pin: &str,
     install: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let tools = root().join("target/tools");
+    installed_in(&root().join("target/tools"), name, pin, install)
+}
+
+/// [`installed`], with another folder in place of `target/tools`.
+pub(crate) fn installed_in(
+    tools: &Path,
+    name: &str,
+    pin: &str,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let folder = tools.join(name);
     let stamp = folder.join(".pin");
     // Installed scripts hold absolute paths, so a moved checkout needs them again.
@@ -24,7 +33,7 @@ pub(crate) fn installed(
     if fs::read_to_string(&stamp).is_ok_and(|found| found == wanted) {
         return Ok(folder);
     }
-    eprintln!("Installing {name} in target/tools/{name}");
+    eprintln!("Installing {name} in {}", folder.display());
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }

@@ -1,0 +1,193 @@
+//! Runs tests and commands on Debian's kernels, in an emulated machine that nothing can harm.
+
+mod guest;
+mod packages;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use self::guest::{Guest, Job};
+use crate::shell::{Run, cargo, root};
+
+#[derive(Debug, Clone, Copy)]
+struct Kernel {
+    version: &'static str,
+    /// The package that depends on the latest build of this version.
+    package: &'static str,
+}
+
+impl Kernel {
+    const ALL: [Self; 2] = [
+        Self {
+            version: "6.1",
+            package: "linux-image-amd64",
+        },
+        Self {
+            version: "6.12",
+            package: "linux-image-6.12-amd64",
+        },
+    ];
+
+    fn named(version: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|known| known.version == version);
+        found.with_context(|| format!("there is no kernel {version:?}; choose 6.1 or 6.12"))
+    }
+}
+
+/// The cases of toolbound-exec that run in a guest.
+const SANDBOX_CASES: &[&str] = &[
+    "sandbox",
+    // The guest's kernel is old already, so there is no need to simulate one.
+    "--skip=Ubuntu2404",
+    // The guest has no Rust toolchain.
+    "--skip=cargo_builds",
+];
+
+/// The step `kernels` of `cargo xtask ci --full`.
+pub(crate) fn check() -> Result<()> {
+    let (exec, guest) = (build_test("exec")?, build_test("guest")?);
+    let mut failed = Vec::new();
+    for kernel in Kernel::ALL {
+        eprintln!("Linux {}", kernel.version);
+        let mut jobs = vec![test_job(&guest, &[], false), test_job(&guest, &[], true)];
+        // Linux 6.1 has no sandbox.
+        if kernel.version != "6.1" {
+            jobs.push(test_job(&exec, SANDBOX_CASES, false));
+        }
+        let machine = Guest {
+            kernel,
+            delegates_cgroup: true,
+            allows_namespaces: true,
+            programs: programs_beside(&guest)?,
+        };
+        if let Err(error) = run_tests(&machine, &jobs) {
+            failed.push(format!("on Linux {}, {error:#}", kernel.version));
+        }
+    }
+    ensure!(failed.is_empty(), "{}", failed.join("; "));
+    Ok(())
+}
+
+/// `cargo xtask guest`.
+pub(crate) fn run(arguments: &[String]) -> Result<()> {
+    let mut machine = Guest {
+        kernel: Kernel::named("6.12")?,
+        delegates_cgroup: true,
+        allows_namespaces: true,
+        programs: PathBuf::new(),
+    };
+    let (mut as_root, mut test) = (false, None);
+    let mut words = arguments.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        let mut value = || {
+            words
+                .next()
+                .with_context(|| format!("{word} needs a value"))
+        };
+        match word {
+            "--kernel" => machine.kernel = Kernel::named(value()?)?,
+            "--test" => test = Some(value()?),
+            "--root" => as_root = true,
+            "--no-cgroup" => machine.delegates_cgroup = false,
+            "--no-namespaces" => machine.allows_namespaces = false,
+            "--" => break,
+            _ => bail!("there is no option {word:?}; put the command or the filter after `--`"),
+        }
+    }
+    let rest: Vec<_> = words.collect();
+
+    if let Some(name) = test {
+        let program = build_test(name)?;
+        machine.programs = programs_beside(&program)?;
+        return run_tests(&machine, &[test_job(&program, &rest, as_root)]);
+    }
+    ensure!(!rest.is_empty(), "give a shell command after `--`");
+    machine.programs = build("build --package toolbound", "toolbound")?;
+    machine.programs.pop();
+    let words = vec!["/bin/sh".to_owned(), "-c".to_owned(), rest.join(" ")];
+    let code = machine.run(&[Job { as_root, words }])?.exit_codes[0];
+    ensure!(code == 0, "the command exited with {code}");
+    Ok(())
+}
+
+fn test_job(program: &Path, arguments: &[&str], as_root: bool) -> Job {
+    let mut words = vec![program.to_string_lossy().into_owned()];
+    words.extend(arguments.iter().map(|&word| word.to_owned()));
+    Job { as_root, words }
+}
+
+/// Fails unless each job ran some tests, ignored none and passed them all.
+fn run_tests(machine: &Guest, jobs: &[Job]) -> Result<()> {
+    let report = machine.run(jobs)?;
+    ensure!(
+        report.exit_codes.iter().all(|&code| code == 0),
+        "some tests failed"
+    );
+    let complete = report
+        .test_summaries
+        .iter()
+        .filter(|line| is_complete(line));
+    ensure!(complete.count() == jobs.len(), "some tests did not run");
+    Ok(())
+}
+
+fn is_complete(summary: &str) -> bool {
+    summary.contains("; 0 failed; 0 ignored;") && !summary.contains(" 0 passed;")
+}
+
+/// Builds the test target with this name, whichever crate has it.
+fn build_test(name: &str) -> Result<PathBuf> {
+    for entry in fs::read_dir(root().join("crates"))? {
+        let entry = entry?;
+        let source = entry.path().join("tests").join(name);
+        if source.join("main.rs").exists() || source.with_extension("rs").exists() {
+            let package = entry.file_name();
+            let package = package.display();
+            return build(
+                &format!("test --no-run --package {package} --test {name}"),
+                name,
+            );
+        }
+    }
+    bail!("no crate has a test target {name:?}")
+}
+
+/// Runs cargo, and returns the program that it built for `target`.
+fn build(arguments: &str, target: &str) -> Result<PathBuf> {
+    let messages = cargo(arguments)
+        .args(["--locked", "--message-format=json-render-diagnostics"])
+        .read()?;
+    for line in messages.lines() {
+        let message: Value = serde_json::from_str(line)?;
+        if message["target"]["name"] == target
+            && let Some(program) = message["executable"].as_str()
+        {
+            return Ok(program.into());
+        }
+    }
+    bail!("cargo built no program for {target}")
+}
+
+/// The folder that holds `toolbound`, given a test program in its `deps`.
+fn programs_beside(test: &Path) -> Result<PathBuf> {
+    let folder = test.ancestors().nth(2);
+    Ok(folder.context("a test lies outside cargo's folder")?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_complete;
+
+    #[test]
+    fn a_run_that_ignores_a_test_or_finds_none_is_not_complete() {
+        let summary = |passed, ignored| {
+            format!("test result: ok. {passed} passed; 0 failed; {ignored} ignored; 0 measured;")
+        };
+        assert!(is_complete(&summary(10, 0)));
+        assert!(!is_complete(&summary(10, 10)));
+        assert!(!is_complete(&summary(0, 0)));
+    }
+}
