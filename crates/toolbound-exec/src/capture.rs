@@ -1,10 +1,10 @@
 //! Where a program's output goes as it is read.
 
-use limits_core::Window;
 use limits_core::internal::{INTERRUPTED_SUFFIX, timeout_suffix};
+use limits_core::{Rendered, Window};
 
 use crate::child::End;
-use crate::text::{Cleaner, Masker};
+use crate::text::{Cleaner, Masker, StreamMaskers};
 use crate::{Capture, Command, Ending, Hooks, Outcome, Output};
 
 /// Which pipe some output came from. Its number is its place in an array of both.
@@ -14,8 +14,18 @@ pub(crate) enum Stream {
     Stderr,
 }
 
+impl Stream {
+    pub(crate) fn other(self) -> Self {
+        match self {
+            Self::Stdout => Self::Stderr,
+            Self::Stderr => Self::Stdout,
+        }
+    }
+}
+
 pub(crate) enum Collector {
-    Window(Box<Cleaner>, Window),
+    /// The maskers are there if the command has secrets, and so a pipe for each stream.
+    Window(Option<Box<StreamMaskers>>, Box<Cleaner>, Window),
     Full([Masker; 2], Buffers),
 }
 
@@ -25,6 +35,11 @@ impl Collector {
         let secrets = command.variables.secrets();
         match command.capture {
             Capture::Window => Self::Window(
+                if secrets.is_empty() {
+                    None
+                } else {
+                    Some(Box::new(StreamMaskers::new(&secrets)))
+                },
                 Box::new(Cleaner::new(limits, &secrets)),
                 Window::new(limits.max_output()),
             ),
@@ -42,7 +57,15 @@ impl Collector {
     /// Takes the next bytes of `stream`.
     pub(crate) fn push(&mut self, stream: Stream, bytes: &[u8], hooks: &mut dyn Hooks) {
         match self {
-            Self::Window(cleaner, window) => cleaner.push(bytes, &mut into_window(window, hooks)),
+            Self::Window(maskers, cleaner, window) => {
+                let mut sink = into_window(window, hooks);
+                match maskers {
+                    Some(maskers) => {
+                        maskers.push(stream, bytes, &mut |bytes| cleaner.push(bytes, &mut sink))
+                    }
+                    None => cleaner.push(bytes, &mut sink),
+                }
+            }
             Self::Full(maskers, buffers) => {
                 let index = stream as usize;
                 maskers[index].push(bytes, &mut |bytes| buffers.append(index, bytes, hooks));
@@ -72,7 +95,7 @@ impl Collector {
 
     /// Lets a line into the window although its end has not come.
     pub(crate) fn release_unfinished_line(&mut self, hooks: &mut dyn Hooks) {
-        if let Self::Window(cleaner, window) = self {
+        if let Self::Window(_, cleaner, window) = self {
             cleaner.release_unfinished_line(&mut into_window(window, hooks));
         }
     }
@@ -80,47 +103,62 @@ impl Collector {
     /// Ends the output, and makes the outcome.
     pub(crate) fn finish(&mut self, end: &End, hooks: &mut dyn Hooks) -> Outcome {
         let cut_short = !matches!(end.ending, Ending::Exited(_));
-        let mut ending = end.ending;
-        let mut binary = false;
-        let masked;
-        let output = match self {
-            Self::Window(cleaner, window) => {
-                cleaner.finish(cut_short, &mut into_window(window, hooks));
-                binary = cleaner.binary();
-                masked = cleaner.masked();
-                let mut suffix = match ending {
-                    Ending::TimedOut => &timeout_suffix(end.budget),
-                    Ending::Cancelled => INTERRUPTED_SUFFIX,
-                    _ => "",
-                };
-                if window.total_chars() == 0 {
-                    suffix = suffix.trim_start();
+        let outcome_with = |output| Outcome {
+            ending: end.ending,
+            output,
+            duration: end.duration,
+            leftovers: end.leftovers,
+            containment: end.containment,
+            binary: false,
+            masked: false,
+            overwritten_lines: 0,
+            utf16: false,
+        };
+        match self {
+            Self::Window(maskers, cleaner, window) => {
+                if let Some(maskers) = maskers {
+                    let mut sink = into_window(window, hooks);
+                    maskers.finish(cut_short, &mut |bytes| cleaner.push(bytes, &mut sink));
                 }
-                Output::Window(window.render(suffix))
+                cleaner.finish(cut_short, &mut into_window(window, hooks));
+                Outcome {
+                    binary: cleaner.binary(),
+                    masked: cleaner.masked()
+                        || maskers.as_deref().is_some_and(StreamMaskers::masked),
+                    overwritten_lines: cleaner.overwritten_lines(),
+                    utf16: cleaner.utf16(),
+                    ..outcome_with(Output::Window(render(window, end)))
+                }
             }
             Self::Full(maskers, buffers) => {
                 for (index, masker) in maskers.iter_mut().enumerate() {
                     masker.finish(cut_short, &mut |bytes| buffers.append(index, bytes, hooks));
                 }
-                masked = maskers.iter().any(Masker::masked);
-                if buffers.overflowed {
-                    ending = Ending::OutputTooLarge;
-                }
                 let [mut stdout, mut stderr] = std::mem::take(&mut buffers.streams);
                 stdout.shrink_to_fit();
                 stderr.shrink_to_fit();
-                Output::Full { stdout, stderr }
+                let mut outcome = outcome_with(Output::Full { stdout, stderr });
+                outcome.masked = maskers.iter().any(Masker::masked);
+                if buffers.overflowed {
+                    outcome.ending = Ending::OutputTooLarge;
+                }
+                outcome
             }
-        };
-        Outcome {
-            ending,
-            output,
-            binary,
-            masked,
-            duration: end.duration,
-            leftovers: end.leftovers,
-            containment: end.containment,
         }
+    }
+}
+
+/// The window's text, with the suffix of a timeout or a cancel.
+fn render(window: &Window, end: &End) -> Rendered {
+    let suffix = match end.ending {
+        Ending::TimedOut => &timeout_suffix(end.budget),
+        Ending::Cancelled => INTERRUPTED_SUFFIX,
+        _ => "",
+    };
+    if window.total_chars() == 0 {
+        window.render(suffix.trim_start())
+    } else {
+        window.render(suffix)
     }
 }
 

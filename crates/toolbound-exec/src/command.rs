@@ -21,6 +21,9 @@ pub enum Capture {
     #[default]
     Full,
     /// For a reader: both streams in their true order, cleaned, then cut to `max_output`.
+    ///
+    /// With a [`secret`](Command::secret) the streams are read apart, so that each can be masked.
+    /// Writes that go back and forth between them within a moment may then be grouped by stream.
     Window,
 }
 
@@ -144,7 +147,8 @@ impl<'a> Command<'a> {
 
     /// Executes this open file, whatever the path names by now. `argv[0]` is still the path.
     ///
-    /// The file must be a binary: an interpreter could not open a `#!` script given this way.
+    /// The file must be a binary: an interpreter could not open a `#!` script given this way. The
+    /// kernel names the process after the descriptor's number, which is what `top` then shows.
     pub fn program_file(mut self, file: BorrowedFd<'a>) -> Self {
         self.program_file = Some(file);
         self

@@ -13,11 +13,13 @@ const INHERITED: [&str; 2] = ["LANG", "TZ"];
 
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-/// Nobody is there to answer a pager, an editor or a prompt.
-const PRESETS: [(&str, &str); 13] = [
+/// Nobody is there to answer a pager, an editor or a prompt. And output that waits in a program's
+/// buffer would come out of order, or be lost if the program is killed.
+const PRESETS: [(&str, &str); 15] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("EDITOR", "true"),
     ("GCM_INTERACTIVE", "never"),
+    ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
     ("GIT_EDITOR", "true"),
     ("GIT_PAGER", "cat"),
     ("GIT_TERMINAL_PROMPT", "0"),
@@ -25,6 +27,7 @@ const PRESETS: [(&str, &str); 13] = [
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("PIP_NO_INPUT", "1"),
+    ("PYTHONUNBUFFERED", "1"),
     ("SSH_ASKPASS_REQUIRE", "never"),
     ("TERM", "dumb"),
     ("VISUAL", "true"),

@@ -109,6 +109,8 @@ pub struct Outcome {
     pub(crate) containment: Option<Containment>,
     pub(crate) binary: bool,
     pub(crate) masked: bool,
+    pub(crate) overwritten_lines: u64,
+    pub(crate) utf16: bool,
 }
 
 impl Outcome {
@@ -150,6 +152,17 @@ impl Outcome {
     /// Whether the window had to replace NUL or bytes that are not UTF-8.
     pub fn binary(&self) -> bool {
         self.binary
+    }
+
+    /// How many lines the window dropped, whole or in part, because a carriage return or a backspace
+    /// wrote over them. Each frame of a progress display counts, as does a line that ends in CR alone.
+    pub fn overwritten_lines(&self) -> u64 {
+        self.overwritten_lines
+    }
+
+    /// Whether the output looks like UTF-16, which the window does not decode.
+    pub fn utf16(&self) -> bool {
+        self.utf16
     }
 
     /// Whether a secret was masked.

@@ -23,3 +23,10 @@ pub const CHILD_STACK_SIZE: usize = 32 << 10;
 
 /// Bytes that are set aside for a message to or from a supervisor. A longer message grows its buffer.
 pub const USUAL_MESSAGE_SIZE: usize = 1 << 10;
+
+/// Processes that a sweep kills further down the tree before it looks at its own children again.
+pub const KILLS_PER_ROUND: usize = 256;
+
+/// Ancestors that are looked at to learn whether a process is inside a sandbox. A process that lies
+/// deeper counts as outside.
+pub const DEEPEST_PROCESS: usize = 4_096;

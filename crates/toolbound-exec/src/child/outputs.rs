@@ -1,5 +1,10 @@
 //! The pipes that a program writes to.
 //!
+//! A window gets one pipe for both streams, which keeps them in the order in which they were
+//! written. If there are secrets it gets two, since each stream must be masked by itself. The pipe
+//! that was written to first is then read first, so the order changes only where a program goes
+//! back and forth between the streams faster than they are read.
+//!
 //! Most programs write a few kilobytes at a time, and a reader that is woken for each write spends
 //! more time on waking than on reading. So a pipe that carries a flood is widened, and whenever it
 //! has been emptied it is left alone for a moment to fill again.
@@ -13,13 +18,17 @@ use limits_core::internal::fixed::exec::{FLOOD_PAUSE, FLOOD_PIPE_SIZE, READ_SIZE
 
 use super::no_pipe;
 use crate::capture::{Collector, Stream};
-use crate::os::{self, Interest};
+use crate::os::{self, Interest, WriteOrder};
 use crate::{Capture, Command, Error, Hooks};
 
 pub(super) struct Outputs {
     stdout: OutputPipe,
     /// `None` if the standard error shares the pipe of the standard output.
     stderr: Option<OutputPipe>,
+    /// There if the two pipes go into one window.
+    write_order: Option<WriteOrder>,
+    /// Which remainder is the older.
+    reads_stderr_first: bool,
     may_pause: bool,
     /// The pipes are not watched until then.
     paused_until: Option<Instant>,
@@ -27,15 +36,32 @@ pub(super) struct Outputs {
 
 impl Outputs {
     pub(super) fn new(command: &Command<'_>, may_pause: bool) -> Result<Self, Error> {
-        let stderr = match command.capture {
-            Capture::Full => Some(OutputPipe::new(Stream::Stderr)?),
-            // One pipe keeps the two streams in the order in which they were written.
-            Capture::Window => None,
+        let is_merged = command.capture == Capture::Window;
+        let is_apart = !is_merged || !command.variables.secrets().is_empty();
+        // Two pipes stay in order only if each is read promptly, and is emptied by one read.
+        let keeps_order = is_merged && is_apart;
+        let flood_size = if keeps_order {
+            READ_SIZE
+        } else {
+            FLOOD_PIPE_SIZE
         };
+
+        let stdout = OutputPipe::new(Stream::Stdout, flood_size)?;
+        let mut stderr = None;
+        if is_apart {
+            stderr = Some(OutputPipe::new(Stream::Stderr, flood_size)?);
+        }
+        let mut write_order = None;
+        if keeps_order && let Some(stderr) = &stderr {
+            let readers = [stdout.reader.as_fd(), stderr.reader.as_fd()];
+            write_order = Some(WriteOrder::new(readers).map_err(no_pipe)?);
+        }
         Ok(Self {
-            stdout: OutputPipe::new(Stream::Stdout)?,
+            stdout,
             stderr,
-            may_pause,
+            write_order,
+            reads_stderr_first: false,
+            may_pause: may_pause && !keeps_order,
             paused_until: None,
         })
     }
@@ -67,20 +93,28 @@ impl Outputs {
         ([Interest::Read(self.stdout.reader.as_fd()), stderr], None)
     }
 
-    /// Reads once from each pipe whose [interest](Self::interests) is `ready`.
+    /// Reads once from each pipe whose [interest](Self::interests) is `ready`. If the pipes must stay
+    /// in order, it reads only the one that was written to first.
     pub(super) fn read(
         &mut self,
-        ready: [bool; 2],
+        mut ready: [bool; 2],
         collector: &mut Collector,
         hooks: &mut dyn Hooks,
     ) {
         if os::is_past(self.paused_until) {
             self.paused_until = None;
         }
+        if ready == [false; 2] {
+            return;
+        }
+        if let Some(oldest) = self.oldest_write() {
+            ready = [false; 2];
+            ready[oldest] = true;
+        }
         let mut has_emptied_a_flood = false;
         let mut must_go_on = false;
-        for (pipe, is_ready) in self.pipes().zip(ready) {
-            if !is_ready {
+        for pipe in self.pipes() {
+            if !ready[pipe.stream as usize] {
                 continue;
             }
             let count = pipe.read(READ_SIZE, collector, hooks);
@@ -98,6 +132,7 @@ impl Outputs {
     /// Notes how much is in the pipes now that the program has ended. No more than that is read,
     /// since a process that has escaped may write on for ever.
     pub(super) fn measure_remainder(&mut self) {
+        self.reads_stderr_first = self.oldest_write() == Some(Stream::Stderr as usize);
         for pipe in self.pipes() {
             pipe.remainder = os::unread_bytes(pipe.reader.as_fd());
         }
@@ -119,8 +154,17 @@ impl Outputs {
         true
     }
 
+    fn oldest_write(&self) -> Option<usize> {
+        self.write_order.as_ref()?.next()
+    }
+
+    /// The pipes, in the order in which to read them.
     fn pipes(&mut self) -> impl Iterator<Item = &mut OutputPipe> {
-        std::iter::once(&mut self.stdout).chain(&mut self.stderr)
+        let mut pipes = [Some(&mut self.stdout), self.stderr.as_mut()];
+        if self.reads_stderr_first {
+            pipes.reverse();
+        }
+        pipes.into_iter().flatten()
     }
 }
 
@@ -131,18 +175,21 @@ struct OutputPipe {
     reader: PipeReader,
     writer: PipeWriter,
     bytes_read: usize,
+    /// The pipe is widened to this many bytes once it has carried as many.
+    flood_size: usize,
     is_wide: bool,
     remainder: usize,
 }
 
 impl OutputPipe {
-    fn new(stream: Stream) -> Result<Self, Error> {
+    fn new(stream: Stream, flood_size: usize) -> Result<Self, Error> {
         let (reader, writer) = io::pipe().map_err(no_pipe)?;
         Ok(Self {
             stream,
             reader,
             writer,
             bytes_read: 0,
+            flood_size,
             is_wide: false,
             remainder: 0,
         })
@@ -159,9 +206,9 @@ impl OutputPipe {
         });
         let before = self.bytes_read;
         self.bytes_read = before.saturating_add(count);
-        if before < FLOOD_PIPE_SIZE && self.bytes_read >= FLOOD_PIPE_SIZE {
+        if before < self.flood_size && self.bytes_read >= self.flood_size {
             // A refusal costs only speed.
-            self.is_wide = os::resize_pipe(self.reader.as_fd(), FLOOD_PIPE_SIZE).is_ok();
+            self.is_wide = os::resize_pipe(self.reader.as_fd(), self.flood_size).is_ok();
         }
         count
     }

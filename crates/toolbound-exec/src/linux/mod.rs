@@ -7,6 +7,7 @@
 
 mod confine;
 mod group;
+mod inherited;
 mod orphans;
 mod pipes;
 mod pool;
@@ -18,6 +19,7 @@ mod supervised;
 mod supervisor;
 mod sweep;
 mod sys;
+mod tree;
 mod wait;
 mod wire;
 mod writers;
@@ -31,7 +33,7 @@ use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpabl
 
 pub use self::confine::assume_landlock_version;
 use self::group::Group;
-pub(crate) use self::pipes::{resize_pipe, set_nonblocking, unread_bytes};
+pub(crate) use self::pipes::{WriteOrder, resize_pipe, set_nonblocking, unread_bytes};
 pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
 use self::supervised::Supervised;

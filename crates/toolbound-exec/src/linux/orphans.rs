@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::process::Process;
 use super::procfs::{self, ProcStat};
-use super::sweep::kill_with_group;
+use super::tree::TreeWalk;
 
 /// Tells one supervisor's descendants from the runner's own children.
 ///
@@ -40,7 +40,7 @@ impl SupervisorTag {
         )
     }
 
-    /// Kills and reaps the adopted children that have this tag. Returns how many there were, or
+    /// Kills and reaps the adopted children that have this tag, and their descendants. Returns how many there were, or
     /// `None` if there may be more.
     pub(super) fn sweep(self, deadline: Instant) -> Option<usize> {
         let me = process::getpid();
@@ -50,22 +50,21 @@ impl SupervisorTag {
             return None;
         }
         let is_child = |stat: &ProcStat| stat.parent == me.as_raw_pid();
-        let mut count = 0;
+        let mut walk = TreeWalk::default();
         loop {
             let mut orphans = procfs::find(is_child);
             orphans.retain(|&pid| procfs::lock_limit(pid) == Some(self.0));
             if orphans.is_empty() {
-                return Some(count);
+                return Some(walk.signalled().len());
             }
-            for &orphan in &orphans {
-                kill_with_group(orphan);
+            // Nothing is waited for until the whole tree has had its signal.
+            if !walk.kill_round(&orphans) && Instant::now() < deadline {
+                continue;
             }
             for pid in orphans {
-                let Some(orphan) = Process::open(pid, is_child) else {
-                    continue;
-                };
-                orphan.reap_eventually(deadline);
-                count += 1;
+                if let Some(orphan) = Process::open(pid, is_child) {
+                    orphan.reap_eventually(deadline);
+                }
             }
             if Instant::now() >= deadline {
                 return None;

@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
+use rustix::event::{Timespec, epoll};
 use rustix::fs::OFlags;
 
 pub(crate) fn resize_pipe(pipe: BorrowedFd<'_>, bytes: usize) -> io::Result<()> {
@@ -18,6 +20,28 @@ pub(crate) fn set_nonblocking(pipe: BorrowedFd<'_>) -> io::Result<()> {
 
 pub(crate) fn unread_bytes(pipe: BorrowedFd<'_>) -> usize {
     rustix::io::ioctl_fionread(pipe).map_or(0, |count| count as usize)
+}
+
+/// Tells which of two pipes was written to first. `poll` cannot, but `epoll` keeps its events in order.
+pub(crate) struct WriteOrder(OwnedFd);
+
+impl WriteOrder {
+    pub(crate) fn new(readers: [BorrowedFd<'_>; 2]) -> io::Result<Self> {
+        let watch = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        for (index, reader) in (0..).zip(readers) {
+            let each_write = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(&watch, reader, epoll::EventData::new_u64(index), each_write)?;
+        }
+        Ok(Self(watch))
+    }
+
+    /// The index of the pipe with the oldest write that has not been reported yet.
+    pub(crate) fn next(&self) -> Option<usize> {
+        let mut events = [MaybeUninit::uninit()];
+        let (events, _) = epoll::wait(&self.0, &mut events, Some(&Timespec::default())).ok()?;
+        let data = events.first()?.data;
+        Some(data.u64() as usize)
+    }
 }
 
 pub(super) fn null_device() -> io::Result<BorrowedFd<'static>> {

@@ -12,6 +12,7 @@ use rustix::process::{self, Pid};
 pub(super) struct ProcStat {
     pub(super) parent: i32,
     pub(super) group: i32,
+    /// Every thread has ended. A process whose first thread alone has ended is still running.
     pub(super) is_zombie: bool,
     pub(super) is_stopped: bool,
 }
@@ -47,12 +48,23 @@ pub(super) fn stat(pid: Pid) -> Option<ProcStat> {
     let after_name = &stat[memchr::memrchr(b')', &stat)? + 1..];
     let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
     let state = fields.next()?;
+    let parent = fields.next()?.parse().ok()?;
+    let group = fields.next()?.parse().ok()?;
+    // Fourteen other fields come between the group and the number of threads.
+    let threads: usize = fields.nth(14)?.parse().ok()?;
     Some(ProcStat {
-        is_zombie: state == "Z",
+        parent,
+        group,
+        is_zombie: state == "Z" && threads <= 1,
         is_stopped: state == "T",
-        parent: fields.next()?.parse().ok()?,
-        group: fields.next()?.parse().ok()?,
     })
+}
+
+/// Whether `thread` is known to be in another PID namespace than this process.
+pub(super) fn is_in_another_pid_namespace(thread: u32) -> bool {
+    let own = fs::read_link("/proc/self/ns/pid");
+    let other = fs::read_link(format!("/proc/{thread}/ns/pid"));
+    matches!((own, other), (Ok(own), Ok(other)) if own != other)
 }
 
 /// Every process that passes `test`. This reads the whole table, so it is slow.

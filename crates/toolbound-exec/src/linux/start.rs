@@ -1,6 +1,6 @@
 //! Starts the program of a call, and explains why if that fails.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
@@ -9,6 +9,7 @@ use rustix::process::{self, Pid, Resource};
 
 use super::pipes::null_device;
 use super::process::Process;
+use super::procfs;
 use super::sys::{self, Parent, Plan, Step};
 use crate::error::show;
 use crate::launch::{Descriptors, Launch, as_path};
@@ -67,9 +68,14 @@ fn start<T>(
         let ceiling = process::getrlimit(Resource::Data).maximum;
         (Resource::Data, bytes.min(ceiling.unwrap_or(u64::MAX)))
     });
+    let pinned_path = descriptors.program.and_then(path_under_proc);
+    let (program, program_file) = match &pinned_path {
+        Some(path) => (path, None),
+        None => (&launch.program, descriptors.program),
+    };
     let plan = Plan {
-        program: &launch.program,
-        program_file: descriptors.program,
+        program,
+        program_file,
         args: &args,
         environment: &environment,
         cwd: &launch.cwd,
@@ -82,6 +88,21 @@ fn start<T>(
         ruleset,
     };
     spawn(&plan).map_err(|(step, errno)| explain(launch, step, errno))
+}
+
+/// A path that executes exactly this open file, if one should be used in place of the descriptor.
+///
+/// A program that is executed by descriptor is told that its path is `/dev/fd/N`. Multi-call
+/// programs such as uutils then take `N` for their name, but go by `argv[0]` under `/proc`.
+fn path_under_proc(file: BorrowedFd<'_>) -> Option<CString> {
+    // Given the descriptor, the kernel refuses a script. Given this path, it would start the
+    // interpreter on a descriptor that is closed by then.
+    let mut start = [0; 2];
+    let is_script = rustix::io::pread(file, &mut start, 0).is_ok() && start == *b"#!";
+    if is_script || !procfs::is_usable() {
+        return None;
+    }
+    CString::new(procfs::path_of(file)).ok()
 }
 
 fn explain(launch: &Launch, step: Step, errno: Errno) -> Error {

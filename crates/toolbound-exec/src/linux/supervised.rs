@@ -30,7 +30,7 @@ pub(super) struct Supervised {
 enum State {
     Busy,
     Idle,
-    /// The supervisor is dead, or is still clearing up and will then end.
+    /// The supervisor is dead, or has said that it must not have another call.
     NotReusable,
 }
 

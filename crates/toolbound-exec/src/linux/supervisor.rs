@@ -20,6 +20,7 @@ use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid};
 
 use super::confine::{Confiner, remove_temp};
+use super::inherited::InheritedSettings;
 use super::start::start_in_supervisor;
 use super::sweep::Descendants;
 use super::sys;
@@ -36,6 +37,8 @@ struct Supervisor<'a> {
     child_events: OwnedFd,
     containment: Containment,
     confiner: Option<Confiner>,
+    /// `None` for sandboxes, whose programs cannot change these.
+    inherited: Option<InheritedSettings>,
 }
 
 /// Serves the runner at the other end of the standard input, until it has gone.
@@ -97,6 +100,11 @@ impl<'a> Supervisor<'a> {
             socket,
             child_events,
             containment,
+            inherited: if confiner.is_none() {
+                Some(InheritedSettings::note())
+            } else {
+                None
+            },
             confiner,
         })
     }
@@ -140,7 +148,11 @@ impl<'a> Supervisor<'a> {
             }
             Err(error) => Err(error),
         };
-        let mut is_reusable = survivors.is_none();
+        let mut is_reusable = survivors.is_none()
+            && self
+                .inherited
+                .as_ref()
+                .is_none_or(InheritedSettings::are_unchanged);
         if is_reusable && let Some(grants) = &launch.grants {
             let deadline = Instant::now() + grants.temp_removal_wait;
             is_reusable = remove_temp(&grants.temp, Some(deadline));

@@ -5,18 +5,18 @@
 //! however they have forked or changed sessions. The leader is the program that the call started.
 //!
 //! The sweep begins when the leader has exited or the runner has asked for a stop. Every descendant
-//! gets SIGTERM, and whatever is left after `kill_grace` gets SIGKILL. An id from `/proc` may have
-//! been given to another process by the time it is used. So the supervisor signals by id only its
-//! own unreaped children, and all others through a pidfd whose parent it has checked.
+//! gets SIGTERM, and whatever is left after `kill_grace` gets SIGKILL. Each signal goes down the
+//! whole tree in one pass. Waiting for a generation to die before killing the next would take a
+//! turn of the scheduler for each, and on a busy machine a long chain would outlast `kill_wait`.
 
-use std::collections::HashSet;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, WaitOptions};
 
-use super::process::{Process, ending};
+use super::process::ending;
 use super::procfs;
+use super::tree::TreeWalk;
 use super::wait::{is_past, wait_readable};
 use crate::Ending;
 use crate::launch::KillTimeouts;
@@ -27,8 +27,8 @@ pub(super) struct Descendants<'a> {
     leader: Pid,
     leader_ending: Option<Ending>,
     any_left: bool,
-    /// The processes that have been sent a signal.
-    signalled: HashSet<Pid>,
+    terminated: TreeWalk,
+    killed: TreeWalk,
 }
 
 impl<'a> Descendants<'a> {
@@ -38,7 +38,8 @@ impl<'a> Descendants<'a> {
             leader,
             leader_ending: None,
             any_left: true,
-            signalled: HashSet::new(),
+            terminated: TreeWalk::default(),
+            killed: TreeWalk::default(),
         }
     }
 
@@ -58,7 +59,7 @@ impl<'a> Descendants<'a> {
         let start = Instant::now();
         let kill_at = start + kill_timeouts.kill_grace;
         while self.any_left && Instant::now() < kill_at {
-            self.terminate_new_children(kill_at);
+            self.terminated.terminate_new_children(kill_at);
             wait_readable([self.child_events], Some(kill_at));
             self.reap();
         }
@@ -66,49 +67,21 @@ impl<'a> Descendants<'a> {
         !self.any_left
     }
 
-    /// Each round kills the children, which makes children of the next generation.
+    /// Sends SIGKILL until no descendant is left, or until `deadline`.
     pub(super) fn kill_until(&mut self, deadline: Option<Instant>) {
         while self.any_left && !is_past(deadline) {
-            for child in procfs::children(process::getpid()) {
-                self.signalled.insert(child);
-                kill_with_group(child);
+            let children = procfs::children(process::getpid());
+            if self.killed.kill_round(&children) {
+                wait_readable([self.child_events], deadline);
             }
-            wait_readable([self.child_events], deadline);
             self.reap();
         }
     }
 
+    /// How many processes besides the leader have been sent a signal.
     pub(super) fn leftovers(&self) -> usize {
-        self.signalled.len() - usize::from(self.signalled.contains(&self.leader))
-    }
-
-    /// Sends SIGTERM to each child that has not had it, and to that child's descendants. A process
-    /// may start others after its SIGTERM in order to clean up. They get none while it lives.
-    fn terminate_new_children(&mut self, deadline: Instant) {
-        let me = process::getpid();
-        let children_of = |parent| {
-            procfs::children(parent)
-                .into_iter()
-                .map(move |pid| (parent, pid))
-        };
-        let mut pending: Vec<_> = children_of(me).collect();
-        while let Some((parent, pid)) = pending.pop()
-            && Instant::now() < deadline
-        {
-            if self.signalled.contains(&pid) {
-                continue;
-            }
-            let parents = [parent, me].map(Pid::as_raw_pid);
-            let found = Process::open(pid, |stat| {
-                parents.contains(&stat.parent) && !stat.is_zombie
-            });
-            if let Some(process) = found {
-                // Parents go first, or a shell would see its child die and run its next command.
-                pending.extend(children_of(pid));
-                process.terminate();
-                self.signalled.insert(pid);
-            }
-        }
+        let signalled = self.terminated.signalled().union(self.killed.signalled());
+        signalled.filter(|&&pid| pid != self.leader).count()
     }
 
     fn reap(&mut self) {
@@ -126,17 +99,4 @@ impl<'a> Descendants<'a> {
             }
         };
     }
-}
-
-/// Kills a child of this process that has not been reaped, so neither its id nor its group's can
-/// have been reused. The group lies in a session that the program made, and killing all of it at
-/// once outruns a process that keeps forking.
-pub(super) fn kill_with_group(child: Pid) {
-    if let Ok(group) = process::getpgid(Some(child))
-        && procfs::stat(process::getpid()).is_some_and(|own| own.group != group.as_raw_pid())
-        && !group.is_init()
-    {
-        let _ = process::kill_process_group(group, Signal::KILL);
-    }
-    let _ = process::kill_process(child, Signal::KILL);
 }

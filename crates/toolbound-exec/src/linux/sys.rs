@@ -292,6 +292,44 @@ pub(super) fn become_clean_parent() -> Result<OwnedFd, Errno> {
     }
 }
 
+/// A thread's policy and priority, its processors, and its priority for input and output.
+#[derive(PartialEq)]
+pub(super) struct Scheduling {
+    attributes: [u64; 8],
+    /// One bit for each of the 8,192 processors that a kernel can be built for.
+    processors: [u64; 128],
+    io_priority: c_long,
+}
+
+/// How this thread is scheduled. A part that the kernel will not tell is the same every time.
+pub(super) fn scheduling() -> Scheduling {
+    const IOPRIO_WHO_PROCESS: c_int = 1;
+    let mut attributes = [0_u64; 8];
+    let mut processors = [0_u64; 128];
+    // SAFETY: each pointer is to a buffer of the size given, which the kernel fills with integers.
+    let io_priority = unsafe {
+        libc::syscall(
+            libc::SYS_sched_getattr,
+            0,
+            &raw mut attributes,
+            size_of_val(&attributes),
+            0,
+        );
+        libc::syscall(
+            libc::SYS_sched_getaffinity,
+            0,
+            size_of_val(&processors),
+            &raw mut processors,
+        );
+        libc::syscall(libc::SYS_ioprio_get, IOPRIO_WHO_PROCESS, 0)
+    };
+    Scheduling {
+        attributes,
+        processors,
+        io_priority,
+    }
+}
+
 /// Whether this program was given rights that its caller lacks, as by a set-user-ID bit.
 pub(super) fn has_raised_rights() -> bool {
     // SAFETY: the call has no precondition.

@@ -68,7 +68,8 @@ pub(super) enum Reply {
     /// Nothing is left running, or the supervisor has given up waiting for that.
     Finished {
         outcome: Result<Report, Error>,
-        /// False if the supervisor has survivors or files still to clear away. It ends when it has.
+        /// False if the supervisor has survivors or files still to clear away, or if the program
+        /// has changed its settings. The runner then retires it.
         is_reusable: bool,
     },
 }

@@ -81,6 +81,21 @@ impl Masker {
         }
     }
 
+    /// How many bytes at the start of `bytes` would complete a secret whose start is being held.
+    pub(super) fn completed_by(&self, bytes: &[u8]) -> usize {
+        if self.held.len() <= self.covered {
+            return 0;
+        }
+        for secret in &self.secrets {
+            if let Some(missing) = secret.needle().strip_prefix(&self.held[..])
+                && bytes.starts_with(missing)
+            {
+                return missing.len();
+            }
+        }
+        0
+    }
+
     pub(crate) fn masked(&self) -> bool {
         self.masked
     }

@@ -8,6 +8,7 @@ mod decode;
 mod escapes;
 mod mask;
 mod overwrites;
+mod streams;
 
 use limits_core::Limits;
 
@@ -17,10 +18,16 @@ use self::escapes::EscapeStripper;
 pub(crate) use self::mask::Masker;
 pub use self::mask::mask;
 use self::overwrites::LineFolder;
+pub(crate) use self::streams::StreamMaskers;
+
+/// The byte-order marks of UTF-16.
+const UTF16_MARKS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
 
 /// Drops escape sequences, folds overwritten lines, decodes, and masks secrets.
 #[derive(Debug)]
 pub struct Cleaner {
+    /// The first two bytes of the stream.
+    start: Vec<u8>,
     escapes: EscapeStripper,
     lines: LineFolder,
     decoder: Decoder,
@@ -39,6 +46,7 @@ impl Cleaner {
             text
         });
         Self {
+            start: Vec::new(),
             escapes: EscapeStripper::default(),
             lines: LineFolder::new(limits.max_progress_line()),
             decoder: Decoder::default(),
@@ -48,6 +56,7 @@ impl Cleaner {
 
     /// Takes the next bytes, and gives `sink` the text that is now certain.
     pub fn push(&mut self, bytes: &[u8], sink: &mut dyn FnMut(&str)) {
+        self.start.extend(bytes.iter().take(2 - self.start.len()));
         let (bytes, is_plain) = if !self.escapes.is_in_sequence() && is_plain(bytes) {
             (bytes, true)
         } else {
@@ -84,6 +93,16 @@ impl Cleaner {
     /// Whether NUL, or bytes that are not UTF-8, were replaced.
     pub fn binary(&self) -> bool {
         self.decoder.binary()
+    }
+
+    /// How many lines lost text to a carriage return or a backspace.
+    pub fn overwritten_lines(&self) -> u64 {
+        self.lines.overwritten_lines()
+    }
+
+    /// Whether the stream starts with the byte-order mark of UTF-16, or has its line ends.
+    pub fn utf16(&self) -> bool {
+        UTF16_MARKS.contains(&&self.start[..]) || self.lines.has_utf16_line_end()
     }
 
     /// Whether a secret was masked.

@@ -1,7 +1,8 @@
-//! Keeps only the last version of a line that was drawn several times.
+//! Keeps only the last version of a line that was drawn several times, and counts what is lost.
 //!
 //! Text after a carriage return replaces the line, and a backspace takes back one character. A
-//! carriage return with no text after it changes nothing, so CRLF is just a line end.
+//! carriage return with no text after it changes nothing, so CRLF is just a line end. NUL is no
+//! text either, so UTF-16, where a NUL follows every carriage return, loses no line.
 
 use memchr::{memchr2_iter, memrchr};
 
@@ -20,7 +21,19 @@ pub(super) struct LineFolder {
     /// The current line has passed `max_line` or has been released, so it is no longer held back
     /// and cannot be overwritten.
     is_line_final: bool,
-    after_return: bool,
+    last: Last,
+    overwritten_lines: u64,
+    /// Whether backspaces have taken text from the current version of the line.
+    has_erased: bool,
+    has_utf16_line_end: bool,
+}
+
+/// What the stream so far ends in.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Last {
+    Text,
+    Return,
+    ReturnAndNul,
 }
 
 impl LineFolder {
@@ -30,12 +43,15 @@ impl LineFolder {
             pending: Vec::new(),
             line_start: 0,
             is_line_final: false,
-            after_return: false,
+            last: Last::Text,
+            overwritten_lines: 0,
+            has_erased: false,
+            has_utf16_line_end: false,
         }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8], is_plain: bool, sink: Sink<'_>) {
-        if is_plain && !self.after_return {
+        if is_plain && self.last == Last::Text {
             return self.push_plain(bytes, sink);
         }
         let mut start = 0;
@@ -44,7 +60,7 @@ impl LineFolder {
             start = at + 1;
             match bytes[at] {
                 BACKSPACE => self.erase_last_character(),
-                _ => self.after_return = true,
+                _ => self.last = Last::Return,
             }
         }
         self.append(&bytes[start..]);
@@ -70,12 +86,21 @@ impl LineFolder {
         }
     }
 
+    pub(super) fn overwritten_lines(&self) -> u64 {
+        self.overwritten_lines
+    }
+
+    pub(super) fn has_utf16_line_end(&self) -> bool {
+        self.has_utf16_line_end
+    }
+
     /// Passes on all that is final straight from `bytes`, which overwrite nothing.
     fn push_plain(&mut self, bytes: &[u8], sink: Sink<'_>) {
         let (lines, rest) = bytes.split_at(memrchr(b'\n', bytes).map_or(0, |at| at + 1));
         if !lines.is_empty() {
             self.finish(sink);
             sink(lines, true);
+            self.has_erased = false;
             self.is_line_final = false;
         }
         self.is_line_final |= self.pending.len() + rest.len() > self.max_line;
@@ -88,28 +113,58 @@ impl LineFolder {
     }
 
     fn append(&mut self, text: &[u8]) {
-        let Some(&first) = text.first() else { return };
-        if std::mem::take(&mut self.after_return) && first != b'\n' {
-            if std::mem::take(&mut self.is_line_final) {
-                self.pending.push(b'\n');
-                self.line_start = self.pending.len();
+        match (self.last, text) {
+            (_, []) => return,
+            (Last::Return, [0, b'\n', ..]) | (Last::ReturnAndNul, [b'\n', ..]) => {
+                self.has_utf16_line_end = true;
             }
-            self.pending.truncate(self.line_start);
+            (Last::Return, [0 | b'\n', ..]) => {}
+            (Last::Return, _) => self.restart_line(),
+            _ => {}
         }
+        self.last = if self.last == Last::Return && text == [0] {
+            Last::ReturnAndNul
+        } else {
+            Last::Text
+        };
         if let Some(at) = memrchr(b'\n', text) {
             self.line_start = self.pending.len() + at + 1;
+            self.has_erased = false;
             self.is_line_final = false;
         }
         self.pending.extend_from_slice(text);
         self.is_line_final |= self.pending.len() - self.line_start > self.max_line;
     }
 
+    /// Makes way for a new version of the current line.
+    fn restart_line(&mut self) {
+        if self.is_line_final {
+            self.pending.push(b'\n');
+            self.line_start = self.pending.len();
+            self.is_line_final = false;
+        }
+        self.drop_from(self.line_start);
+        self.has_erased = false;
+    }
+
     fn erase_last_character(&mut self) {
-        if self.is_line_final || self.after_return {
+        if self.last == Last::Return {
             return;
         }
-        let line = &self.pending[self.line_start..];
-        let start = line.iter().rposition(|byte| byte & 0xC0 != 0x80);
-        self.pending.truncate(self.line_start + start.unwrap_or(0));
+        self.last = Last::Text;
+        if !self.is_line_final {
+            let line = &self.pending[self.line_start..];
+            let start = line.iter().rposition(|byte| byte & 0xC0 != 0x80);
+            self.drop_from(self.line_start + start.unwrap_or(0));
+        }
+    }
+
+    /// Drops the end of the current line. A version of a line is counted once, and a blank one not at all.
+    fn drop_from(&mut self, start: usize) {
+        if !self.has_erased && !self.pending[start..].trim_ascii().is_empty() {
+            self.overwritten_lines += 1;
+            self.has_erased = true;
+        }
+        self.pending.truncate(start);
     }
 }

@@ -12,6 +12,7 @@ pub(crate) const CASES: crate::Cases = cases![
     a_whole_text_is_masked_and_not_cleaned,
     a_control_is_found_anywhere_in_long_text,
     a_line_past_the_limit_is_kept,
+    lost_lines_are_counted_and_utf16_loses_none,
     a_secret_that_is_cut_short_is_masked,
     random_input_gives_one_inert_result_however_it_is_split,
     colours_are_dropped_the_same_by_the_block_and_by_the_byte,
@@ -144,6 +145,66 @@ fn a_line_past_the_limit_is_kept() {
     let limits = limits_with(&[("max_progress_line", "4")]);
     check(&limits, &[], b"1234\rab\n", "ab\n");
     check(&limits, &[], b"12345\rab\rcd\n", "12345\ncd\n");
+}
+
+/// The text without its replacement characters, the overwritten lines, and whether it is UTF-16.
+fn clean_and_count(input: &[u8], size: usize) -> (String, u64, bool) {
+    let mut cleaner = Cleaner::new(&limits_with(&[("max_progress_line", "24")]), &[]);
+    let mut text = String::new();
+    for piece in input.chunks(size) {
+        cleaner.push(piece, &mut |piece| text.push_str(piece));
+    }
+    cleaner.finish(false, &mut |piece| text.push_str(piece));
+    (
+        text.replace('\u{FFFD}', ""),
+        cleaner.overwritten_lines(),
+        cleaner.utf16(),
+    )
+}
+
+fn lost_lines_are_counted_and_utf16_loses_none() {
+    let table: &[(&[u8], &str, u64, bool)] = &[
+        (b"one\r\ntwo\r\r\n\rthree\r", "one\ntwo\nthree", 0, false),
+        (b"one\rtwo\rthree\r", "three", 2, false),
+        (b"one\r   \rtwo\x1b[Gthree\n", "three\n", 2, false),
+        (b"one\x08\x08\x08two\nx\x08y \x08\n", "two\ny\n", 2, false),
+        (b"a\0\r\0\n\0b\0\r\0\n\0", "a\nb\n", 0, true),
+        (b"\0a\0\r\0\n\0b\0\r\0\n", "a\nb\n", 0, true),
+        (b"\xff\xfea\0\n\0b\0", "a\nb", 0, true),
+        (b"\xfe\xff\0a\0\r\0b", "ab", 0, true),
+        (b"a\xff\xfe\r\0b\0\n", "ab\n", 0, false),
+    ];
+    for &(input, text, overwritten, is_utf16) in table {
+        for size in 1..=input.len() {
+            let expected = (text.to_owned(), overwritten, is_utf16);
+            assert_eq!(
+                clean_and_count(input, size),
+                expected,
+                "{} by {size}",
+                input.escape_ascii()
+            );
+        }
+    }
+
+    // No letter goes missing uncounted, and the count does not depend on the size of the reads.
+    let parts: [&[u8]; 7] = [b"word", b" ", b"\r", b"\n", b"\x08", b"\0", b"\xff\xfe"];
+    let letters = |text: &[u8]| {
+        text.iter()
+            .filter(|byte| byte.is_ascii_alphabetic())
+            .count()
+    };
+    let mut rng = Rng::with_seed(6);
+    for _ in 0..5_000 {
+        let input = random_bytes(&mut rng, &parts);
+        let whole = clean_and_count(&input, usize::MAX);
+        assert_eq!(
+            whole,
+            clean_and_count(&input, rng.usize(1..9)),
+            "{}",
+            input.escape_ascii()
+        );
+        assert!(whole.1 > 0 || letters(whole.0.as_bytes()) == letters(&input));
+    }
 }
 
 fn a_secret_that_is_cut_short_is_masked() {

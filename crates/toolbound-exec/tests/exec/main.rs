@@ -9,6 +9,7 @@ macro_rules! cases {
 mod child;
 mod cleaner;
 mod endings;
+mod isolation;
 mod machine;
 mod output;
 mod sandbox;
@@ -51,12 +52,16 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (child::CASES, for_each_user(&[usual, group_only])),
         (child::CONFINED_CASES, for_each_user(&sandboxing)),
         (start::CASES, for_each_user(&[usual, group_only])),
+        (start::MANUAL_CASES, vec![usual]),
         (start::SUPERVISED_CASES, for_each_user(&[usual])),
         (
             survivors::UNCONFINED_CASES,
             for_each_user(&[usual, group_only]),
         ),
         (survivors::CONFINED_CASES, for_each_user(&sandboxing)),
+        (survivors::CHAIN_CASES, for_each_user(&[usual])),
+        (isolation::UNCONFINED_CASES, for_each_user(&[usual])),
+        (isolation::CONFINED_CASES, for_each_user(&sandboxing)),
         (sandbox::CASES, for_each_user(&sandboxing)),
         (
             sandbox::REFUSAL_CASES,

@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use rustix::process::getpid;
 use toolbound_exec::{Capture, Command, Ending, Hooks};
 
-use crate::support::{kibibytes, limits, limits_with, millis, printed, sh, sh_with, text};
+use crate::sandbox_tools::python;
+use crate::support::{
+    kibibytes, limits, limits_with, millis, printed, sh, sh_with, text, time_out_when_ready,
+};
 
 pub(crate) const CASES: crate::Cases = cases![
     two_gibibytes_drain_in_flat_memory,
@@ -17,6 +20,9 @@ pub(crate) const CASES: crate::Cases = cases![
     progress_is_folded_before_the_window,
     the_hook_sees_the_dropped_middle,
     no_cut_or_read_reveals_part_of_a_secret,
+    a_secret_is_masked_whatever_the_other_stream_writes_inside_it,
+    a_secret_leaves_the_streams_in_order,
+    python_output_is_kept_and_in_order,
     full_capture_is_byte_for_byte,
     full_capture_masks_only_secrets,
     full_capture_fails_one_byte_past_its_limit,
@@ -143,6 +149,48 @@ fn no_cut_or_read_reveals_part_of_a_secret() {
         "[REDACTED]"
     );
     assert!(!run("echo zq").masked());
+}
+
+fn a_secret_is_masked_whatever_the_other_stream_writes_inside_it() {
+    let scripts = [
+        "printf zqzq; echo between >&2; printf jjzq",
+        "printf z; sleep .05; echo between >&2; sleep .05; printf qzqjjzq",
+        "printf zqzqjjz >&2; echo between; printf q >&2",
+        "for letter in z q z q j j z q; do printf $letter; echo between >&2; sleep .01; done",
+        "printf zqzq; yes between | head -n 300000 >&2; printf jjzq",
+        r"printf 'zq\033[1mzq'; echo between >&2; printf '\033[mjjzq'",
+        "echo between; printf zqzq; sleep .05; printf jjzq >&2",
+        "printf zqzqj; echo between >&2; kill -KILL $$",
+    ];
+    for script in scripts {
+        let command = sh(script).env("TOKEN", "zqzqjjzq").secret("TOKEN");
+        let outcome = command.run().unwrap();
+        let text = text(&outcome);
+        assert!(
+            outcome.masked() && text.contains("[REDACTED]") && !text.contains(['z', 'q', 'j']),
+            "{script}: {text:.200}"
+        );
+        assert!(text.contains("between\n"), "{script}: {text:.200}");
+    }
+}
+
+fn a_secret_leaves_the_streams_in_order() {
+    for _ in 0..50 {
+        for script in ["echo 1; echo 2 >&2", "echo 1 >&2; echo 2"] {
+            assert_eq!(printed(sh(script).secret("CANARY")), "1\n2\n");
+        }
+    }
+}
+
+fn python_output_is_kept_and_in_order() {
+    let script = "import sys, time; print('one'); print('two', file=sys.stderr); print('three')\n\
+        print('ready', file=sys.stderr); time.sleep(60)";
+    let command = Command::new(python().0, &limits()).args(["-c", script]);
+    let outcome = time_out_when_ready(command.capture(Capture::Window));
+    assert!(
+        text(&outcome).starts_with("one\ntwo\nthree\nready\n"),
+        "{outcome:?}"
+    );
 }
 
 fn full_capture_is_byte_for_byte() {

@@ -77,7 +77,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn assert_denied(&self, script: &str) {
+    pub(crate) fn assert_denied(&self, script: &str) {
         let outcome = self.sh(script).run().unwrap();
         let reasons = ["Permission denied", "not permitted", "cross-device"];
         let is_denied = reasons.iter().any(|reason| text(&outcome).contains(reason));
@@ -205,6 +205,19 @@ fn a_link_put_in_place_of_a_folder_is_refused() {
     symlink("../outside", site.path("work/out")).unwrap();
     assert_eq!(command.run().unwrap_err().kind(), ErrorKind::Folder);
     assert!(!site.path("outside/deep").exists());
+
+    for target in ["secret", "missing"] {
+        let link = site.path(&format!("outside/to-{target}"));
+        let command = site.sh("true").sandbox(Sandbox::new().read(&link));
+        symlink(target, link).unwrap();
+        assert!(
+            command
+                .run()
+                .unwrap_err()
+                .to_string()
+                .contains("remove the link")
+        );
+    }
 }
 
 fn the_program_itself_can_run() {
@@ -220,6 +233,11 @@ fn the_program_itself_can_run() {
     let file = File::open(&path).unwrap();
     fs::rename(site.path("outside/secret"), &path).unwrap();
     assert_eq!(printed(command.program_file(file.as_fd())), "ran\n");
+
+    let file = crate::start::build_multi_call_program(&site.path("outside"));
+    let pinned = Command::new("/gone/greet", &limits()).capture(Capture::Window);
+    let pinned = pinned.program_file(file.as_fd()).sandbox(Sandbox::new());
+    assert_eq!(printed(pinned), "greet\n");
 }
 
 fn other_processes_are_out_of_reach() {
@@ -297,4 +315,7 @@ fn without_a_listener_no_attribute_can_be_changed() {
     assert!(unavailable_reason("file_attributes").is_some());
     site.assert_denied("chmod 600 file");
     site.assert_denied("echo >out/a && chmod 600 out/a");
+    find_program("renice");
+    site.assert_denied("renice -n 19 -p $PPID");
+    assert_eq!(printed(site.sh("nice -n 19 nice")), "19\n");
 }

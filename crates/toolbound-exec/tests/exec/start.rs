@@ -1,13 +1,17 @@
 //! What a program starts with, and what is said when it cannot start.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
 use std::process::{self, Stdio};
 
 use rustix::process::{Signal, WaitOptions, getpid, kill_process, wait};
-use toolbound_exec::{Capture, Command, Containment, ErrorKind, release_supervisors};
+use toolbound_exec::{
+    Capture, Command, Containment, ErrorKind, Network, Sandbox, release_supervisors,
+};
 
 use crate::machine::Machine;
 use crate::support::{
@@ -24,11 +28,14 @@ pub(crate) const CASES: crate::Cases = cases![
     arguments_and_folder_arrive_unchanged,
     the_memory_cap_holds,
     an_open_file_runs_in_place_of_the_path,
+    a_multi_call_program_runs_from_an_open_file,
     owners_are_the_true_ones,
     the_runner_is_not_copied,
     orphans_of_pid_1_are_reaped,
     each_failure_to_start_has_a_cause_and_a_remedy,
 ];
+
+pub(crate) const MANUAL_CASES: crate::Cases = cases![the_manual_lists_every_preset_variable];
 
 pub(crate) const SUPERVISED_CASES: crate::Cases = cases![
     the_runners_variables_cannot_be_read,
@@ -170,6 +177,79 @@ fn an_open_file_runs_in_place_of_the_path() {
         printed(command.program_file(shell.as_fd())),
         "/gone/sh\n0\n1\n2\n3\n"
     );
+}
+
+/// Like uutils, it takes its name from the path that was executed, unless that is under `/proc`.
+const MULTI_CALL_PROGRAM: &str = r#"
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+int main(int argc, char **argv) {
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    if (strncmp(path, "/proc/", strlen("/proc/")) == 0)
+        path = argv[0];
+    return puts(strrchr(path, '/') + 1) < 0;
+}
+"#;
+
+pub(crate) fn build_multi_call_program(folder: &Path) -> File {
+    let compile = program("cc").args(["-x", "c", "-o", "multi", "-"]);
+    printed(compile.cwd(folder).stdin(MULTI_CALL_PROGRAM.as_bytes()));
+    File::open(folder.join("multi")).unwrap()
+}
+
+fn a_multi_call_program_runs_from_an_open_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = build_multi_call_program(folder.path());
+    fs::remove_file(folder.path().join("multi")).unwrap();
+    let command = Command::new("/gone/greet", &limits()).capture(Capture::Window);
+    assert_eq!(
+        printed(command.clone().program_file(file.as_fd())),
+        "greet\n"
+    );
+
+    // A script's interpreter could not open the file, so a script is not started at all.
+    let path = folder.path().join("script");
+    write_file(&path, "#!/bin/sh\n");
+    fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
+    let script = File::open(path).unwrap();
+    let error = command.program_file(script.as_fd()).run().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Program);
+}
+
+fn the_manual_lists_every_preset_variable() {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/security.md");
+    let page = fs::read_to_string(page).unwrap();
+    let section = page
+        .split("\n## ")
+        .find(|text| text.starts_with("A tool's variables"));
+    let mut listed = BTreeMap::new();
+    for row in section
+        .unwrap()
+        .lines()
+        .filter(|row| row.starts_with("| `"))
+    {
+        let cells: Vec<&str> = row.split('|').map(str::trim).collect();
+        for name in cells[1].split(", ") {
+            listed.insert(name.trim_matches('`'), cells[2]);
+        }
+    }
+
+    // This sandbox gets every variable that any sandbox can.
+    let sandbox = Sandbox::new().network(Network::Ports(vec![443]));
+    let command = sh("true").env("HOME", "/home/user").sandbox(sandbox);
+    let mut actual = command.environment();
+    actual.entry("TZ".into()).or_default();
+    assert_eq!(Vec::from_iter(actual.keys()), Vec::from_iter(listed.keys()));
+    for (name, value) in &actual {
+        // A cell that starts with a word describes a value that varies.
+        let cell = listed[name.to_str().unwrap()];
+        assert!(
+            !cell.starts_with('`') || cell == format!("`{}`", value.display()),
+            "{name:?}"
+        );
+    }
 }
 
 fn owners_are_the_true_ones() {

@@ -11,19 +11,27 @@ use std::time::Duration;
 use std::{env, thread};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use toolbound_exec::{Containment, Ending, Hooks, Sandbox, probe};
+use toolbound_exec::{
+    Capture, Child, Command, Containment, Ending, Event, Hooks, Outcome, Sandbox, probe,
+};
 
 use crate::machine::{Kernel, Machine, Runner};
+use crate::sandbox_tools::python;
 use crate::support::{
     LONG_WAIT, adopt_orphans, children, descendants, end_children, holds_within, is_alive,
-    is_supervisor, limits, sh, time_out_when_ready, tool_processes,
+    is_supervisor, limits, limits_with, sh, time_out_when_ready, tool_processes,
 };
+use crate::unavailable::give_up;
 
 pub(crate) const UNCONFINED_CASES: crate::Cases = cases![
     survivors_match_the_level,
     the_runners_own_children_are_left_alone
 ];
 pub(crate) const CONFINED_CASES: crate::Cases = cases![survivors_of_a_sandbox_match_the_level];
+pub(crate) const CHAIN_CASES: crate::Cases = cases![
+    a_long_chain_is_killed_at_once,
+    a_stuck_process_shields_none_below_it
+];
 pub(crate) const ROLES: crate::Cases = cases![watched_runner];
 
 /// `escape N SCRIPT` leaves SCRIPT running in a new session, and returns when it has printed N lines.
@@ -269,4 +277,93 @@ fn the_runners_own_children_are_left_alone() {
     assert_eq!(exited.wait().unwrap().code(), Some(1));
     running.kill().unwrap();
     running.wait().unwrap();
+}
+
+/// Runs its arguments as a process that any debugger of the same user may attach to.
+const ALLOW_DEBUGGERS: &str = "
+import ctypes, os, sys
+PR_SET_PTRACER = 0x59616D61
+ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+os.execv(sys.argv[1], sys.argv[1:])";
+
+/// Starts 200 processes that ignore SIGTERM, each the child of the last and in its own session.
+/// Returns the id of the first.
+fn start_chain(kill_wait: &str) -> (Child, Pid) {
+    let script = format!(r#"{PRELUDE} trap '' TERM; echo $$; exec sh -c "$CHAIN" 200"#);
+    let limits = limits_with(&[("kill_wait", kill_wait)]);
+    let command =
+        Command::new(python().0, &limits).args(["-c", ALLOW_DEBUGGERS, "/bin/sh", "-c", &script]);
+    let mut child = command.capture(Capture::Window).spawn().unwrap();
+    let mut lines = String::new();
+    while lines.lines().count() < 201 {
+        let Event::Text(text) = child.read(LONG_WAIT).unwrap() else {
+            panic!("the chain has only {} links", lines.lines().count());
+        };
+        lines += &text;
+    }
+    let first = Pid::from_raw(lines.trim().parse().unwrap()).unwrap();
+    (child, first)
+}
+
+fn end_chain(mut child: Child, kills_the_supervisor: bool) -> Outcome {
+    if kills_the_supervisor {
+        let supervisor = descendants().into_iter().find(|&pid| is_supervisor(pid));
+        kill_process(supervisor.unwrap(), Signal::KILL).unwrap();
+    } else {
+        child.stop();
+    }
+    loop {
+        if let Event::Ended(outcome) = child.read(LONG_WAIT).unwrap() {
+            return outcome;
+        }
+    }
+}
+
+fn a_long_chain_is_killed_at_once() {
+    for kills_the_supervisor in [false, true] {
+        let (child, _) = start_chain("20s");
+        let outcome = end_chain(child, kills_the_supervisor);
+        assert_eq!(tool_processes(), []);
+        assert_eq!(outcome.containment(), Some(Containment::Supervisor));
+        assert_eq!(outcome.leftovers(), 199);
+    }
+}
+
+/// Attaches to a process as a debugger does. Until the debugger ends, the process's parent is not
+/// told of its death, just as if it were stuck in the kernel.
+const DEBUGGER: &str = "
+import ctypes, sys
+PTRACE_SEIZE = 0x4206
+print(ctypes.CDLL(None).ptrace(PTRACE_SEIZE, int(sys.argv[1]), None, None), flush=True)
+sys.stdin.read()";
+
+/// A sweep that waited for each generation's end before killing the next would stop at the first.
+fn a_stuck_process_shields_none_below_it() {
+    let (python, _) = python();
+    for kills_the_supervisor in [false, true] {
+        let (child, first) = start_chain("3s");
+        let mut debugger = process::Command::new(&python)
+            .args(["-c", DEBUGGER, &first.to_string()])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let answer = BufReader::new(debugger.stdout.take().unwrap())
+            .lines()
+            .next();
+        if answer.unwrap().unwrap() != "0" {
+            drop(child);
+            debugger.wait().unwrap();
+            give_up("this kernel does not let a debugger attach");
+        }
+        let outcome = end_chain(child, kills_the_supervisor);
+        let survivors = tool_processes().len();
+        debugger.wait().unwrap();
+        assert_eq!(survivors, 0);
+        assert_eq!(outcome.containment(), Some(Containment::Incomplete));
+        if kills_the_supervisor {
+            end_children();
+        }
+        assert!(holds_within(LONG_WAIT, || descendants().is_empty()));
+    }
 }

@@ -8,6 +8,9 @@
 //! folder that the current call may write. It then makes the change itself, to the file that it has
 //! open, and passes the result back as that of the caller's system call. Letting the caller go on
 //! instead would not be safe, since the caller could swap the path after the check.
+//!
+//! The calls in `scheduling` come here too. All of their arguments that matter are numbers, which
+//! cannot be swapped, so the broker lets the caller go on with one that passes the check.
 
 use std::ffi::{CStr, c_long};
 use std::fs::File;
@@ -18,9 +21,10 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 
 use libc::{seccomp_notif, seccomp_notif_resp};
-use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
 use rustix::io::Errno;
 
+use super::scheduling;
 use crate::Error;
 use crate::launch::as_path;
 use crate::linux::procfs::path_of;
@@ -152,20 +156,43 @@ fn serve(listener: BorrowedFd<'_>, writable: &Mutex<Vec<PathBuf>>) {
             error: 0,
             flags: 0,
         };
-        if request.pid == std::process::id() {
-            // The supervisor itself, removing the temporary folder.
-            answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        } else {
-            let writable = writable.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Err(errno) = carry_out(listener, &request, &writable) {
-                answer.error = -errno.raw_os_error();
-            }
+        match judge(listener, &request, writable) {
+            Ok(Answer::Done) => {}
+            Ok(Answer::GoOn) => answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Err(errno) => answer.error = -errno.raw_os_error(),
         }
         sys::answer_call(listener, answer);
     }
 }
 
-fn carry_out(
+/// How a referred call succeeds.
+enum Answer {
+    /// The broker has done what the call asks for.
+    Done,
+    /// The kernel carries out the call.
+    GoOn,
+}
+
+fn judge(
+    listener: BorrowedFd<'_>,
+    request: &seccomp_notif,
+    writable: &Mutex<Vec<PathBuf>>,
+) -> Result<Answer, Errno> {
+    // The supervisor itself changes modes as it removes the temporary folder.
+    if request.pid == std::process::id() {
+        return Ok(Answer::GoOn);
+    }
+    let number = c_long::from(request.data.nr);
+    if let Some(call) = scheduling::CALLS.iter().find(|call| call.number == number) {
+        call.check(request)?;
+        return Ok(Answer::GoOn);
+    }
+    let writable = writable.lock().unwrap_or_else(PoisonError::into_inner);
+    change_attributes(listener, request, &writable)?;
+    Ok(Answer::Done)
+}
+
+fn change_attributes(
     listener: BorrowedFd<'_>,
     request: &seccomp_notif,
     writable: &[PathBuf],
@@ -185,7 +212,17 @@ fn carry_out(
         return Err(Errno::PERM);
     }
     match call.change {
-        Change::Mode => fs::chmod(path, Mode::from_bits_truncate(values[0] as u32)),
+        Change::Mode => {
+            let mode = Mode::from_bits_truncate(values[0] as u32);
+            // A file with one of these bits gives its owner's rights to whoever runs it, outside
+            // any sandbox. On a folder they give nobody any rights.
+            if mode.intersects(Mode::SUID | Mode::SGID)
+                && FileType::from_raw_mode(fs::fstat(&file)?.st_mode) != FileType::Directory
+            {
+                return Err(Errno::PERM);
+            }
+            fs::chmod(path, mode)
+        }
         Change::Owner => {
             // The largest id stands for "leave as it is".
             let id = |value: u64| match value as u32 {

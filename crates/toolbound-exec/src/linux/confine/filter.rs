@@ -13,12 +13,11 @@ use std::ffi::{c_int, c_long};
 use std::mem::offset_of;
 
 use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W,
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
     seccomp_data, sock_filter,
 };
 
-use super::broker::CALLS;
-use super::{Confinement, Internet};
+use super::{Confinement, Internet, broker, scheduling};
 
 /// The kernel's name for this processor's calling convention, where the filter knows it.
 pub(super) const ARCHITECTURE: Option<u32> = cfg_select! {
@@ -59,6 +58,8 @@ const ABSENT: &[c_long] = &[
     libc::SYS_fsopen,
     libc::SYS_fspick,
     libc::SYS_open_tree,
+    // Its mode is in memory, where the filter cannot look for the set-user-ID bit.
+    libc::SYS_openat2,
 ];
 
 /// Programs take "not supported" for a file system without extended attributes, and carry on.
@@ -81,10 +82,10 @@ pub(super) fn fail_with(errno: c_int) -> u32 {
     libc::SECCOMP_RET_ERRNO | errno as u32
 }
 
-/// The filter. `on_attributes` is its verdict on a change to a file's mode, owner or times.
-pub(super) fn build(confinement: Confinement, on_attributes: u32) -> Code {
+/// The filter. `refer` is its verdict on the calls that only the broker can judge.
+pub(super) fn build(confinement: Confinement, refer: u32) -> Code {
     let own_process_only = [when(argument(0), WHOLE, &[0], allow()), fail(libc::EPERM)].concat();
-    let attribute_calls: Vec<c_long> = CALLS.iter().map(|call| call.number).collect();
+    let attribute_calls: Vec<c_long> = broker::CALLS.iter().map(|call| call.number).collect();
     [
         vec![
             load(offset_of!(seccomp_data, arch)),
@@ -96,15 +97,59 @@ pub(super) fn build(confinement: Confinement, on_attributes: u32) -> Code {
             jump(BPF_JGT, NEWEST_REVIEWED_CALL, 0, 1),
         ],
         fail(libc::ENOSYS),
+        file_creation(),
         on(&[libc::SYS_ioctl], device_requests()),
         on(ABSENT, fail(libc::ENOSYS)),
         on(EXTENDED_ATTRIBUTES, fail(libc::EOPNOTSUPP)),
-        on(&attribute_calls, verdict(on_attributes)),
+        on(&attribute_calls, verdict(refer)),
         on(&[libc::SYS_prlimit64], own_process_only),
+        scheduling_changes(refer),
         network(confinement),
         allow(),
     ]
     .concat()
+}
+
+/// Refuses to make a file that has the set-user-ID or the set-group-ID bit from the start.
+fn file_creation() -> Code {
+    // The other half of `O_TMPFILE` is `O_DIRECTORY`, which alone makes nothing.
+    const CREATING: u32 = (libc::O_CREAT | (libc::O_TMPFILE & !libc::O_DIRECTORY)) as u32;
+    let check_mode = |mode| {
+        when_any_bit(
+            argument(mode),
+            libc::S_ISUID | libc::S_ISGID,
+            fail(libc::EPERM),
+        )
+    };
+    // Unless the flags ask for a new file, the mode that follows them means nothing.
+    let check_open = |flags| {
+        let check = when_any_bit(argument(flags), CREATING, check_mode(flags + 1));
+        [check, allow()].concat()
+    };
+    [
+        on(&[libc::SYS_openat], check_open(2)),
+        on(&[libc::SYS_mknodat], check_mode(2)),
+        #[cfg(target_arch = "x86_64")]
+        on(&[libc::SYS_open], check_open(1)),
+        #[cfg(target_arch = "x86_64")]
+        on(&[libc::SYS_creat, libc::SYS_mknod], check_mode(1)),
+    ]
+    .concat()
+}
+
+/// Allows a change to the caller, refuses one to all of a user's processes, and refers the rest.
+fn scheduling_changes(refer: u32) -> Code {
+    let mut code = Code::new();
+    for call in &scheduling::CALLS {
+        let mut rule = Code::new();
+        if let Some(whole_user) = call.whole_user {
+            rule.extend(when(argument(0), WHOLE, &[whole_user], fail(libc::EPERM)));
+        }
+        rule.extend(when(argument(call.id_argument), WHOLE, &[0], allow()));
+        rule.extend(verdict(refer));
+        code.extend(on(&[call.number], rule));
+    }
+    code
 }
 
 /// File systems take requests that change a file through a descriptor that was opened for reading.
@@ -215,6 +260,13 @@ fn when(offset: usize, mask: u32, values: &[u32], then: Code) -> Code {
             if later == 0 { then.len() } else { 0 },
         ));
     }
+    code.extend(then);
+    code
+}
+
+/// Runs `then` if the word at `offset` has any of `bits`.
+fn when_any_bit(offset: usize, bits: u32, then: Code) -> Code {
+    let mut code = vec![load(offset), jump(BPF_JSET, bits, 0, then.len())];
     code.extend(then);
     code
 }

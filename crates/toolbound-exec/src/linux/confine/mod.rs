@@ -2,8 +2,8 @@
 //!
 //! No one feature of the kernel does that, so several are laid over each other. Landlock `rules`
 //! say which files a program may open and which ports it may reach. A seccomp `filter` refuses the
-//! system calls that Landlock does not check. Builds need some of those, such as `chmod`, so the
-//! filter refers them to a `broker`, which judges each one. `namespaces` hide other processes, and
+//! system calls that Landlock does not check. Builds need some of those, such as `chmod` and `nice`,
+//! so the filter refers them to a `broker`, which judges each one. `namespaces` hide other processes, and
 //! end the program's if the supervisor dies. Only the namespaces are optional, so a program is
 //! allowed the same with and without them.
 //!
@@ -16,6 +16,7 @@ mod broker;
 mod filter;
 mod namespaces;
 mod rules;
+mod scheduling;
 mod temp;
 
 use std::ffi::CStr;

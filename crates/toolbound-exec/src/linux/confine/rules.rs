@@ -1,6 +1,6 @@
 //! Landlock rules: which files a program may open, and which ports and processes it may reach.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -11,13 +11,14 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
     Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
 };
-use rustix::fs::{self, CWD, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::{Confinement, Internet};
 use crate::error::show;
 use crate::launch::{Grants, as_path};
+use crate::linux::procfs::path_of;
 use crate::linux::sys;
 use crate::sandbox::{RESOLVER_FILE, SINKS, SYSTEM_PATHS};
 use crate::{Error, ErrorKind, Network};
@@ -124,7 +125,7 @@ impl Rules {
             own.push((opened, AccessFs::from_all(self.abi) & !never));
         }
         for path in grants.reads.iter().map(|path| as_path(path)) {
-            match open_without_links(CWD, path) {
+            match open_without_links(path) {
                 Ok(opened) => own.push((opened, AccessFs::from_read(self.abi))),
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
                 Err(errno) => return Err(unusable(path, errno)),
@@ -193,24 +194,40 @@ impl Rules {
 }
 
 /// A granted path had no links when it was checked, so one that it has now was put there since.
-fn open_without_links(folder: impl AsFd, path: impl AsRef<Path>) -> Result<OwnedFd, Errno> {
-    fs::openat2(
-        folder,
-        path.as_ref(),
-        NAME_ONLY,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    )
+///
+/// `openat2` would do this in one call, but the supervisor is under the filter that refuses it.
+fn open_without_links(path: &Path) -> Result<OwnedFd, Errno> {
+    // If the kernel's own path for the file is the one that was asked for, no link was followed.
+    if let Ok(file) = fs::open(path, NAME_ONLY, Mode::empty())
+        && fs::readlink(path_of(&file), Vec::new()).is_ok_and(|real| as_path(&real) == path)
+    {
+        return Ok(file);
+    }
+    // Going one name at a time is slower, and finds out what is wrong.
+    let mut opened = open_entry(CWD, OsStr::new("/"))?;
+    for name in path {
+        opened = open_entry(&opened, name)?;
+    }
+    Ok(opened)
+}
+
+/// Opens one entry of `folder`, unless that is a link.
+fn open_entry(folder: impl AsFd, name: &OsStr) -> Result<OwnedFd, Errno> {
+    let entry = fs::openat(folder, name, NAME_ONLY | OFlags::NOFOLLOW, Mode::empty())?;
+    if FileType::from_raw_mode(fs::fstat(&entry)?.st_mode) == FileType::Symlink {
+        return Err(Errno::LOOP);
+    }
+    Ok(entry)
 }
 
 fn open_or_make(folder: &Path) -> Result<OwnedFd, Errno> {
-    let opened = open_without_links(CWD, folder);
+    let opened = open_without_links(folder);
     if matches!(opened, Err(Errno::NOENT))
         && let (Some(parent), Some(name)) = (folder.parent(), folder.file_name())
     {
         let parent = open_or_make(parent)?;
         return match fs::mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
-            Ok(()) | Err(Errno::EXIST) => open_without_links(&parent, name),
+            Ok(()) | Err(Errno::EXIST) => open_entry(&parent, name),
             Err(errno) => Err(errno),
         };
     }
