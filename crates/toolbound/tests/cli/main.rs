@@ -7,6 +7,7 @@ mod git_settings;
 mod history;
 mod init;
 mod manual;
+mod notes;
 mod places;
 mod policy;
 mod run;

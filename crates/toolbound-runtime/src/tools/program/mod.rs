@@ -3,6 +3,7 @@
 mod describe;
 mod dry_run;
 mod git;
+mod notes;
 mod plan;
 mod run;
 mod values;

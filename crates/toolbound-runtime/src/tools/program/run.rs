@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
-use toolbound_exec::{Ending, ErrorKind, Hooks, Outcome, Output};
+use toolbound_exec::{Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
+use super::notes::notes_on;
 use super::plan::Plan;
 use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::policy::Pin;
@@ -50,6 +51,10 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
             _ => Cause::SpawnFailed.because(error),
         }
     })?;
+    if outcome.containment() == Some(Containment::Incomplete) {
+        let tool = &hooks.context.entry.tool;
+        tracing::warn!(tool, "a tool's processes may have outlived its call");
+    }
     let mut result = result_of(outcome, &plan.ok_codes, &hooks.context.limits);
     result.notes.extend(plan.notes);
     hooks.recorder.finish(&mut result);
@@ -96,6 +101,7 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
     result.leftovers = outcome.leftovers();
     result.binary = outcome.binary();
     result.masked = outcome.masked();
+    result.notes = notes_on(&outcome);
     match outcome.into_output() {
         Output::Window(window) => result.with_window(window),
         Output::Full { stdout, stderr, .. } => result.with_streams(stdout, stderr),
