@@ -165,7 +165,7 @@ fn npm_outputs(script: &Script, project: &Path) -> Vec<PathBuf> {
             }
         }
     }
-    // The project chose some of these names, so none may lead outside it or to its sources.
+    // The project chose some of these names, so none may lead outside it or into `.git`.
     let is_plain_subfolder = |folder: &&str| {
         let mut parts = Path::new(folder).components();
         let is_subfolder = parts.all(|part| matches!(part, Component::Normal(_)));
