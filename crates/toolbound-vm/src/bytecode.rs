@@ -92,6 +92,12 @@ pub(crate) enum Op {
 
     NewList { dst: Reg, first: Reg, count: u8 },
     ExtendList { list: Reg, first: Reg, count: u8 },
+    /// Starts `list += ...`, before the right side is evaluated. See `compiler/appends.rs`.
+    BeginAppend { list: Reg },
+    /// Ends it: as `Add`, but may extend the list in place.
+    Append { list: Reg, src: Reg },
+    /// The list may now be held by more than its variable, so `Append` must copy it.
+    Share { list: Reg },
     NewMap { dst: Reg },
     NewRecord { dst: Reg, first: Reg, count: u8, shape: Shape },
     NewClosure { dst: Reg, function: u32 },
@@ -160,6 +166,7 @@ impl Op {
             | Negate { dst, .. }
             | Interpolate { dst, .. }
             | NewList { dst, .. }
+            | Append { list: dst, .. }
             | NewMap { dst }
             | NewRecord { dst, .. }
             | NewClosure { dst, .. }
@@ -194,6 +201,8 @@ impl Op {
             | IterStart { .. }
             | IterRange { .. }
             | ExtendList { .. }
+            | BeginAppend { .. }
+            | Share { .. }
             | SetIndex { .. }
             | SetField { .. }
             | Return { .. }

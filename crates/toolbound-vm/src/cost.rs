@@ -23,7 +23,9 @@ pub(crate) const CONVERSION_SETUP: usize = 4;
 // Compiling
 
 /// Tokens that are parsed, and nodes of the tree that are compiled.
-pub(crate) const NODES_PER_STEP: usize = 16;
+pub(crate) const NODES_PER_STEP: usize = 32;
+/// The first nodes of a run, which cost nothing.
+pub(crate) const FREE_NODES: usize = 2048;
 /// A node that is only scanned for the names that it uses counts as this fraction of a node.
 pub(crate) const SCANNED_NODES_PER_NODE: usize = 8;
 
@@ -54,7 +56,9 @@ pub(crate) const CAPTURES_PER_STEP: usize = 4;
 // Walks through nested values
 
 pub(crate) const COMPARE_VALUE: usize = 2;
-pub(crate) const COPY_CONTAINER: usize = 16;
+pub(crate) const COPY_CONTAINER: usize = 14;
+/// Items, entries or fields of a container that is copied.
+pub(crate) const COPIED_VALUES_PER_STEP: usize = 2;
 /// A value that is passed to a tool or a host function.
 pub(crate) const EXPORT_VALUE: usize = 4;
 pub(crate) const SHOW_VALUE: usize = 4;
@@ -76,7 +80,7 @@ pub(crate) const DIGIT_PRODUCTS_PER_STEP: u64 = 4;
 pub(crate) const ERROR_WORDING: usize = 256;
 /// Frames that are passed to make a trace.
 pub(crate) const FRAMES_PER_STEP: usize = 2;
-pub(crate) const TRACE_LINE: usize = 32;
+pub(crate) const TRACE_LINE: usize = 12;
 
 // Tasks
 
@@ -93,7 +97,7 @@ pub(crate) const TIMER: usize = 8;
 pub(crate) const SUM_ITEM: usize = 2;
 pub(crate) const SORT_COMPARISON: usize = 3;
 /// A value that `unique` hashes.
-pub(crate) const FINGERPRINT_VALUE: usize = 8;
+pub(crate) const FINGERPRINT_VALUE: usize = 5;
 /// Building the CSV reader's state table.
 pub(crate) const CSV_SETUP: usize = 1024;
 /// Starting and finishing a hash, which pads at least one block.
@@ -115,6 +119,8 @@ pub(crate) const RANDOM_BYTES_SETUP: usize = 64;
 pub(crate) const REGEX_LOOKUP: usize = 8;
 /// Each byte of a pattern that is compiled, since it may name a Unicode class.
 pub(crate) const REGEX_PATTERN_BYTE: usize = 256;
+/// Each byte of a compiled pattern. One that is too large costs a step for each byte of the limit.
+pub(crate) const REGEX_COMPILED_BYTE: usize = 4;
 /// Finding the other case of every character in a class, which may be all of Unicode.
 pub(crate) const REGEX_CASELESS_CLASS: usize = 1 << 16;
 pub(crate) const REGEX_SEARCH_SETUP: usize = 12;
@@ -127,7 +133,7 @@ pub(crate) const REGEX_SLOTS_PER_STEP: usize = 16;
 /// Finding a time zone's rules.
 pub(crate) const TIME_ZONE: usize = 64;
 /// Reading any part of a time format, or writing one that stands for a field.
-pub(crate) const TIME_FORMAT_PART: usize = 16;
+pub(crate) const TIME_FORMAT_PART: usize = 10;
 /// Writing a part of a time format that is plain text.
 pub(crate) const TIME_FORMAT_LITERAL: usize = 4;
 /// Reading ISO 8601, or writing that or an HTTP date.

@@ -11,6 +11,12 @@ use toolbound_syntax::internal::BinaryOp;
 use crate::bytecode::Module;
 use crate::unwind::CatchableError;
 
+pub(crate) const BYTES: &str = "tool output that is not UTF-8 arrives as bytes; make a string of it with \
+                                `strings.from_bytes(b)`, from std:strings";
+
+pub(crate) const LIST_JOINS: &str =
+    "`+` and `+=` copy a whole list each time, so add items with `push(xs, item)`";
+
 pub(crate) fn nearest_among<'a>(
     name: &str,
     candidates: impl Iterator<Item = &'a str>,
@@ -59,10 +65,19 @@ pub(crate) fn wrong_count(
     )
 }
 
+/// For a builtin that was given the wrong number of arguments, as other languages would take them.
+pub(crate) fn native_arguments(name: &str) -> Option<String> {
+    match name {
+        "min" | "max" => Some(format!("pass a list: `math.{name}([a, b, c])`")),
+        "stringify" => Some("write `json.stringify(value, 2i)` to indent".to_owned()),
+        _ => None,
+    }
+}
+
 pub(crate) fn operands(op: BinaryOp, left: &str, right: &str) -> Option<String> {
     let either = |name| left == name || right == name;
     let advice = match op {
-        _ if either("bytes") => "tool output that is not UTF-8 arrives as bytes, not as a string",
+        _ if either("bytes") => BYTES,
         _ if either("nil") => {
             "one side is nil; a function without `return` gives nil, and so does `index_of` when it finds nothing"
         }
@@ -72,7 +87,9 @@ pub(crate) fn operands(op: BinaryOp, left: &str, right: &str) -> Option<String> 
             "the count must be an int, as in `3i`"
         }
         BinaryOp::Modulo if left == "string" => "format text by interpolation: `\"n=\\(x)\"`",
-        _ if either("string") => "read a number from text with `math_parse_int(text)`",
+        _ if either("string") => {
+            "read a number from text with `math.parse_int(text)`, from std:math"
+        }
         _ => return None,
     };
     Some(advice.to_owned())
@@ -81,7 +98,7 @@ pub(crate) fn operands(op: BinaryOp, left: &str, right: &str) -> Option<String> 
 pub(crate) fn iteration(type_name: &str) -> Option<String> {
     let advice = match type_name {
         "string" => {
-            "write `for i in range(len(s))` for characters, or `for line in str_split(s, \"\\n\")`"
+            "write `for i in range(len(s))` for characters, or `for line in strings.lines(s)`"
         }
         "int" | "float" => "write `for i in range(n)`",
         _ => return not_a_map(type_name),
@@ -114,48 +131,60 @@ pub(crate) fn member(
     is_call: bool,
     import_hint: ImportHint,
 ) -> Option<String> {
-    let function =
-        match (type_name, name) {
-            ("map", _) if !is_call && !matches!(name, "length" | "size") => {
-                return Some(format!("this is a map; write `m[\"{name}\"]`"));
-            }
-            ("map" | "list" | "string", "length" | "size" | "len") => "len(x)",
-            ("list", "push" | "append") => "push(xs, item)",
-            ("list", "pop") => "list_pop(xs)",
-            ("list", "includes" | "contains") => "index_of(xs, item) != nil",
-            ("list" | "string", "indexOf" | "index" | "index_of") | ("string", "find") => {
-                "index_of(x, wanted)"
-            }
-            ("list" | "string", "count") => "count(x, wanted)",
-            ("list", "forEach" | "find" | "some" | "every") => "for item in xs { ... }",
-            ("string", "split") => "str_split(s, separator)",
-            ("string", "splitlines") => "str_split(s, \"\\n\")",
-            ("string", "trim" | "strip") => "str_trim(s)",
-            ("string", "upper" | "toUpperCase") => "str_upper(s)",
-            ("string", "lower" | "toLowerCase") => "str_lower(s)",
-            ("string", "includes" | "contains") => "str_contains(s, part)",
-            ("string", "startswith" | "startsWith" | "starts_with") => "str_startswith(s, prefix)",
-            ("string", "endswith" | "endsWith" | "ends_with") => "str_endswith(s, suffix)",
-            ("string", "replace" | "replaceAll") => "str_replace(s, old, new)",
-            ("map", "keys") => "keys(m)",
-            ("map", "items") => return import_hint("entries"),
-            ("string", "format") => "\"n=\\(x)\"",
-            ("map", "values") => "values(m)",
-            ("map", "has" | "contains" | "has_key" | "hasOwnProperty") => "has_key(m, key)",
-            ("map", "set") => "m[key] = value",
-            (_, "toString") => "str(x)",
-            ("string", "slice" | "substring") => return Some(
-                "add `import \"std:strings\" as strings`, then call `strings.slice(s, start, end)`"
-                    .to_owned(),
-            ),
-            ("list" | "map" | "string", _) if let Some(advice) = import_hint(name) => {
-                return Some(advice);
-            }
-            _ => {
-                return Some(format!(
-                    "the value is of type {type_name}, which has no fields or methods"
-                ));
-            }
-        };
+    if type_name == "string"
+        && let Some(call) = string_function(name)
+    {
+        return Some(format!(
+            "add `import \"std:strings\" as strings`, then call `strings.{call}`"
+        ));
+    }
+    let function = match (type_name, name) {
+        ("map", _) if !is_call && !matches!(name, "length" | "size") => {
+            return Some(format!("this is a map; write `m[\"{name}\"]`"));
+        }
+        ("map" | "list" | "string", "length" | "size" | "len") => "len(x)",
+        ("list", "push" | "append") => "push(xs, item)",
+        ("list", "pop") => "list_pop(xs)",
+        ("list", "includes" | "contains") => "index_of(xs, item) != nil",
+        ("list" | "string", "indexOf" | "index" | "index_of") | ("string", "find") => {
+            "index_of(x, wanted)"
+        }
+        ("list" | "string", "count") => "count(x, wanted)",
+        ("list", "forEach" | "find" | "some" | "every") => "for item in xs { ... }",
+
+        ("map", "keys") => "keys(m)",
+        ("map", "items") => return import_hint("entries"),
+        ("string", "format") => "\"n=\\(x)\"",
+        ("map", "values") => "values(m)",
+        ("map", "has" | "contains" | "has_key" | "hasOwnProperty") => "has_key(m, key)",
+        ("map", "set") => "m[key] = value",
+        (_, "toString") => "str(x)",
+
+        ("list" | "map" | "string", _) if let Some(advice) = import_hint(name) => {
+            return Some(advice);
+        }
+        _ => {
+            return Some(format!(
+                "the value is of type {type_name}, which has no fields or methods"
+            ));
+        }
+    };
     Some(format!("write `{function}`"))
+}
+
+/// The function of `std:strings` that does what another language's method does.
+fn string_function(method: &str) -> Option<&'static str> {
+    Some(match method {
+        "split" => "split(s, separator)",
+        "splitlines" => "lines(s)",
+        "trim" | "strip" => "trim(s)",
+        "upper" | "toUpperCase" => "upper(s)",
+        "lower" | "toLowerCase" => "lower(s)",
+        "includes" | "contains" => "contains(s, part)",
+        "startswith" | "startsWith" | "starts_with" => "starts_with(s, prefix)",
+        "endswith" | "endsWith" | "ends_with" => "ends_with(s, suffix)",
+        "replace" | "replaceAll" => "replace(s, old, new)",
+        "slice" | "substring" => "slice(s, start, end)",
+        _ => return None,
+    })
 }

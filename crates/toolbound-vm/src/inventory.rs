@@ -40,7 +40,9 @@ pub fn library_functions() -> Vec<LibraryFunction> {
             } else {
                 None
             };
-            if let Some(name) = native.global_name() {
+            if let Some(name) = native.global_name()
+                && name != library::STEP_GUARD
+            {
                 add(name, true, native.arity(), left_out);
             }
             if let Some(name) = native.member_name()

@@ -237,6 +237,15 @@ impl ScriptError {
         self
     }
 
+    /// Puts `advice` before the hint that the error already has.
+    pub(crate) fn with_hint_first(mut self, advice: &str) -> Self {
+        self.0.hint = Some(match &self.0.hint {
+            Some(hint) => format!("{advice}; {hint}"),
+            None => advice.to_owned(),
+        });
+        self
+    }
+
     pub(crate) fn with_trace(mut self, trace: Vec<String>) -> Self {
         self.0.trace = trace;
         self

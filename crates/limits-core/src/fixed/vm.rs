@@ -80,6 +80,10 @@ pub const SPELLING_CANDIDATES: usize = 16;
 /// reads every name in scope.
 pub const SPELLING_CHECKS: usize = 64;
 
+/// A script that runs out of steps or time is told of `push` if joining lists took more than one
+/// part in this many of its steps.
+pub const LIST_JOIN_DIVISOR: u64 = 4;
+
 /// Exports that a hint lists: more than any `std:` module has.
 pub const LISTED_EXPORTS: usize = 64;
 
@@ -93,6 +97,12 @@ pub const FINGERPRINT_DEPTH: u8 = 4;
 
 /// The most decimals that `to_fixed` writes, as in JavaScript: far more than a float holds.
 pub const MOST_FIXED_DECIMALS: i64 = 100;
+
+/// Spaces or tabs by which `json.stringify` may indent each level.
+pub const WIDEST_JSON_INDENT: usize = 16;
+
+/// Bytes at the start of a time format that are searched for another library's tokens.
+pub const CHECKED_TIME_FORMAT_BYTES: usize = 1024;
 
 /// Bytes that are read as a time zone's name. No real one is this long.
 pub const ZONE_NAME_BYTES: usize = 64;

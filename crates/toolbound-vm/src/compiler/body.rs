@@ -19,7 +19,7 @@ use limits_core::internal::fixed::vm::NODES_PER_POLL;
 use toolbound_syntax::internal::{self as ast, Span};
 
 use super::usage::Usage;
-use super::variables::{Captured, Local, Scope};
+use super::variables::{Captures, Locals, Scope};
 use super::{Compiler, Result};
 use crate::bytecode::{Function, Op, Reg, Site};
 use crate::cost;
@@ -31,7 +31,7 @@ use crate::unwind::CatchableError;
 const REGISTERS: Reg = 250;
 
 /// A place in a function's code, which may not be known yet.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Label(pub(super) u32);
 
 #[derive(Default)]
@@ -48,16 +48,16 @@ pub(super) struct Body {
     pub(super) top: Reg,
     /// See [`Site::unwritten`].
     unwritten: u64,
-    pub(super) locals: Vec<Local>,
+    pub(super) locals: Locals,
     pub(super) scopes: Vec<Scope>,
-    pub(super) captures: Vec<Captured>,
+    pub(super) captures: Captures,
     pub(super) context: Context,
 }
 
 /// What surrounds the statement being compiled.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Context {
-    pub(super) exits: Exits,
+    pub(super) innermost_loop: Option<Loop>,
     pub(super) handler: Option<u32>,
     pub(super) finally: Option<Finally>,
     /// See [`Effects`](super::usage::Effects).
@@ -65,23 +65,20 @@ pub(super) struct Context {
 }
 
 /// Where `break` and `continue` lead.
-#[derive(Clone, Copy, Default)]
-pub(super) enum Exits {
-    #[default]
-    NoLoop,
-    Loop {
-        next: Label,
-        end: Label,
-    },
-    BehindTry,
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    pub(super) next: Label,
+    pub(super) end: Label,
+    /// The innermost `finally` around the whole loop. Leaving a pass runs those within it.
+    pub(super) finally: Option<Finally>,
 }
 
-/// A `finally` block that a `return` must run first.
-#[derive(Clone, Copy)]
+/// A `finally` block, which a `return`, `break` or `continue` must run on its way out.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Finally {
     pub(super) entry: Label,
-    /// Says what to do after the block.
-    pub(super) reason: Reg,
+    /// Holds the [`Exit`](super::exits::Exit) to go on with after the block.
+    pub(super) exit: Reg,
     /// The error, or the value to return.
     pub(super) value: Reg,
 }
@@ -278,10 +275,7 @@ impl Compiler<'_> {
         let function = &mut self.program.functions[function as usize];
         function.entry = entry;
         function.cost = usage.cost;
-        function.captures = captures
-            .into_iter()
-            .map(|captured| captured.source)
-            .collect();
+        function.captures = captures.sources;
         Ok(())
     }
 }

@@ -46,6 +46,18 @@ impl Compiler<'_> {
             {
                 result
             }
+            ExprKind::Name(name)
+                if self.is_appended_list(name)
+                    && let Some(Suffix {
+                        kind: SuffixKind::Index(index),
+                        ..
+                    }) = suffixes.as_slice().first()
+                    && self.is_plain_index(index)?
+                    && let Some(place) = self.resolve(name) =>
+            {
+                self.load(place, work, base.span);
+                work
+            }
             _ => self.operand_in(base, work)?,
         };
         while let Some(suffix) = suffixes.next() {
@@ -258,7 +270,7 @@ impl Compiler<'_> {
             Callee::Variable(_) => (given, given),
         };
         if let Callee::Builtin(native) | Callee::Member(native) = callee
-            && let Some(refusal) = native.refusal()
+            && let Some(refusal) = native.refusal(name)
         {
             return self.failing_call(refusal, arguments, span);
         }
@@ -268,11 +280,11 @@ impl Compiler<'_> {
             } else {
                 most
             };
-            return self.failing_call(
-                hints::wrong_count(name, least..=most, given),
-                arguments,
-                span,
-            );
+            let mut error = hints::wrong_count(name, least..=most, given);
+            if let Callee::Builtin(native) | Callee::Member(native) = callee {
+                error = error.hint(hints::native_arguments(native.name()));
+            }
+            return self.failing_call(error, arguments, span);
         }
         arguments.extend(iter::repeat_n(
             Expr {
@@ -319,11 +331,16 @@ impl Compiler<'_> {
     /// A native reads its arguments where they are, so variables are not copied for it.
     fn native_call(&mut self, native: &'static Native, given: Vec<Expr>, dst: Reg) -> Result<Op> {
         let mut arguments = [0; NATIVE_ARGUMENTS];
+        let is_length = matches!(native.global_name(), Some("len" | "collection_len"));
         for (reg, argument) in arguments.iter_mut().zip(given) {
-            *reg = self.operand(argument)?;
+            *reg = if is_length {
+                self.borrowed_operand(argument)?
+            } else {
+                self.operand(argument)?
+            };
         }
         Ok(match native.global_name() {
-            Some("len" | "collection_len") => Op::Length {
+            _ if is_length => Op::Length {
                 dst,
                 a: arguments[0],
             },

@@ -81,6 +81,9 @@ impl Compiler<'_> {
         let ExprKind::Name(name) = &expression.kind else {
             return None;
         };
+        if self.is_appended_list(name) {
+            return None;
+        }
         match self.resolve(name) {
             Some(Place::Register(reg)) if !self.unit.body.context.assigns_midway => Some(reg),
             _ => None,

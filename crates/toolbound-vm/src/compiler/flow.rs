@@ -18,6 +18,7 @@ use toolbound_syntax::internal::{
 use self::build::At;
 use self::step::{Cells, Rewriter};
 use super::walk::{Visitor, walk_block, walk_statement};
+use crate::library::STEP_GUARD;
 use crate::unwind::CatchableError;
 
 type Result<T> = std::result::Result<T, (Span, CatchableError)>;
@@ -95,7 +96,7 @@ impl Lowering {
         let state_entries = self.states(at, states, &mut cells)?;
         let steps: Result<Vec<Expr>> = steps
             .into_iter()
-            .map(|step| self.step(step, &cells))
+            .map(|step| self.step(&name.text, step, &cells))
             .collect();
         let (tag, kind) = if is_goal {
             ("__goal__", "goal")
@@ -143,13 +144,13 @@ impl Lowering {
             }
         }
         Ok(vec![
-            ("state_init", rewriter.into_closure(body)),
+            ("state_init", rewriter.into_closure(None, body)),
             ("state_keys", keys),
             ("state_policies", at.fields(policies)),
         ])
     }
 
-    fn step(&mut self, step: Step, cells: &Cells) -> Result<Expr> {
+    fn step(&mut self, flow: &str, step: Step, cells: &Cells) -> Result<Expr> {
         let Step {
             name,
             compensates,
@@ -193,10 +194,11 @@ impl Lowering {
         let mut rewriter = Rewriter::new(at, inputs.map(Box::from).collect());
         rewriter.body(&mut body, cells)?;
         let accesses = rewriter.accesses();
+        let guard = at.call_function(STEP_GUARD, vec![at.text(&format!("{flow}.{}", name.text))]);
         let mut entries = vec![
             ("name", at.text(&name.text)),
             ("deps", at.texts(needs())),
-            ("fn", rewriter.into_closure(body)),
+            ("fn", rewriter.into_closure(Some(guard), body)),
             ("options", self.options(at, options)),
         ];
         if let Some(each) = each {

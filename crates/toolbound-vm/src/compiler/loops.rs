@@ -4,7 +4,7 @@ use toolbound_syntax::internal::{
     BinaryOp, Block, CountedFor, Expr, ExprKind, Name, Operation, Span, SuffixKind, Target,
 };
 
-use super::body::{Exits, Label};
+use super::body::{Label, Loop};
 use super::calls::Callee;
 use super::operators::{Literal, literal};
 use super::usage::Effects;
@@ -282,13 +282,17 @@ impl Compiler<'_> {
     fn loop_body(&mut self, variable: Option<(&Name, Reg)>, body: Block, end: Label) -> Result<()> {
         let top = self.enter_scope();
         let next = self.label();
-        let outside =
-            std::mem::replace(&mut self.unit.body.context.exits, Exits::Loop { next, end });
+        let context = &mut self.unit.body.context;
+        let outside = context.innermost_loop.replace(Loop {
+            next,
+            end,
+            finally: context.finally,
+        });
         if let Some((name, reg)) = variable {
             self.bind(name, reg);
         }
         self.statements(body)?;
-        self.unit.body.context.exits = outside;
+        self.unit.body.context.innermost_loop = outside;
         self.leave_scope(top);
         self.place(next);
         Ok(())
@@ -296,23 +300,5 @@ impl Compiler<'_> {
 
     fn loop_cost(&self, span: Span) -> u32 {
         self.unit.body.usage.loop_costs[&span]
-    }
-
-    pub(super) fn leave_pass(&mut self, keyword: &str, span: Span) -> Result<()> {
-        let (problem, hint) = match self.unit.body.context.exits {
-            Exits::Loop { next, end } => {
-                self.jump(if keyword == "break" { end } else { next }, span);
-                return Ok(());
-            }
-            Exits::NoLoop => (
-                "outside a loop",
-                "a function cannot leave a loop around it; use `return`",
-            ),
-            Exits::BehindTry => (
-                "cannot cross a try/catch/finally boundary",
-                "set a variable there, and test it after the `try`",
-            ),
-        };
-        Err(self.syntax_error(format!("'{keyword}' {problem}"), hint, span))
     }
 }

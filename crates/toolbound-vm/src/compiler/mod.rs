@@ -1,7 +1,9 @@
 //! Turns a script and its imports into one [`Program`].
 
+mod appends;
 mod body;
 mod calls;
+mod exits;
 mod expressions;
 mod flow;
 mod imports;
@@ -52,6 +54,8 @@ struct Compiler<'a> {
     /// Pinned for trees and unfinished code.
     reserved: usize,
     unpaid_nodes: usize,
+    /// What is left of [`cost::FREE_NODES`].
+    free_nodes: usize,
 
     program: Program,
     shapes: Shapes,
@@ -77,6 +81,10 @@ struct Unit {
     enclosing: Vec<Body>,
     /// Names whose scopes have ended.
     ended: HashSet<Box<str>>,
+    /// See [`appends`].
+    appended_lists: HashSet<Box<str>>,
+    /// Globals before this one belong to the modules that were compiled earlier.
+    first_global: u32,
 }
 
 pub(crate) fn compile(inputs: &Inputs, meter: &Meter, memory: &mut Memory) -> Result<Compiled> {
@@ -86,6 +94,7 @@ pub(crate) fn compile(inputs: &Inputs, meter: &Meter, memory: &mut Memory) -> Re
         memory,
         reserved: 0,
         unpaid_nodes: 0,
+        free_nodes: cost::FREE_NODES,
         program: Program::default(),
         shapes: Shapes::new(),
         natives: Natives::default(),
@@ -157,7 +166,9 @@ impl Compiler<'_> {
     }
 
     fn pay(&mut self, nodes: usize) -> Result<()> {
-        self.unpaid_nodes += nodes;
+        let free = nodes.min(self.free_nodes);
+        self.free_nodes -= free;
+        self.unpaid_nodes += nodes - free;
         if self.unpaid_nodes < NODES_PER_POLL {
             return Ok(());
         }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use toolbound_syntax::internal::{Block, Import, ImportBinding, Name, Span, StmtKind};
 
+use super::appends::appended_lists;
 use super::body::Body;
 use super::imports::Parsed;
 use super::usage::{Effects, Usage};
@@ -19,7 +20,7 @@ use crate::unwind::CatchableError;
 const TOP_LEVEL_REGISTERS: usize = 100;
 
 /// The module that the script itself is.
-const ENTRY: u32 = 0;
+pub(super) const ENTRY: u32 = 0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Binding {
@@ -86,6 +87,8 @@ impl Compiler<'_> {
             &mut self.unit,
             Unit {
                 module,
+                appended_lists: appended_lists(&mut statements),
+                first_global: self.program.globals.len() as u32,
                 ..Unit::default()
             },
         );

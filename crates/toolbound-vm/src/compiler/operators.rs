@@ -114,7 +114,7 @@ impl Compiler<'_> {
                 }
             }
             _ => {
-                let a = self.operand(condition)?;
+                let a = self.borrowed_operand(condition)?;
                 self.emit(
                     Op::JumpIfTruth {
                         a,

@@ -1,27 +1,19 @@
-//! Statements, other than loops.
+//! Statements, other than loops and `try`.
 
 use toolbound_syntax::internal::{
     BinaryOp, Block, Expr, ExprKind, FnDecl, Function, Name, Pattern, Span, Stmt, StmtKind, Suffix,
-    SuffixKind, Try,
+    SuffixKind,
 };
 
-use super::body::{Context, Exits, Finally, Label};
+use super::exits::Exit;
 use super::usage::{Effects, Usage};
 use super::variables::{Place, Slot};
 use super::walk::names_in;
 use super::{Compiler, Result};
-use crate::bytecode::{Handler, Op, Reg, Test};
+use crate::bytecode::{Op, Reg};
 
 const TOP_LEVEL_RETURN_HINT: &str =
     "a script's result is what it prints; to stop early, put the code in `fn main() { ... }`";
-
-/// Why a `finally` block runs, which is what to do after it.
-#[derive(Clone, Copy)]
-enum Reason {
-    Finished,
-    Error,
-    Return,
-}
 
 /// Makes a function's body `return __exactly_once([place, arguments...], fn() { body })`.
 fn remember_results(name: &Name, function: &mut Function) {
@@ -106,8 +98,8 @@ impl Compiler<'_> {
                 iterable,
                 body,
             } => self.for_in(&variable, *iterable, body, span),
-            StmtKind::Break => self.leave_pass("break", span),
-            StmtKind::Continue => self.leave_pass("continue", span),
+            StmtKind::Break => self.leave_pass(Exit::Break, span),
+            StmtKind::Continue => self.leave_pass(Exit::Continue, span),
             StmtKind::Return(_) if self.unit.enclosing.is_empty() => {
                 Err(self.syntax_error("'return' outside a function", TOP_LEVEL_RETURN_HINT, span))
             }
@@ -137,7 +129,12 @@ impl Compiler<'_> {
     /// Evaluates an expression for its effects.
     pub(super) fn discard(&mut self, expression: Expr) -> Result<()> {
         match expression.kind {
-            ExprKind::Assign(assign) => self.assignment(*assign, None),
+            ExprKind::Assign(mut assign) => {
+                if self.try_append(&mut assign)? {
+                    return Ok(());
+                }
+                self.assignment(*assign, None)
+            }
             _ => self.consume(Some(expression), super::START, |_, _, _| {}),
         }
     }
@@ -307,111 +304,6 @@ impl Compiler<'_> {
             self.place(next);
         }
         self.block(otherwise.unwrap_or_default())?;
-        self.place(end);
-        Ok(())
-    }
-
-    fn emit_return(&mut self, src: Reg, span: Span) {
-        match self.unit.body.context.finally {
-            None => self.emit(Op::Return { src }, span),
-            Some(finally) => {
-                self.emit_move(finally.value, src, span);
-                self.enter_finally(finally, Reason::Return, span);
-            }
-        }
-    }
-
-    fn enter_finally(&mut self, finally: Finally, reason: Reason, span: Span) {
-        self.emit(
-            Op::LoadInt {
-                dst: finally.reason,
-                int: reason as i64,
-            },
-            span,
-        );
-        self.jump(finally.entry, span);
-    }
-
-    /// Sends errors in the code that follows to a label, with the error in `dst`.
-    fn install_handler(&mut self, dst: Reg, is_finally: bool) -> Label {
-        let label = self.label();
-        let handler = self.program.handlers.len() as u32;
-        let outer = self.unit.body.context.handler.replace(handler);
-        self.program.handlers.push(Handler {
-            target: label.0,
-            dst,
-            is_finally,
-            outer,
-        });
-        self.unit.body.handlers.push(handler);
-        label
-    }
-
-    fn try_statement(&mut self, clauses: Try, span: Span) -> Result<()> {
-        let context = &mut self.unit.body.context;
-        if let Exits::Loop { .. } = context.exits {
-            context.exits = Exits::BehindTry;
-        }
-        let outside: Context = *context;
-        let Some(cleanup) = clauses.finally else {
-            return self.try_catch(clauses.body, clauses.catch, span);
-        };
-
-        let top = self.top();
-        let finally = Finally {
-            entry: self.label(),
-            reason: self.register(span)?,
-            value: self.register(span)?,
-        };
-        let on_error = self.install_handler(finally.value, true);
-        self.unit.body.context.finally = Some(finally);
-        self.try_catch(clauses.body, clauses.catch, span)?;
-        self.enter_finally(finally, Reason::Finished, span);
-        self.unit.body.context = outside;
-        self.place(on_error);
-        self.enter_finally(finally, Reason::Error, span);
-
-        self.place(finally.entry);
-        self.block(cleanup)?;
-        for reason in [Reason::Error, Reason::Return] {
-            let other = self.label();
-            let test = Test::IS_EQUAL.when(false);
-            self.emit(
-                Op::JumpIfInt {
-                    a: finally.reason,
-                    test,
-                    target: other.0,
-                    int: reason as i64,
-                },
-                span,
-            );
-            match reason {
-                Reason::Return => self.emit_return(finally.value, span),
-                _ => self.emit(Op::Rethrow { src: finally.value }, span),
-            }
-            self.place(other);
-        }
-        self.release(top);
-        Ok(())
-    }
-
-    fn try_catch(&mut self, body: Block, catch: Option<(Name, Block)>, span: Span) -> Result<()> {
-        let Some((name, recovery)) = catch else {
-            return self.block(body);
-        };
-        let outside = self.unit.body.context;
-        let end = self.label();
-        let on_error = self.install_handler(self.top(), false);
-        self.block(body)?;
-        self.jump(end, span);
-        self.unit.body.context = outside;
-
-        self.place(on_error);
-        let top = self.enter_scope();
-        let error = self.register(name.span)?;
-        self.bind(&name, error);
-        self.statements(recovery)?;
-        self.leave_scope(top);
         self.place(end);
         Ok(())
     }

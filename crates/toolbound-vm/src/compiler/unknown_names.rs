@@ -35,10 +35,7 @@ pub(super) fn hint<'a>(
         return Some(advice);
     }
     let builtins = library::modules().flat_map(|module| {
-        let natives = module
-            .natives
-            .iter()
-            .filter(|native| native.refusal().is_none());
+        let natives = module.natives.iter().filter(|native| !native.is_left_out());
         natives
             .filter_map(Native::global_name)
             .chain(module.globals.iter().copied())
@@ -64,7 +61,7 @@ fn foreign_name(name: &str) -> Option<&'static str> {
         "this" | "self" => "a method takes its record as its first parameter: `fn(self) { ... }`",
         "console" | "println" | "puts" | "echo" => "write `print(value)`",
         "int" | "parseInt" => {
-            "`math_parse_int(text)` reads an int, and `math_to_int(x)` converts a number"
+            "add `import \"std:math\" as math`, then use `math.parse_int(text)` or `math.to_int(x)`"
         }
         "float" | "parseFloat" | "Number" => {
             "add `import \"std:math\" as math`, then use `math.parse_float(text)` or `math.to_float(x)`"

@@ -1,5 +1,7 @@
 //! Scopes, and where each name's value is kept.
 
+use std::collections::{HashMap, HashSet};
+
 use limits_core::internal::fixed::vm::SPELLING_CHECKS;
 use toolbound_syntax::internal::{Name, Span};
 
@@ -17,6 +19,40 @@ pub(super) struct Local {
     name: Box<str>,
     pub(super) reg: Reg,
     storage: VariableStorage,
+}
+
+/// The variables that are in scope in a function, in the order declared.
+#[derive(Default)]
+pub(super) struct Locals {
+    in_order: Vec<Local>,
+    /// Where each name is in `in_order`, innermost last.
+    positions: HashMap<Box<str>, Vec<usize>>,
+}
+
+impl Locals {
+    pub(super) fn last(&self) -> Option<&Local> {
+        self.in_order.last()
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name)?.last().copied()
+    }
+
+    fn push(&mut self, local: Local) {
+        let positions = self.positions.entry(local.name.clone()).or_default();
+        positions.push(self.in_order.len());
+        self.in_order.push(local);
+    }
+
+    /// Removes the variables from position `start` on, and adds their names to `ended`.
+    fn end_from(&mut self, start: usize, ended: &mut HashSet<Box<str>>) {
+        for local in self.in_order.drain(start..) {
+            if let Some(positions) = self.positions.get_mut(&local.name) {
+                positions.pop();
+            }
+            ended.insert(local.name);
+        }
+    }
 }
 
 /// How a register or a capture leads to a variable's value.
@@ -38,10 +74,12 @@ pub(super) struct Scope {
     spill: Option<(Reg, i64)>,
 }
 
-pub(super) struct Captured {
-    name: Box<str>,
-    pub(super) source: Capture,
-    storage: VariableStorage,
+/// The variables of enclosing functions that a function uses.
+#[derive(Default)]
+pub(super) struct Captures {
+    /// Where a new closure finds each of them.
+    pub(super) sources: Vec<Capture>,
+    by_name: HashMap<Box<str>, (Capture, VariableStorage)>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,24 +102,22 @@ pub(super) enum Slot {
 
 impl Body {
     fn find(&self, name: &str) -> Option<(Capture, VariableStorage)> {
-        if let Some(local) = self.locals.iter().rfind(|local| &*local.name == name) {
-            return Some((Capture::Register(local.reg), local.storage));
+        match self.locals.position(name) {
+            Some(position) => {
+                let local = &self.locals.in_order[position];
+                Some((Capture::Register(local.reg), local.storage))
+            }
+            None => self.captures.by_name.get(name).copied(),
         }
-        let position = self
-            .captures
-            .iter()
-            .position(|captured| &*captured.name == name)?;
-        Some((
-            Capture::Capture(position as u32),
-            self.captures[position].storage,
-        ))
     }
 
     fn in_innermost_scope(&mut self, name: &str) -> Option<&mut Local> {
         let start = self.scopes.last().map_or(0, |scope| scope.start);
-        self.locals[start..]
-            .iter_mut()
-            .rfind(|local| &*local.name == name)
+        let position = self.locals.position(name)?;
+        if position < start {
+            return None;
+        }
+        Some(&mut self.locals.in_order[position])
     }
 }
 
@@ -90,7 +126,7 @@ impl Compiler<'_> {
     pub(super) fn enter_scope(&mut self) -> Reg {
         let body = &mut self.unit.body;
         body.scopes.push(Scope {
-            start: body.locals.len(),
+            start: body.locals.in_order.len(),
             spill: None,
         });
         body.top
@@ -99,9 +135,7 @@ impl Compiler<'_> {
     pub(super) fn leave_scope(&mut self, top: Reg) {
         let body = &mut self.unit.body;
         let start = body.scopes.pop().unwrap_or_default().start;
-        self.unit
-            .ended
-            .extend(body.locals.drain(start..).map(|local| local.name));
+        body.locals.end_from(start, &mut self.unit.ended);
         self.release(top);
     }
 
@@ -274,12 +308,10 @@ impl Compiler<'_> {
             .iter_mut()
             .chain([&mut self.unit.body])
         {
-            body.captures.push(Captured {
-                name: name.into(),
-                source,
-                storage,
-            });
-            source = Capture::Capture(body.captures.len() as u32 - 1);
+            let captures = &mut body.captures;
+            captures.sources.push(source);
+            source = Capture::Capture(captures.sources.len() as u32 - 1);
+            captures.by_name.insert(name.into(), (source, storage));
         }
         Some((source, storage))
     }
@@ -348,7 +380,12 @@ impl Compiler<'_> {
 
     pub(super) fn variable(&mut self, name: &str, dst: Reg, span: Span) -> Result<()> {
         match self.resolve(name) {
-            Some(place) => self.load(place, dst, span),
+            Some(place) => {
+                self.load(place, dst, span);
+                if self.is_appended_list(name) {
+                    self.emit(Op::Share { list: dst }, span);
+                }
+            }
             None if self.unit.ended.contains(name) => {
                 let hint = "its block has ended; declare it with `let` before that block";
                 return Err(self.syntax_error(format!("Undefined variable: {name}"), hint, span));
@@ -373,7 +410,7 @@ impl Compiler<'_> {
         }
         let bodies = self.unit.enclosing.iter().chain([&self.unit.body]);
         let locals = bodies
-            .flat_map(|body| &body.locals)
+            .flat_map(|body| &body.locals.in_order)
             .map(|local| &*local.name);
         let in_scope = locals.chain(self.global_names());
         error.hint(unknown_names::hint(name, what == "function", in_scope))

@@ -107,6 +107,10 @@ impl Stamps {
         was_unmarked
     }
 
+    pub(super) fn is_taken(&self, slot: usize) -> bool {
+        self.0.get(slot).is_some_and(|&stamp| stamp != 0)
+    }
+
     pub(super) fn made_in<T>(&self, epoch: Epoch) -> Vec<Ref<T>> {
         // The search is vectorised, and most collections find nothing.
         if !self.0.contains(&epoch.0) {

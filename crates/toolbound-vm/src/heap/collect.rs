@@ -81,6 +81,7 @@ impl Heap {
         self.mark_buffers();
         self.last_found.set(None);
         let stats = self.sweep(shrink);
+        self.unshared.forget_freed(&self.stamps.lists);
         self.memory.recount(&stats, outside);
         stats.freed
     }

@@ -24,6 +24,7 @@ mod memory;
 mod objects;
 mod shape;
 mod string;
+mod unshared;
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
@@ -39,6 +40,7 @@ pub(crate) use objects::{
 };
 pub(crate) use shape::{Class, Shape, Shapes, Symbol};
 pub(crate) use string::{Buffer, Str, Text};
+pub(crate) use unshared::Unshared;
 
 /// An object type that has an arena in the [`Heap`].
 pub(crate) trait Stored: Object {
@@ -52,6 +54,7 @@ macro_rules! heap {
             stamps: AllStamps,
             epoch: Epoch,
             pub(crate) memory: Memory,
+            pub(crate) unshared: Unshared,
             hasher: ahash::RandomState,
             last_found: Cell<Option<map::LastLookup>>,
         }
@@ -68,6 +71,7 @@ macro_rules! heap {
                     stamps: AllStamps::default(),
                     epoch: Epoch::FIRST,
                     memory,
+                    unshared: Unshared::default(),
                     hasher: secret_hasher(),
                     last_found: Cell::new(None),
                 }

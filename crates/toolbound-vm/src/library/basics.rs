@@ -117,7 +117,7 @@ pub(super) fn has_key(vm: &mut Vm, map: Value, key: Value) -> Result<Value> {
 }
 
 pub(super) fn list_pop(vm: &mut Vm, list: Value) -> Result<Value> {
-    let list = vm.expect_list(list, "list_pop(list) expects a list")?;
+    let list = vm.expect_list(list, "pop(list) expects a list")?;
     vm.pop(list)
         .ok_or_else(|| Unwind::error("index", "Cannot pop from an empty list"))
 }

@@ -1,6 +1,6 @@
 //! How a `std:` module, or a group of builtins, is defined.
 
-use crate::machine::{Native, Run};
+use crate::machine::Native;
 
 /// One file of the library.
 #[derive(Debug)]
@@ -33,11 +33,7 @@ impl StdModule {
 
     /// Whether a script can import it and use it.
     pub(crate) fn is_offered(&self) -> bool {
-        let is_left_out = self.source.is_empty()
-            && self
-                .natives
-                .iter()
-                .all(|native| matches!(native.run(), Run::LeftOut(_)));
+        let is_left_out = self.source.is_empty() && self.natives.iter().all(Native::is_left_out);
         !self.is_internal() && !is_left_out
     }
 }

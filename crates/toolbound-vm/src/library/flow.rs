@@ -2,17 +2,24 @@
 //!
 //! [`compiler::flow`](crate::compiler) makes the maps that it runs.
 
+mod merges;
+
 use super::support::{ENTRIES, ERROR_VALUE, FAIL, RETHROW};
 use crate::library::definition::StdModule;
-use crate::machine::Native;
-use crate::machine::Run::{LeftOut, Zero};
+use crate::machine::Run::{LeftOut, One, Three, Zero};
+use crate::machine::{Native, Vm};
+use crate::unwind::{Result, Unwind};
 use crate::value::Value;
+
+/// The builtin that each step's body calls first, with the step's name. No script can spell it.
+pub(crate) const STEP_GUARD: &str = "<step>";
 
 pub(super) static BUILTINS: StdModule = StdModule {
     name: "_flow",
     natives: &[
         FAIL,
         ENTRIES,
+        Native::global(STEP_GUARD, One(guard_step)),
         Native::global("emit", LeftOut("the event bus")),
         Native::global("task", HAND_BUILT_GRAPHS),
         Native::global("graph", HAND_BUILT_GRAPHS),
@@ -62,7 +69,13 @@ pub(super) static GRAPH: StdModule = part(
 pub(super) static FRAME: StdModule = part(
     "_flow_frame",
     include_str!("flow/frame.nd"),
-    &[FAIL, TASK_NUMBER],
+    &[
+        FAIL,
+        TASK_NUMBER,
+        Native::private("agent", LeftOut("agents")),
+        Native::private("check_first_value", Three(merges::check_first_value)),
+        Native::private("check_contribution", Three(merges::check_contribution)),
+    ],
 );
 
 pub(super) static ENGINE: StdModule = part(
@@ -96,9 +109,26 @@ pub(super) static PURSUIT: StdModule = part(
     &[
         FAIL,
         ERROR_VALUE,
-        Native::private("budget_limits", LeftOut("a goal's metered `limits`")),
+        Native::private("limits", LeftOut("a goal's metered `limits`")),
     ],
 );
+
+/// A step's closure lies in the workflow's map, where a script could call it out of order.
+fn guard_step(vm: &mut Vm, name: Value) -> Result<Value> {
+    if vm
+        .calling_module()
+        .and_then(|module| module.strip_prefix("std:"))
+        == Some(FRAME.name)
+    {
+        return Ok(Value::Nil);
+    }
+    let name = &*vm.expect_text(name, "expected a step's name")?;
+    let message = format!(
+        "Workflow step '{name}' cannot be called directly: it runs only as part of its workflow, \
+         in dependency order"
+    );
+    Err(Unwind::error("runtime", message).hint("call `run_workflow` or `run_goal`"))
+}
 
 const fn part(name: &'static str, source: &'static str, natives: &'static [Native]) -> StdModule {
     StdModule {

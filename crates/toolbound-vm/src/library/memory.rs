@@ -3,16 +3,13 @@
 use std::collections::HashSet;
 use std::mem::discriminant;
 
-use super::support::FAIL;
+use super::support::{FAIL, SEEN_BYTES};
 use crate::cost;
 use crate::library::definition::StdModule;
 use crate::machine::Run::One;
 use crate::machine::{Native, Vm};
 use crate::unwind::{Result, Unwind};
 use crate::value::Value;
-
-/// A container's place in the set of those seen, with room for the set to grow.
-const SEEN_BYTES: usize = 64;
 
 pub(super) static MODULE: StdModule = StdModule {
     name: "memory",

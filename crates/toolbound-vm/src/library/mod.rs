@@ -14,6 +14,7 @@ mod tasks;
 mod tool;
 
 pub(crate) use self::definition::StdModule;
+pub(crate) use self::flow::STEP_GUARD;
 use crate::machine::Native;
 
 static MODULES: &[&StdModule] = &[

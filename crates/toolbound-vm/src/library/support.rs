@@ -5,6 +5,9 @@ use crate::machine::{Native, Vm};
 use crate::unwind::{Result, Unwind, UnwindCause};
 use crate::value::Value;
 
+/// A container's place in a set of those that a walk has seen, with room for the set to grow.
+pub(super) const SEEN_BYTES: usize = 64;
+
 /// `fail(kind, message)` throws an error of that kind, where `throw` can only make a `thrown`.
 pub(super) const FAIL: Native = Native::private("fail", Two(fail));
 
@@ -19,6 +22,11 @@ pub(super) const ENTRIES: Native = Native::private("entries", One(entries));
 
 fn fail(vm: &mut Vm, kind: Value, message: Value) -> Result<Value> {
     let error = error_value(vm, kind, message, Value::Nil)?;
+    raise(vm, error)
+}
+
+/// Throws an error that was made to be returned.
+pub(super) fn raise(vm: &mut Vm, error: Value) -> Result<Value> {
     if let Value::Record(record) = error {
         let origin = vm.string("vm")?;
         vm.set_field(record, "origin", origin)?;
@@ -36,7 +44,7 @@ fn rethrow(error: Value) -> Result<Value> {
 fn error_value(vm: &mut Vm, kind: Value, message: Value, payload: Value) -> Result<Value> {
     let kind = vm.expect_text(kind, "an error's kind must be a string")?;
     let message = vm.expect_text(message, "an error's message must be a string")?;
-    vm.error_value_with(&kind, &message, payload)
+    vm.error_value_with(&kind, &message, payload, None)
 }
 
 fn entries(vm: &mut Vm, value: Value) -> Result<Value> {

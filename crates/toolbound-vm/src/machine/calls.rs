@@ -69,7 +69,7 @@ impl<'a> Vm<'a> {
         count: u8,
         native: &'static Native,
     ) -> Result<()> {
-        if let Some(refusal) = native.refusal() {
+        if let Some(refusal) = native.refusal(native.name()) {
             return Err(refusal.into());
         }
         if usize::from(count) > native.arity() {
@@ -159,6 +159,18 @@ impl<'a> Vm<'a> {
         self.end_turn_if_due()?;
         self.pc -= 1;
         Ok(())
+    }
+
+    /// Whether `function` can be called with just one argument, and has no need of more.
+    pub(crate) fn takes_one_argument(&self, function: Value) -> bool {
+        match function {
+            Value::Native(id) => {
+                (self.natives[id].required()..=self.natives[id].arity()).contains(&1)
+            }
+            _ => self
+                .signature(function)
+                .is_some_and(|(_, arity)| arity == 1),
+        }
     }
 
     /// A function's name and parameter count.

@@ -11,7 +11,7 @@ use toolbound_syntax::internal::BinaryOp;
 
 use super::Vm;
 use crate::cost;
-use crate::heap::{List, Map, Object, Record, Ref};
+use crate::heap::{List, Map, Object, Record, Ref, Unshared};
 use crate::hints;
 use crate::unwind::{FatalError, Result, Unwind};
 use crate::value::Value;
@@ -58,7 +58,7 @@ impl Vm<'_> {
 
     /// The builtin `push`.
     pub(crate) fn push_checked(&mut self, list: Value, item: Value) -> Result<Value> {
-        let handle = self.expect_list(list, "list_push(list, value) expects a list")?;
+        let handle = self.expect_list(list, "push(list, value) expects a list")?;
         self.make_room_in(1, |vm| &mut vm.heap.lists[handle])?;
         self.heap.lists[handle].push(item);
         Ok(list)
@@ -72,10 +72,37 @@ impl Vm<'_> {
     pub(super) fn join_lists(&mut self, a: Ref<List>, b: Ref<List>) -> Result<Value> {
         let mut items = Vec::new();
         let count = self.list_len(a) + self.list_len(b);
+        // Reading and writing an item take about one step together.
+        self.list_join_steps += count as u64;
         self.grow(&mut items, count)?;
         items.extend_from_slice(&self.heap.lists[a]);
         items.extend_from_slice(&self.heap.lists[b]);
         self.list_from(items)
+    }
+
+    /// `list + addend`, where the result is stored only in the variable that `list` came from.
+    pub(super) fn append(&mut self, list: Value, addend: Value) -> Result<Value> {
+        let (Value::List(a), Value::List(b)) = (list, addend) else {
+            return self.arithmetic(BinaryOp::Add, list, addend);
+        };
+        let added = self.list_len(b);
+        let result = if self.heap.unshared.finish_append(a) {
+            self.pay(added)?;
+            self.make_room_in(added, |vm| &mut vm.heap.lists[a])?;
+            for position in 0..added {
+                let item = self.heap.lists[b][position];
+                self.heap.lists[a].push(item);
+            }
+            list
+        } else {
+            self.join_lists(a, b)?
+        };
+        if let Value::List(result) = result
+            && self.list_len(result) >= Unshared::SHORTEST
+        {
+            self.heap.unshared.add(result);
+        }
+        Ok(result)
     }
 
     pub(super) fn repeat_list(&mut self, list: Ref<List>, count: usize) -> Result<Value> {
@@ -155,6 +182,17 @@ impl Vm<'_> {
 
     pub(crate) fn map_len(&self, map: Ref<Map>) -> usize {
         self.heap.maps[map].len()
+    }
+
+    /// A builtin's own copy of the values.
+    pub(crate) fn map_values(&mut self, map: Ref<Map>) -> Result<Vec<Value>> {
+        let mut values = Vec::new();
+        self.grow(&mut values, self.map_len(map))?;
+        let mut cursor = 0;
+        while let Some((_, value)) = self.heap.maps[map].next_entry(&mut cursor) {
+            values.push(value);
+        }
+        Ok(values)
     }
 
     /// The next key and value, for one step. Start with a `cursor` of zero.
@@ -352,7 +390,6 @@ impl Vm<'_> {
                            unfinished: &mut Vec<Value>,
                            value: Value|
          -> Result<Value> {
-            vm.pay(1)?;
             let id = match value {
                 Value::List(list) => list.id(),
                 Value::Map(map) => map.id(),
@@ -390,13 +427,16 @@ impl Vm<'_> {
     }
 
     fn shallow_copy(&mut self, container: Value) -> Result<Value> {
-        let footprint = match container {
-            Value::List(list) => self.heap.lists[list].footprint(),
-            Value::Map(map) => self.heap.maps[map].footprint(),
-            Value::Record(record) => self.heap.records[record].footprint(),
-            _ => 0,
+        let (count, footprint) = match container {
+            Value::List(list) => (self.list_len(list), self.heap.lists[list].footprint()),
+            Value::Map(map) => (self.map_len(map), self.heap.maps[map].footprint()),
+            Value::Record(record) => {
+                let record = &self.heap.records[record];
+                (record.fields.len(), record.footprint())
+            }
+            _ => (0, 0),
         };
-        self.pay(cost::COPY_CONTAINER)?;
+        self.pay(cost::COPY_CONTAINER + count / cost::COPIED_VALUES_PER_STEP)?;
         self.reserve(footprint + COPY_BOOKKEEPING)?;
         match container {
             Value::List(list) => self

@@ -605,6 +605,9 @@ impl Vm<'_> {
                 | Op::IterRange { .. }
                 | Op::NewList { .. }
                 | Op::ExtendList { .. }
+                | Op::BeginAppend { .. }
+                | Op::Append { .. }
+                | Op::Share { .. }
                 | Op::NewMap { .. }
                 | Op::CallHost { .. }
                 | Op::Yield { .. }

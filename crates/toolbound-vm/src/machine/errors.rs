@@ -2,12 +2,13 @@
 
 use std::iter;
 
-use limits_core::internal::fixed::vm::TRACE_NAME_CHARS;
+use limits_core::internal::fixed::vm::{LIST_JOIN_DIVISOR, TRACE_NAME_CHARS};
 use toolbound_syntax::internal::Span;
 
 use super::Vm;
 use crate::cost;
 use crate::heap::{Class, Record, Ref, Wake};
+use crate::hints;
 use crate::outcome::{ScriptError, shortened};
 use crate::unwind::{FatalError, Result, UnwindCause};
 use crate::value::Value;
@@ -21,7 +22,7 @@ pub(crate) static ERROR: Class = Class {
 impl Vm<'_> {
     /// An error for a builtin to return, not throw. Such kinds end in `_error`.
     pub(crate) fn error_value(&mut self, kind: &str, message: &str) -> Result<Value> {
-        self.error_value_with(kind, message, Value::Nil)
+        self.error_value_with(kind, message, Value::Nil, None)
     }
 
     pub(crate) fn error_value_with(
@@ -29,9 +30,11 @@ impl Vm<'_> {
         kind: &str,
         message: &str,
         payload: Value,
+        hint: Option<&str>,
     ) -> Result<Value> {
         let message = self.bounded_string(message)?;
-        self.new_error(kind, message, "stdlib", payload, Value::Nil)
+        let hint = self.hint_value(hint)?;
+        self.new_error(kind, message, "stdlib", payload, hint)
             .map(Value::Record)
     }
 
@@ -48,6 +51,13 @@ impl Vm<'_> {
 
     fn bounded_string(&mut self, text: &str) -> Result<Value> {
         self.string(&shortened(text, self.limits().max_error_length()))
+    }
+
+    fn hint_value(&mut self, hint: Option<&str>) -> Result<Value> {
+        match hint {
+            Some(hint) => self.bounded_string(hint),
+            None => Ok(Value::Nil),
+        }
     }
 
     fn new_error(
@@ -97,6 +107,19 @@ impl Vm<'_> {
         }
     }
 
+    /// The hint of `value`, if that is an error with one, as the end of another hint.
+    pub(super) fn inherited_hint(&self, value: Value) -> String {
+        match value {
+            Value::Record(record) if let Some(hint) = self.text_field(record, "hint") => {
+                format!(
+                    "; {}",
+                    shortened(hint, self.limits().max_error_length() / 4)
+                )
+            }
+            _ => String::new(),
+        }
+    }
+
     fn text_field(&self, record: Ref<Record>, name: &str) -> Option<&str> {
         match self.unpaid_field(record, name)? {
             Value::Str(string) => Some(self.heap.str(string)),
@@ -113,10 +136,7 @@ impl Vm<'_> {
             UnwindCause::Catchable(failure) => {
                 self.pay(cost::ERROR_WORDING + failure.message.len())?;
                 let message = self.bounded_string(&failure.message)?;
-                let hint = match &failure.hint {
-                    Some(hint) => self.bounded_string(hint)?,
-                    None => Value::Nil,
-                };
+                let hint = self.hint_value(failure.hint.as_deref())?;
                 let origin = if failure.kind == "thrown" {
                     "user"
                 } else {
@@ -191,7 +211,12 @@ impl Vm<'_> {
             self.pc = main.pc;
             self.frames = std::mem::take(&mut main.frames);
         }
-        let error = ScriptError::from_fatal(fatal, self.limits()).with_trace(self.trace());
+        let mut error = ScriptError::from_fatal(fatal, self.limits()).with_trace(self.trace());
+        if matches!(fatal, FatalError::Steps | FatalError::Deadline)
+            && self.list_join_steps > self.meter.steps() / LIST_JOIN_DIVISOR
+        {
+            error = error.with_hint_first(hints::LIST_JOINS);
+        }
         match self.script_positions().next() {
             Some(position) => error.at(
                 self.program.module_at(position),

@@ -72,6 +72,7 @@ impl Vm<'_> {
                 dst,
                 self.arithmetic(BinaryOp::Divide, self.reg(a), float.into()),
             ),
+            Op::Append { list, src } => (list, self.append(self.reg(list), self.reg(src))),
             Op::Negate { dst, a } => (dst, self.negate(self.reg(a))),
             Op::LoadBigInt { dst, string } => (
                 dst,
@@ -211,6 +212,18 @@ impl Vm<'_> {
                     cost,
                     target,
                 })
+            }
+            Op::BeginAppend { list } => {
+                if let Value::List(list) = self.reg(list) {
+                    self.heap.unshared.begin_append(list);
+                }
+                Ok(())
+            }
+            Op::Share { list } => {
+                if let Value::List(list) = self.reg(list) {
+                    self.heap.unshared.share(list);
+                }
+                Ok(())
             }
             Op::IterOpen { state } => self.open_iterator(state),
             Op::IterStart { state } => self.start_iterator(state),

@@ -74,6 +74,8 @@ pub(crate) struct Vm<'a> {
     started: Instant,
     last_collection: (Instant, Instant),
     library_state: Vec<Box<dyn Any>>,
+    /// Steps that `+` has spent on copying lists.
+    list_join_steps: u64,
 }
 
 impl<'a> Vm<'a> {
@@ -108,6 +110,7 @@ impl<'a> Vm<'a> {
             started: now,
             last_collection: (now, now),
             library_state: Vec::new(),
+            list_join_steps: 0,
         }
     }
 

@@ -122,16 +122,19 @@ impl Native {
         self.arity() - self.optional
     }
 
-    /// What a call throws, if this native stands for something that is left out.
-    pub(crate) fn refusal(&self) -> Option<CatchableError> {
+    pub(crate) fn is_left_out(&self) -> bool {
+        matches!(self.run, Run::LeftOut(_))
+    }
+
+    /// What a call by this `name` throws, if the native stands for something that is left out.
+    pub(crate) fn refusal(&self, name: &str) -> Option<CatchableError> {
         match self.run {
-            Run::LeftOut(feature) => Some(self.left_out_error(feature)),
+            Run::LeftOut(feature) => Some(Self::left_out_error(name, feature)),
             _ => None,
         }
     }
 
-    fn left_out_error(&self, feature: &str) -> CatchableError {
-        let name = self.global.unwrap_or(self.name());
+    fn left_out_error(name: &str, feature: &str) -> CatchableError {
         let message = format!(
             "{name} is not available: Toolbound leaves out {feature}; a script's only way out is tool_call(name, args)"
         );
@@ -148,7 +151,7 @@ impl Native {
             Run::Two(run) => run(vm, a, b),
             Run::Three(run) => run(vm, a, b, c),
             Run::Four(run) => run(vm, a, b, c, d),
-            Run::LeftOut(feature) => Err(self.left_out_error(feature).into()),
+            Run::LeftOut(feature) => Err(Self::left_out_error(self.name(), feature).into()),
         }
     }
 }

@@ -209,8 +209,9 @@ impl<'a> Vm<'a> {
             .take(SPELLING_CANDIDATES);
         let hint = match self.error_message(Value::Record(record)) {
             Some(cause) => Some(format!(
-                "the value is an error: {}",
-                limits_core::internal::quote(cause)
+                "the value is an error: {}{}",
+                limits_core::internal::quote(cause),
+                self.inherited_hint(Value::Record(record))
             )),
             None => hints::nearest_among(name, fields.map(|(field, _)| &**self.shapes.name(field))),
         };

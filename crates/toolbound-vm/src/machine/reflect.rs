@@ -47,6 +47,12 @@ impl<'a> Vm<'a> {
         self.names_of(self.heap.coroutines[coroutine].function)
     }
 
+    /// The name of the module whose code called the current function.
+    pub(crate) fn calling_module(&self) -> Option<&'a str> {
+        let caller = self.frames.last()?;
+        Some(&self.program.module_at(caller.pc as usize - 1).name)
+    }
+
     pub(crate) fn module_of(&self, closure: Ref<Closure>) -> &'a str {
         self.names_of(self.heap.closures[closure].function).1
     }

@@ -5,6 +5,8 @@ use std::rc::Rc;
 use super::Vm;
 use crate::cost;
 use crate::heap::{Buffer, Bytes, Growable, Ref, Str, Text};
+use crate::hints;
+use crate::outcome::shortened;
 use crate::unwind::{Result, Unwind};
 use crate::value::Value;
 
@@ -215,12 +217,19 @@ impl Vm<'_> {
     /// script's author needs to know is its message, whatever other hint there is.
     #[cold]
     pub(crate) fn wrong_type(&self, message: &str, value: Value, hint: Option<String>) -> Unwind {
-        let cause = self.error_message(value).map(|cause| {
-            let cause = crate::outcome::shortened(cause, self.limits().max_error_length() / 2);
-            format!("the value is an error that a function returned (test with `type(x) == \"error\"`): {cause}")
-        });
-        crate::unwind::CatchableError::new("type", message)
-            .hint(cause.or(hint))
-            .into()
+        let error = Unwind::type_error(message);
+        if let Some(cause) = self.error_message(value) {
+            let cause = shortened(cause, self.limits().max_error_length() / 2);
+            return error.hint(format!(
+                "the value is an error that a function returned (test with \
+                 `type(x) == \"error\"`): {cause}{}",
+                self.inherited_hint(value)
+            ));
+        }
+        match (value, hint) {
+            (Value::Bytes(_), _) => error.hint(hints::BYTES),
+            (_, Some(hint)) => error.hint(hint),
+            (_, None) => error,
+        }
     }
 }

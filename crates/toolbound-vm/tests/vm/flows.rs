@@ -78,6 +78,54 @@ fn a_flow_in_memory_can_hold_any_value() {
 }
 
 #[test]
+fn a_union_refuses_records_which_are_never_equal() {
+    let outcome = |item: &str| {
+        run(&format!(
+            "let cyclic = []; push(cyclic, cyclic)
+            workflow w {{ state seen = [] with {{ merge: \"union\" }}
+                step a {{ seen += [{item}] }} step b {{ seen += [{item}] }} }}
+            let r = run_workflow(w); print([r[\"failed\"], len(r[\"state\"][\"seen\"])])"
+        ))
+    };
+    for item in [
+        "{id: 1i}",
+        "[{\"k\": {id: 1i}}]",
+        "cyclic, fn() { }, {id: 1i}",
+    ] {
+        assert_eq!(outcome(item), r#"[["a", "b"], 0]"#, "{item}");
+    }
+    for item in [
+        "{\"id\": [1i]}",
+        "time_seconds(1i)",
+        "[time_from_epoch_ms(0i)]",
+    ] {
+        assert_eq!(outcome(item), "[[], 1]", "{item}");
+    }
+}
+
+#[test]
+fn only_its_workflow_can_run_a_step() {
+    for call in [
+        "body(nil)",
+        "body({input: fn(self, name) { return 1i }})",
+        "c.map([nil], body)",
+        "workflow v { step s { body(nil) } }; throw run_workflow(v)[\"error\"]",
+        "w[\"steps\"][0i][\"fn\"] = fn(frame) { body(frame) }; throw run_workflow(w)[\"error\"]",
+    ] {
+        let printed = run(&format!(
+            "import \"std:collections\" as c
+            workflow w {{ step a {{ }} step b after a {{ print(\"ran\") }} }}
+            let body = w[\"steps\"][1i][\"fn\"]
+            try {{ {call} }} catch e {{ print(e.message) }}"
+        ));
+        assert!(
+            printed.starts_with("Workflow step 'w.b' cannot be called directly"),
+            "{call}: {printed}"
+        );
+    }
+}
+
+#[test]
 fn only_memory_bounds_a_fan_out() {
     let source =
         "workflow w { step xs { return range(5000i) } step y each x in xs { return len(xs) - x } }

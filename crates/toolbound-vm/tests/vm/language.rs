@@ -109,10 +109,6 @@ fn misplaced_jumps_do_not_compile() {
             "syntax: 'break' outside a loop",
         ),
         ("print(1i); return", "syntax: 'return' outside a function"),
-        (
-            "while (true) { try { continue } catch e { } }",
-            "syntax: 'continue' cannot cross a try/catch/finally boundary",
-        ),
     ]);
 }
 

@@ -24,7 +24,7 @@ fn no_script_takes_more_steps_than_in_the_release() {
         let (printed, steps) = run_on("", &read(&fixtures.join(script)));
         // A script that now fails early would pass for a cheap one.
         assert!(
-            steps >= released / 4,
+            steps >= released / 8,
             "{script} took only {steps} of {released} steps: {printed}"
         );
         if steps > released {

@@ -68,6 +68,12 @@ impl At {
         })
     }
 
+    /// `function(arguments)`
+    pub(super) fn call_function(self, function: &str, arguments: Vec<Expr>) -> Expr {
+        let kind = SuffixKind::Call(arguments);
+        self.postfix(self.variable(function), vec![Suffix { kind, span: self.0 }])
+    }
+
     /// `receiver.method(arguments)`
     pub(super) fn call(self, receiver: &str, method: &str, arguments: Vec<Expr>) -> Expr {
         let kind = SuffixKind::Method(self.name(method), arguments);

@@ -119,7 +119,8 @@ impl Rewriter {
     }
 
     /// Only the inputs that are used get a variable, so a step can wait for any number of others.
-    pub(super) fn into_closure(self, body: Block) -> Expr {
+    /// A `guard` is evaluated before anything else.
+    pub(super) fn into_closure(self, guard: Option<Expr>, body: Block) -> Expr {
         let at = self.at;
         let bindings = self.used_inputs.iter().map(|input| {
             let value = at.call(&self.frame, "input", vec![at.text(input)]);
@@ -129,7 +130,12 @@ impl Rewriter {
                 exported: false,
             })
         });
-        at.closure(vec![at.name(&self.frame)], bindings.chain(body).collect())
+        let mut statements = Vec::new();
+        if let Some(guard) = guard {
+            statements.push(at.statement(StmtKind::Expr(guard)));
+        }
+        statements.extend(bindings.chain(body));
+        at.closure(vec![at.name(&self.frame)], statements)
     }
 
     fn walk(&mut self, cells: &Cells, visit: impl FnOnce(&mut Walk)) -> Result<()> {

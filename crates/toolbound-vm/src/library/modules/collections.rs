@@ -62,12 +62,11 @@ fn add_up(vm: &mut Vm, mut total: Value, items: Value) -> Result<Value> {
 
 /// The value of a key, or `default`.
 pub(super) fn get(vm: &mut Vm, map: Value, key: Value, default: Value) -> Result<Value> {
-    match map {
-        Value::Map(map) if matches!(key, Value::Str(_)) || key.is_number() => {
-            Ok(vm.get(map, key)?.unwrap_or(default))
-        }
-        _ => has_key(vm, map, key).map(|_| default),
+    let map = vm.expect_map(map, "get(map, key, default) expects a map")?;
+    if !matches!(key, Value::Str(_)) && !key.is_number() {
+        return Ok(default);
     }
+    Ok(vm.get(map, key)?.unwrap_or(default))
 }
 
 fn delete(vm: &mut Vm, map: Value, key: Value) -> Result<Value> {
@@ -135,7 +134,7 @@ fn checked_copy(vm: &mut Vm, name: Value, items: Value, key: Value) -> Result<Va
             Some(hint),
         ));
     };
-    if vm.signature(key).is_none_or(|(_, arity)| arity != 1) {
+    if !vm.takes_one_argument(key) {
         let message = format!("{name}(items, key) expects a function of one item");
         return Err(Unwind::type_error(message).hint("write `fn(item) { return item[\"field\"] }`"));
     }

@@ -6,6 +6,7 @@ use limits_core::internal::fixed::vm::{ECHOED_INPUT_CHARS, PIECE_BYTES};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::arguments::{Binary, first_chars, list_of, single_quoted};
+use super::strings::lossy_string;
 use crate::cost;
 use crate::heap::Text;
 use crate::library::definition::StdModule;
@@ -116,7 +117,7 @@ fn decode_error(vm: &mut Vm, message: &str, input: &str) -> Result<Value> {
         ("input", vm.string(first_chars(input, ECHOED_INPUT_CHARS))?),
     ];
     let payload = vm.map_of(&payload)?;
-    vm.error_value_with("encoding_error", message, payload)
+    vm.error_value_with("encoding_error", message, payload, None)
 }
 
 fn invalid(vm: &mut Vm, code: &str, input: &str) -> Result<Value> {
@@ -149,39 +150,58 @@ fn base64_decode(vm: &mut Vm, text: Value, is_url: bool) -> Result<Value> {
     }
 }
 
-/// As in MIME, ASCII that is outside the alphabet, such as a line break, is skipped.
+/// Decodes `text`, which may be several padded messages in a row. As in MIME, ASCII that is in no
+/// alphabet, such as a line break, is skipped.
 fn base64_bytes(vm: &mut Vm, text: &str, is_url: bool) -> Result<Option<Vec<u8>>> {
     const ENGINE: GeneralPurpose = GeneralPurpose::new(
         &alphabet::STANDARD,
         general_purpose::NO_PAD.with_decode_allow_trailing_bits(true),
     );
-    let (body, padding) = text.split_at(text.find('=').unwrap_or(text.len()));
-    let mut symbols = Vec::new();
-    let mut bytes = Vec::new();
-    vm.grow(&mut symbols, body.len())?;
-    for piece in body.as_bytes().chunks(PIECE_BYTES) {
-        vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
-        symbols.extend(piece.iter().filter_map(|&byte| match byte {
-            b'-' if is_url => Some(b'+'),
-            b'_' if is_url => Some(b'/'),
-            b'+' | b'/' => Some(byte),
-            _ if byte.is_ascii_alphanumeric() => Some(byte),
-            _ => None,
-        }));
-    }
-    let lacking = symbols.len().next_multiple_of(4) - symbols.len();
-    if !text.is_ascii() || (!is_url && padding.matches('=').take(lacking).count() < lacking) {
+    if !text.is_ascii() {
         return Ok(None);
     }
-    for piece in symbols.chunks(PIECE_BYTES) {
-        vm.pay(piece.len() / cost::SCANNED_BYTES_PER_STEP)?;
-        let Ok(decoded) = ENGINE.decode(piece) else {
+    let mut rest = text.as_bytes();
+    let mut symbols = Vec::new();
+    let mut bytes = Vec::new();
+    while !rest.is_empty() {
+        let (body, after) = rest.split_at(memchr::memchr(b'=', rest).unwrap_or(rest.len()));
+        let next_symbol = after.iter().position(|&byte| is_base64_symbol(byte));
+        let (padding, next) = after.split_at(next_symbol.unwrap_or(after.len()));
+        rest = next;
+
+        symbols.clear();
+        vm.grow(&mut symbols, body.len())?;
+        for piece in body.chunks(PIECE_BYTES) {
+            vm.pay(piece.len() / cost::CONVERTED_BYTES_PER_STEP)?;
+            for &byte in piece {
+                match byte {
+                    b'-' if is_url => symbols.push(b'+'),
+                    b'_' if is_url => symbols.push(b'/'),
+                    // The engine refuses a `-` or `_`, which skipping would turn into wrong data.
+                    _ if is_base64_symbol(byte) => symbols.push(byte),
+                    _ => {}
+                }
+            }
+        }
+        let lacking = symbols.len().next_multiple_of(4) - symbols.len();
+        if !is_url && memchr::memchr_iter(b'=', padding).count() < lacking {
             return Ok(None);
-        };
-        vm.grow(&mut bytes, decoded.len())?;
-        bytes.extend(decoded);
+        }
+        for piece in symbols.chunks(PIECE_BYTES) {
+            vm.pay(piece.len() / cost::SCANNED_BYTES_PER_STEP)?;
+            let Ok(decoded) = ENGINE.decode(piece) else {
+                return Ok(None);
+            };
+            vm.grow(&mut bytes, decoded.len())?;
+            bytes.extend(decoded);
+        }
     }
     Ok(Some(bytes))
+}
+
+/// Whether `byte` is in the standard or the URL-safe alphabet.
+fn is_base64_symbol(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
 }
 
 fn hex_decode(vm: &mut Vm, text: Value) -> Result<Value> {
@@ -218,7 +238,6 @@ fn escape(vm: &mut Vm, out: &mut String, text: &str, space: &str) -> Result<()> 
 /// `text` with its escapes read, and `plus` for each `+`. What is not UTF-8 becomes U+FFFD.
 fn unescape(vm: &mut Vm, text: &str, plus: u8) -> Result<Value> {
     let mut bytes = Vec::new();
-    let mut out = String::new();
     for (position, part) in text.split('+').enumerate() {
         if position > 0 {
             vm.push_to(&mut bytes, plus)?;
@@ -227,19 +246,9 @@ fn unescape(vm: &mut Vm, text: &str, plus: u8) -> Result<Value> {
             vm.push_to(&mut bytes, byte)?;
         }
     }
-    for chunk in bytes.utf8_chunks() {
-        vm.write(&mut out, chunk.valid())?;
-        vm.write(
-            &mut out,
-            if chunk.invalid().is_empty() {
-                ""
-            } else {
-                "\u{fffd}"
-            },
-        )?;
-    }
+    let text = lossy_string(vm, &bytes)?;
     vm.free(bytes);
-    vm.string_from(out)
+    Ok(text)
 }
 
 fn url_encode(vm: &mut Vm, text: Value) -> Result<Value> {

@@ -81,7 +81,7 @@ fn returned_error(vm: &mut Vm, kind: &str, message: &str) -> Result<Value> {
         ("algorithm", Value::Nil),
     ];
     let payload = vm.map_of(&payload)?;
-    vm.error_value_with(kind, message, payload)
+    vm.error_value_with(kind, message, payload, None)
 }
 
 /// The error to return if one of `inputs` cannot be hashed.

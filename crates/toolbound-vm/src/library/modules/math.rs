@@ -29,30 +29,22 @@ pub(super) static MODULE: StdModule = StdModule {
             Native::global("math_infinity", Zero(|_| Ok(f64::INFINITY.into()))),
             Native::global("math_neg_infinity", Zero(|_| Ok(f64::NEG_INFINITY.into()))),
             primitive!("math", "abs", One(abs)),
-            primitive!(
-                "math",
-                "min",
-                Two(|vm, a, b| pick(vm, "math_min(a, b)", a, b, Ordering::Less))
-            ),
-            primitive!(
-                "math",
-                "max",
-                Two(|vm, a, b| pick(vm, "math_max(a, b)", a, b, Ordering::Greater))
-            ),
+            primitive!("math", "min", Two(|vm, a, b| extreme(vm, &MIN, a, b))).optional(1),
+            primitive!("math", "max", Two(|vm, a, b| extreme(vm, &MAX, a, b))).optional(1),
             primitive!(
                 "math",
                 "floor",
-                One(|vm, x| to_int(vm, "math_floor(x)", x, f64::floor))
+                One(|vm, x| to_int(vm, "math.floor(x)", x, f64::floor))
             ),
             primitive!(
                 "math",
                 "ceil",
-                One(|vm, x| to_int(vm, "math_ceil(x)", x, f64::ceil))
+                One(|vm, x| to_int(vm, "math.ceil(x)", x, f64::ceil))
             ),
             primitive!(
                 "math",
                 "round",
-                One(|vm, x| to_int(vm, "math_round(x)", x, f64::round_ties_even))
+                One(|vm, x| to_int(vm, "math.round(x)", x, f64::round_ties_even))
             ),
             primitive!(
                 "math",
@@ -149,11 +141,47 @@ fn float(vm: &Vm, call: &str, value: Value) -> Result<f64> {
 }
 
 fn abs(vm: &mut Vm, x: Value) -> Result<Value> {
-    if number(vm, "math_abs(x)", x)?.is_sign_negative() {
+    if number(vm, "math.abs(x)", x)?.is_sign_negative() {
         vm.negate(x)
     } else {
         Ok(x)
     }
+}
+
+/// What tells `min` and `max` apart.
+struct Extreme {
+    wanted: Ordering,
+    of_two: &'static str,
+    of_list: &'static str,
+}
+
+const MIN: Extreme = Extreme {
+    wanted: Ordering::Less,
+    of_two: "math.min(a, b)",
+    of_list: "math.min(items)",
+};
+const MAX: Extreme = Extreme {
+    wanted: Ordering::Greater,
+    of_two: "math.max(a, b)",
+    of_list: "math.max(items)",
+};
+
+/// The least or greatest of two numbers, or of the list `a`.
+fn extreme(vm: &mut Vm, kind: &Extreme, a: Value, b: Value) -> Result<Value> {
+    let (Value::List(items), Value::Nil) = (a, b) else {
+        return pick(vm, kind.of_two, a, b, kind.wanted);
+    };
+    let Some(mut best) = vm.item(items, 0)? else {
+        return Err(Unwind::error(
+            "value",
+            format!("{} expects a list that is not empty", kind.of_list),
+        ));
+    };
+    for position in 0..vm.list_len(items) {
+        let item = vm.item(items, position)?.unwrap_or_default();
+        best = pick(vm, kind.of_list, best, item, kind.wanted)?;
+    }
+    Ok(best)
 }
 
 fn pick(vm: &mut Vm, call: &str, a: Value, b: Value, wanted: Ordering) -> Result<Value> {
@@ -190,7 +218,7 @@ fn out_of_domain(vm: &mut Vm, rule: &str, value: Value) -> Result<Value> {
 }
 
 fn sqrt(vm: &mut Vm, x: Value) -> Result<Value> {
-    match float(vm, "math_sqrt(x)", x)? {
+    match float(vm, "math.sqrt(x)", x)? {
         negative if negative < 0.0 => {
             out_of_domain(vm, "math.sqrt requires a non-negative number", x)
         }

@@ -17,22 +17,22 @@ pub(super) static MODULE: StdModule = StdModule::native(
         primitive!(
             "path",
             "dirname",
-            One(|vm, path| part(vm, "path_dirname(path)", path, dirname))
+            One(|vm, path| part(vm, "path.dirname(path)", path, dirname))
         ),
         primitive!(
             "path",
             "basename",
-            One(|vm, path| part(vm, "path_basename(path)", path, basename))
+            One(|vm, path| part(vm, "path.basename(path)", path, basename))
         ),
         primitive!(
             "path",
             "stem",
-            One(|vm, path| part(vm, "path_stem(path)", path, |path| split_name(path).0))
+            One(|vm, path| part(vm, "path.stem(path)", path, |path| split_name(path).0))
         ),
         primitive!(
             "path",
             "ext",
-            One(|vm, path| part(vm, "path_ext(path)", path, |path| split_name(path).1))
+            One(|vm, path| part(vm, "path.ext(path)", path, |path| split_name(path).1))
         ),
         primitive!("path", "relative", Two(relative)),
         primitive!("path", "absolute", One(absolute)),
@@ -73,7 +73,7 @@ fn split_name(path: &str) -> (&str, &str) {
 
 fn join_list(vm: &mut Vm, parts: Value) -> Result<Value> {
     let Value::List(list) = parts else {
-        return argument(vm, "path_join(a, b)", parts).map(|_| parts);
+        return argument(vm, "path.join(parts)", parts).map(|_| parts);
     };
     vm.index(parts, Value::Int(0))?;
     let parts = vm.items(list)?;
@@ -83,7 +83,7 @@ fn join_list(vm: &mut Vm, parts: Value) -> Result<Value> {
 fn join(vm: &mut Vm, parts: &[Value]) -> Result<Value> {
     let mut out = String::new();
     for &part in parts {
-        let part = argument(vm, "path_join(a, b)", part)?;
+        let part = argument(vm, "path.join(parts)", part)?;
         if part.starts_with('/') {
             out.clear();
         } else if !out.is_empty() && !out.ends_with('/') {
@@ -127,7 +127,7 @@ fn written<'p>(vm: &mut Vm, root: &str, names: impl Iterator<Item = &'p str>) ->
 }
 
 fn relative(vm: &mut Vm, path: Value, base: Value) -> Result<Value> {
-    const CALL: &str = "path_relative(p, base)";
+    const CALL: &str = "path.relative(p, base)";
     let path = argument(vm, CALL, path)?;
     let base = argument(vm, CALL, base)?;
     let to = names(vm, &path)?;
@@ -150,7 +150,7 @@ fn relative(vm: &mut Vm, path: Value, base: Value) -> Result<Value> {
 }
 
 fn absolute(vm: &mut Vm, path: Value) -> Result<Value> {
-    let path = argument(vm, "path_absolute(p)", path)?;
+    let path = argument(vm, "path.absolute(p)", path)?;
     if !path.starts_with('/') {
         let message = "path.absolute takes only a path that starts with /, since a script has no \
                        working folder; tools take relative paths";

@@ -29,6 +29,7 @@ pub(super) static MODULE: StdModule = StdModule::native(
             Two(|vm, text, by| split(vm, text, by, Value::Nil)),
         ),
         Native::member("split", Three(split)),
+        Native::member("from_bytes", One(from_bytes)),
         Native::member("lines", One(lines)),
         Native::member("words", One(words)),
         Native::member("join", Two(join)),
@@ -43,6 +44,30 @@ pub(super) static MODULE: StdModule = StdModule::native(
 /// The language also counts the four ASCII separators, from file to unit.
 pub(super) fn is_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\x1c'..='\x1f')
+}
+
+/// A string passes through, so that a script need not ask which of the two a tool gave it.
+fn from_bytes(vm: &mut Vm, value: Value) -> Result<Value> {
+    match value {
+        Value::Str(_) => Ok(value),
+        Value::Bytes(bytes) => {
+            let bytes = vm.bytes(bytes)?;
+            lossy_string(vm, &bytes)
+        }
+        _ => Err(vm.wrong_type("from_bytes(x) expects bytes or a string", value, None)),
+    }
+}
+
+/// `bytes` as a string, with U+FFFD for whatever is not UTF-8.
+pub(super) fn lossy_string(vm: &mut Vm, bytes: &[u8]) -> Result<Value> {
+    let mut out = String::new();
+    for chunk in bytes.utf8_chunks() {
+        vm.write(&mut out, chunk.valid())?;
+        if !chunk.invalid().is_empty() {
+            vm.write(&mut out, "\u{fffd}")?;
+        }
+    }
+    vm.string_from(out)
 }
 
 fn upper(vm: &mut Vm, text: Value) -> Result<Value> {
@@ -99,7 +124,7 @@ fn trim(vm: &mut Vm, value: Value) -> Result<Value> {
 }
 
 fn is_blank(vm: &mut Vm, text: Value) -> Result<Value> {
-    let text = vm.expect_text(text, "trim(x) expects a string")?;
+    let text = vm.expect_text(text, "is_blank(x) expects a string")?;
     Ok(trimmed(vm, &text)?.is_empty().into())
 }
 
@@ -111,7 +136,7 @@ fn contains(vm: &mut Vm, text: Value, needle: Value) -> Result<Value> {
 }
 
 fn starts_with(vm: &mut Vm, text: Value, prefix: Value) -> Result<Value> {
-    const REFUSAL: &str = "str_startswith(s, prefix) expects a string";
+    const REFUSAL: &str = "starts_with(s, prefix) expects a string";
     Ok(vm
         .expect_text(text, REFUSAL)?
         .starts_with(&*vm.expect_text(prefix, REFUSAL)?)
@@ -119,7 +144,7 @@ fn starts_with(vm: &mut Vm, text: Value, prefix: Value) -> Result<Value> {
 }
 
 fn ends_with(vm: &mut Vm, text: Value, suffix: Value) -> Result<Value> {
-    const REFUSAL: &str = "str_endswith(s, suffix) expects a string";
+    const REFUSAL: &str = "ends_with(s, suffix) expects a string";
     Ok(vm
         .expect_text(text, REFUSAL)?
         .ends_with(&*vm.expect_text(suffix, REFUSAL)?)
@@ -127,7 +152,7 @@ fn ends_with(vm: &mut Vm, text: Value, suffix: Value) -> Result<Value> {
 }
 
 fn replace(vm: &mut Vm, value: Value, old: Value, new: Value) -> Result<Value> {
-    let argument = |value| vm.expect_text(value, "str_replace(s, old, new) expects a string");
+    let argument = |value| vm.expect_text(value, "replace(s, old, new) expects a string");
     let text = argument(value)?;
     let old = argument(old)?;
     let new = argument(new)?;

@@ -50,5 +50,6 @@ fn equal(vm: &mut Vm, value: Value, expected: Value) -> Result<Value> {
         "type_error",
         "bool.equal: second argument must be a boolean",
         payload,
+        None,
     )
 }

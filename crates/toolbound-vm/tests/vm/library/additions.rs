@@ -78,6 +78,21 @@ fn math() {
 }
 
 #[test]
+fn min_and_max_take_a_list() {
+    check(
+        &["math"],
+        r#"
+        math.max([1i, 2i]), math.min([3, 1i, 2.5]), math_max([7i]), math.min([2i, -99999999999999999999i]) => 2, 1, 7, -99999999999999999999
+        math.min([]) => value: math.min(items) expects a list that is not empty
+        math.max([1i, "2"]) => type: math.max(items) expects a number
+        math.max([1i], 2i) => type: math.max(a, b) expects a number
+    "#,
+    );
+    let error = crate::failure("import \"std:math\" as math; math.max(1i, 2i, 3i)", &[]);
+    assert_eq!(error.hint(), Some("pass a list: `math.max([a, b, c])`"));
+}
+
+#[test]
 fn json() {
     check(
         &["json"],

@@ -3,9 +3,12 @@
 mod additions;
 mod bounds;
 mod corrections;
+mod data;
 mod manual;
+mod names;
 mod reference;
 mod regex;
+mod time;
 
 use std::cell::RefCell;
 use std::time::Instant;

@@ -46,6 +46,27 @@ fn patterns_stop_at_their_limits() {
 }
 
 #[test]
+fn counted_unicode_classes_compile_at_the_default_limits() {
+    for (pattern, text) in [
+        (r"^\w{3,100}$", "größe"),
+        (r"^[\w.+-]{1,64}@([\w.-]{1,255})$", "zoë@example.org"),
+        (r"(?i)^\p{L}{2,900}$", "Οδός"),
+    ] {
+        let source = format!(
+            r#"import "std:regex" as regex
+            let [text, pattern, found] = [{text:?}, {pattern:?}, 0i]
+            for i in range(1000i) {{ found += len(regex.find_all(text, pattern)) }}
+            print([found, regex.is_match(text + " ", pattern), regex.is_match(text * 999i, pattern)])"#
+        );
+        assert_eq!(
+            transcript(&run_with(&source, &[])),
+            "[1000, false, false]",
+            "{pattern}"
+        );
+    }
+}
+
+#[test]
 fn many_patterns_fit_in_little_memory() {
     let source = r#"import "std:regex" as regex
         for i in range(400i) { regex.is_match("ab" * 20i, "[a-z]{40}\(i)") }
@@ -56,18 +77,57 @@ fn many_patterns_fit_in_little_memory() {
     );
 }
 
-fn pattern(random: &mut fastrand::Rng, depth: u8) -> String {
-    const ATOMS: &[&str] = &[
-        "a", "b", "é", "[ab]", "[^a~]", "\\s", "\\b", "^", "(?m:$)", "",
-    ];
+const ATOMS: &[&str] = &[
+    "a", "b", "é", "[ab]", "[^a~]", "\\s", "\\b", "^", "(?m:$)", "",
+];
+
+fn pattern(random: &mut fastrand::Rng, atoms: &[&str], depth: u8) -> String {
     let choice = random.usize(..if depth == 0 { 1 } else { 6 });
     let repetition = ["*", "+", "?", "*?", "{2}"][random.usize(..5)];
-    let mut inner = || pattern(random, depth - 1);
+    let mut inner = || pattern(random, atoms, depth - 1);
     match choice {
-        0 => ATOMS[random.usize(..ATOMS.len())].to_owned(),
+        0 => atoms[random.usize(..atoms.len())].to_owned(),
         1 => format!("({}|{})", inner(), inner()),
         2 => format!("({}){repetition}", inner()),
         _ => inner() + &inner(),
+    }
+}
+
+/// An alternative that never matches makes each pattern too large to compile as it stands.
+#[test]
+fn a_pattern_that_is_shrunk_finds_the_same_groups() {
+    const UNICODE_ATOMS: &[&str] = &[
+        r"\w",
+        r"\W",
+        r"\d",
+        r"\b",
+        r"\B",
+        r"\p{Greek}",
+        r"\p{Lu}",
+        "[é-ж]",
+        "[^é]",
+        "(?i:ß|k)",
+        ".",
+        "世",
+    ];
+    let mut random = fastrand::Rng::with_seed(12);
+    for _ in 0..25 {
+        let pattern = pattern(&mut random, UNICODE_ATOMS, 3);
+        let text: String = (0..40)
+            .filter_map(|_| {
+                random.choice("ak1 éÉ×жΩω٣ẞß\u{212a}世界—𝐀🙂".chars().collect::<Vec<_>>())
+            })
+            .collect();
+        let source = format!(
+            r#"import "std:regex" as regex
+            let [text, pattern] = [{text:?}, {pattern:?}]
+            print(regex.captures_all(text, pattern) == regex.captures_all(text, pattern + "|~\\w{{200}}"))"#
+        );
+        assert_eq!(
+            transcript(&run_with(&source, &[])),
+            "true",
+            "{pattern} in {text:?}"
+        );
     }
 }
 
@@ -76,7 +136,7 @@ fn pattern(random: &mut fastrand::Rng, depth: u8) -> String {
 fn both_engines_find_the_same_groups() {
     let mut random = fastrand::Rng::with_seed(11);
     for _ in 0..50 {
-        let pattern = pattern(&mut random, 3);
+        let pattern = pattern(&mut random, ATOMS, 3);
         let text: String = (0..24)
             .filter_map(|_| random.choice(['a', 'a', 'b', 'é', ' ', '\n']))
             .collect();

@@ -3,12 +3,16 @@
 mod read;
 mod write;
 
+use limits_core::internal::fixed::vm::WIDEST_JSON_INDENT;
+
 use self::read::Numbers;
+use self::write::Layout;
 use super::math::{parse_error, read_int};
 use super::strings::trimmed;
 use crate::cost;
+use crate::hints;
 use crate::library::definition::StdModule;
-use crate::machine::Run::One;
+use crate::machine::Run::{One, Two};
 use crate::machine::{Native, Vm};
 use crate::unwind::{Result, Unwind};
 use crate::value::Value;
@@ -39,11 +43,7 @@ pub(super) static MODULE: StdModule = StdModule::native(
             "decode_lines",
             One(|vm, text| from_text(vm, "decode_lines", text, read::lines)),
         ),
-        primitive!(
-            "json",
-            "stringify",
-            One(|vm, value| to_text(vm, &[value], ""))
-        ),
+        primitive!("json", "stringify", Two(stringify)).optional(1),
         Native::member("stringify_lines", One(stringify_lines)),
         primitive!("json", "parse_int", One(parse_int)),
     ],
@@ -55,11 +55,7 @@ enum JsonError {
     Invalid {
         kind: &'static str,
         message: String,
-    },
-    /// A `parse_error` whose message, by the language's rules, gives only the place.
-    Malformed {
-        message: String,
-        hint: &'static str,
+        hint: Option<&'static str>,
     },
 }
 
@@ -75,16 +71,19 @@ impl JsonError {
     fn into_value(self, vm: &mut Vm) -> Result<Value> {
         match self {
             Self::Unwind(unwind) => Err(unwind),
-            Self::Invalid { kind, message } => vm.error_value(kind, &message),
-            Self::Malformed { message, hint } => {
-                let error = vm.error_value("parse_error", &message)?;
-                let hint = vm.string(hint)?;
-                if let Value::Record(record) = error {
-                    vm.set_field(record, "hint", hint)?;
-                }
-                Ok(error)
-            }
+            Self::Invalid {
+                kind,
+                message,
+                hint,
+            } => vm.error_value_with(kind, &message, Value::Nil, hint),
         }
+    }
+}
+
+fn bytes_hint(value: Value) -> Option<&'static str> {
+    match value {
+        Value::Bytes(_) => Some(hints::BYTES),
+        _ => None,
     }
 }
 
@@ -96,16 +95,43 @@ fn from_text(
 ) -> Result<Value> {
     let Value::Str(text) = text else {
         let message = format!("json.{name} expects a string, got {}", vm.type_name(text));
-        return vm.error_value("type_error", &message);
+        return vm.error_value_with("type_error", &message, Value::Nil, bytes_hint(text));
     };
     let text = vm.text(text)?;
     read(vm, &text).or_else(|error| error.into_value(vm))
 }
 
-fn to_text(vm: &mut Vm, values: &[Value], terminator: &str) -> Result<Value> {
+fn stringify(vm: &mut Vm, value: Value, indent: Value) -> Result<Value> {
+    if indent.is_nil() {
+        return to_text(vm, &[value], Layout::Spaced, "");
+    }
+    let unit = match (indent, indent.as_whole().map(usize::try_from)) {
+        (_, Some(Ok(spaces @ ..=WIDEST_JSON_INDENT))) => " ".repeat(spaces),
+        (Value::Str(text), _)
+            if vm.byte_len(text) <= WIDEST_JSON_INDENT
+                && vm.text(text)?.trim_matches([' ', '\t']).is_empty() =>
+        {
+            vm.text(text)?.to_string()
+        }
+        _ => {
+            let message = format!(
+                "json.stringify(value, indent) expects 0 to {WIDEST_JSON_INDENT} spaces, or as many tabs"
+            );
+            return Err(Unwind::error("value", message).hint("pass `2i`, or `\"\\t\"`"));
+        }
+    };
+    let layout = if unit.is_empty() {
+        Layout::Compact
+    } else {
+        Layout::Indented(&unit)
+    };
+    to_text(vm, &[value], layout, "")
+}
+
+fn to_text(vm: &mut Vm, values: &[Value], layout: Layout, terminator: &str) -> Result<Value> {
     let mut out = String::new();
     for &value in values {
-        if let Err(error) = write::value(vm, &mut out, value) {
+        if let Err(error) = write::value(vm, &mut out, value, layout) {
             return error.into_value(vm);
         }
         vm.write(&mut out, terminator)?;
@@ -116,7 +142,7 @@ fn to_text(vm: &mut Vm, values: &[Value], terminator: &str) -> Result<Value> {
 fn stringify_lines(vm: &mut Vm, values: Value) -> Result<Value> {
     let values =
         vm.items(vm.expect_list(values, "json.stringify_lines(values) expects a list")?)?;
-    to_text(vm, &values, "\n")
+    to_text(vm, &values, Layout::Spaced, "\n")
 }
 
 fn parse_int(vm: &mut Vm, text: Value) -> Result<Value> {

@@ -16,6 +16,8 @@ use crate::value::Value;
 /// Slots for keys that were seen lately. Rows of a table repeat a few keys, and then share them.
 const RECENT_KEYS: usize = 64;
 
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Numbers {
     /// Every number becomes a float.
@@ -25,15 +27,20 @@ pub(super) enum Numbers {
 }
 
 pub(super) fn document(vm: &mut Vm, text: &str, numbers: Numbers) -> JsonResult<Value> {
-    Reader::new(text, numbers).whole_value(vm)
+    Reader::new(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), numbers).whole_value(vm)
 }
 
 /// JSON Lines: one value on each line that is not blank.
 pub(super) fn lines(vm: &mut Vm, text: &str) -> JsonResult<Value> {
     let mut reader = Reader::new("", Numbers::Exact);
+    reader.is_by_line = true;
     let mut values = Vec::new();
     while reader.position < text.len() {
         vm.pay(cost::JSON_LINE)?;
+        // Files that were joined may each have brought one.
+        if text[reader.position..].starts_with(BYTE_ORDER_MARK) {
+            reader.position += BYTE_ORDER_MARK.len();
+        }
         let rest = &text.as_bytes()[reader.position..];
         reader.text = &text[..reader.position + memchr(b'\n', rest).unwrap_or(rest.len())];
         if reader.next_token(vm)?.is_some() {
@@ -57,6 +64,8 @@ struct Reader<'t> {
     text: &'t str,
     position: usize,
     numbers: Numbers,
+    /// It reads JSON Lines, so `text` ends where the current line does.
+    is_by_line: bool,
     open: Vec<Open>,
     items: Vec<Value>,
     recent_keys: [Option<(&'t str, Value)>; RECENT_KEYS],
@@ -68,6 +77,7 @@ impl<'t> Reader<'t> {
             text,
             position: 0,
             numbers,
+            is_by_line: false,
             open: Vec::new(),
             items: Vec::new(),
             recent_keys: [None; RECENT_KEYS],
@@ -109,7 +119,7 @@ impl<'t> Reader<'t> {
         if self.eat(vm, symbol)? {
             Ok(())
         } else {
-            Err(self.fault(self.position, cause))
+            Err(self.error(self.position, cause))
         }
     }
 
@@ -122,18 +132,48 @@ impl<'t> Reader<'t> {
     }
 
     #[cold]
-    fn fault(&self, position: usize, cause: &str) -> JsonError {
+    fn error(&self, position: usize, cause: &str) -> JsonError {
         JsonError::Invalid {
             kind: "parse_error",
             message: format!("{}: {cause}", self.place(position)),
+            hint: self.likely_cause(position),
         }
     }
 
+    /// Recognises what people and programs often write that is not JSON.
+    fn likely_cause(&self, position: usize) -> Option<&'static str> {
+        let (before, rest) = self.text.as_bytes().split_at(position);
+
+        Some(match rest {
+            [] if before.is_empty() => "the text is empty",
+            [] if self.is_by_line => {
+                "each value must be on one line; for one that spans lines, use `json.decode`"
+            }
+            [b'`', ..] => "remove the Markdown fence around it",
+            [b'#', ..] | [b'/', b'/' | b'*', ..] => "JSON has no comments",
+            [b'\'', ..] => "JSON strings are in double quotes",
+            [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] | [b'-', b'I', ..] => {
+                "JSON has no NaN or Infinity"
+            }
+            [b']' | b'}', ..] if before.trim_ascii_end().ends_with(b",") => {
+                "JSON has no comma after the last item"
+            }
+            [b'{' | b'[', ..]
+                if self.open.is_empty() && before.trim_ascii_end().ends_with(b"}") =>
+            {
+                "for one value on each line, use `json.decode_lines`; its lines end in LF or CRLF"
+            }
+            _ => return None,
+        })
+    }
+
+    /// For the errors whose message, by the language's rules, gives only the place.
     #[cold]
     fn malformed(&self, position: usize, hint: &'static str) -> JsonError {
-        JsonError::Malformed {
+        JsonError::Invalid {
+            kind: "parse_error",
             message: self.place(position),
-            hint,
+            hint: Some(hint),
         }
     }
 
@@ -145,7 +185,7 @@ impl<'t> Reader<'t> {
                     return match self.next_token(vm)? {
                         None => Ok(value),
                         Some(_) => {
-                            Err(self.fault(self.position, "unexpected content after JSON value"))
+                            Err(self.error(self.position, "unexpected content after JSON value"))
                         }
                     };
                 }
@@ -209,10 +249,8 @@ impl<'t> Reader<'t> {
             [b't', b'r', b'u', b'e', ..] => (Value::True, 4),
             [b'f', b'a', b'l', b's', b'e', ..] => (Value::False, 5),
             [b'n', b'u', b'l', b'l', ..] => (Value::Nil, 4),
-            [0xEF, 0xBB, 0xBF, ..] if self.position == 0 => {
-                return Err(self.malformed(0, "the text starts with a byte-order mark; skip it with `strings.slice(text, 1i)`"));
-            }
-            _ => return Err(self.fault(self.position, "expected a value")),
+
+            _ => return Err(self.error(self.position, "expected a value")),
         };
         self.position += length;
         Ok(value)
@@ -246,13 +284,13 @@ impl<'t> Reader<'t> {
             Numbers::Floats if text == "-0" => Some(0.0.into()),
             _ => text.parse::<f64>().ok().map(Value::from),
         };
-        number.ok_or_else(|| self.fault(start, "expected a value"))
+        number.ok_or_else(|| self.error(start, "expected a value"))
     }
 
     /// A key and its colon.
     fn key(&mut self, vm: &mut Vm) -> JsonResult<Value> {
         if self.next_token(vm)? != Some(b'"') {
-            return Err(self.fault(self.position, "expected property name"));
+            return Err(self.error(self.position, "expected property name"));
         }
         let key = self.string(vm, Self::shared_key)?;
         self.expect(vm, b':', "expected `:` after key")?;
@@ -294,7 +332,7 @@ impl<'t> Reader<'t> {
                     return Ok(vm.string_from(unescaped)?);
                 }
                 (None, _) | (Some(b'\\'), 1) => {
-                    return Err(self.fault(opening, "unterminated string"));
+                    return Err(self.error(opening, "unterminated string"));
                 }
                 (Some(b'\\'), _) => {
                     vm.write(&mut unescaped, run)?;
@@ -319,7 +357,7 @@ impl<'t> Reader<'t> {
             b'r' => '\r',
             b't' => '\t',
             b'u' => return self.unicode_escape(),
-            _ => return Err(self.fault(self.position, "invalid escape sequence")),
+            _ => return Err(self.error(self.position, "invalid escape sequence")),
         };
         self.position += 2;
         Ok(character)

@@ -2,11 +2,42 @@
 
 use std::rc::Rc;
 
-use super::{JsonError, JsonResult};
+use super::{JsonError, JsonResult, bytes_hint};
 use crate::cost;
 use crate::machine::{FloatText, Vm, pieces};
 use crate::unwind::Result;
 use crate::value::Value;
+
+/// The white space between the parts of a value.
+#[derive(Clone, Copy)]
+pub(super) enum Layout<'a> {
+    /// None.
+    Compact,
+    /// A space after each `,` and `:`.
+    Spaced,
+    /// A line for each item, with this text before it for each level.
+    Indented(&'a str),
+}
+
+impl Layout<'_> {
+    fn comma(self) -> &'static str {
+        if let Self::Spaced = self { ", " } else { "," }
+    }
+
+    fn colon(self) -> &'static str {
+        if let Self::Compact = self { ":" } else { ": " }
+    }
+
+    fn start_line(self, vm: &mut Vm, out: &mut String, depth: usize) -> Result<()> {
+        if let Self::Indented(unit) = self {
+            vm.write(out, "\n")?;
+            for _ in 0..depth {
+                vm.write(out, unit)?;
+            }
+        }
+        Ok(())
+    }
+}
 
 /// A container that is being written.
 struct Open {
@@ -16,7 +47,7 @@ struct Open {
     fields: Vec<(Rc<str>, Value)>,
 }
 
-pub(super) fn value(vm: &mut Vm, out: &mut String, root: Value) -> JsonResult<()> {
+pub(super) fn value(vm: &mut Vm, out: &mut String, root: Value, layout: Layout) -> JsonResult<()> {
     let mut path: Vec<Open> = Vec::new();
     let mut next = Some(root);
     while let Some(value) = next {
@@ -25,16 +56,17 @@ pub(super) fn value(vm: &mut Vm, out: &mut String, root: Value) -> JsonResult<()
             Value::List(_) | Value::Map(_) | Value::Record(_) => enter(vm, out, &mut path, value)?,
             _ => scalar(vm, out, value)?,
         }
-        next = advance(vm, out, &mut path)?;
+        next = advance(vm, out, &mut path, layout)?;
     }
     vm.free(path);
     Ok(())
 }
 
-fn refusal(kind: &'static str, cause: &str) -> JsonError {
+fn refusal(kind: &'static str, cause: &str, hint: Option<&'static str>) -> JsonError {
     JsonError::Invalid {
         kind,
         message: format!("cannot serialize to JSON: {cause}"),
+        hint,
     }
 }
 
@@ -52,7 +84,7 @@ fn enter(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>, container: Value) 
         _ => false,
     };
     if is_cycle {
-        return Err(refusal("value_error", "the value contains itself"));
+        return Err(refusal("value_error", "the value contains itself", None));
     }
     let (opening, fields) = match container {
         Value::Record(record) => ("{", vm.fields(record)?),
@@ -71,7 +103,12 @@ fn enter(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>, container: Value) 
 }
 
 /// Writes what comes before the next value, closing the containers that have no more.
-fn advance(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>) -> JsonResult<Option<Value>> {
+fn advance(
+    vm: &mut Vm,
+    out: &mut String,
+    path: &mut Vec<Open>,
+    layout: Layout,
+) -> JsonResult<Option<Value>> {
     while let Some(mut open) = path.pop() {
         let position = open.cursor;
         let (next, closing) = match open.container {
@@ -84,12 +121,16 @@ fn advance(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>) -> JsonResult<Op
         };
         let Some((key, value)) = next else {
             vm.free(open.fields);
+            if position > 0 {
+                layout.start_line(vm, out, path.len())?;
+            }
             vm.write(out, closing)?;
             continue;
         };
         if position > 0 {
-            vm.write(out, ", ")?;
+            vm.write(out, layout.comma())?;
         }
+        layout.start_line(vm, out, path.len() + 1)?;
         match (open.container, key) {
             (Value::List(_), _) => {}
             (Value::Record(_), _) => quoted(vm, out, &open.fields[position].0)?,
@@ -101,7 +142,7 @@ fn advance(vm: &mut Vm, out: &mut String, path: &mut Vec<Open>) -> JsonResult<Op
             }
         }
         if !matches!(open.container, Value::List(_)) {
-            vm.write(out, ": ")?;
+            vm.write(out, layout.colon())?;
         }
         open.cursor = open.cursor.max(position + 1);
         path.push(open);
@@ -119,6 +160,7 @@ fn scalar(vm: &mut Vm, out: &mut String, value: Value) -> JsonResult<()> {
             return Err(refusal(
                 "value_error",
                 &format!("{} is not a JSON number", FloatText(float.get())),
+                None,
             ));
         }
         (Value::Float(float), _) if float.get().fract() == 0.0 => {
@@ -134,7 +176,7 @@ fn scalar(vm: &mut Vm, out: &mut String, value: Value) -> JsonResult<()> {
                 "value of type {} is not JSON-compatible",
                 vm.type_name(value)
             );
-            return Err(refusal("type_error", &cause));
+            return Err(refusal("type_error", &cause, bytes_hint(value)));
         }
     }?)
 }

@@ -14,6 +14,7 @@ use regex_automata::nfa::thompson::{self, NFA, State};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::Hir;
 
+use super::alphabet::Alphabet;
 use crate::cost;
 use crate::machine::Vm;
 use crate::unwind::{Result, Unwind};
@@ -32,6 +33,8 @@ pub(super) struct Pattern {
     pub(super) weight: usize,
     /// Whether no match can hold a line break.
     pub(super) stays_on_line: bool,
+    /// If the pattern had to be shrunk, what a text must be translated to.
+    pub(super) alphabet: Option<Alphabet>,
     /// How much of the cache's memory has been counted.
     counted: Cell<usize>,
 }
@@ -95,7 +98,8 @@ pub(super) fn cached(vm: &mut Vm, source: &str) -> Result<Rc<Pattern>> {
         source.len()
             + size_of::<Pattern>()
             + pattern.fast.memory_usage()
-            + pattern.nfa.memory_usage(),
+            + pattern.nfa.memory_usage()
+            + pattern.alphabet.as_ref().map_or(0, Alphabet::footprint),
     )?;
     vm.state::<Compiled>()
         .patterns
@@ -114,30 +118,42 @@ fn too_large(source: &str, cause: &str, key: Key) -> Unwind {
 }
 
 fn compile(vm: &mut Vm, source: &str) -> Result<Pattern> {
-    let size_limit = vm.limits().max_regex_size();
-    let oversized = || {
-        let cause = format!(
-            "it compiles to more than {}",
-            format_size(size_limit as u64)
-        );
-        too_large(source, &cause, key::max_regex_size)
-    };
     let hir = parse(vm, source)?;
+    if let Some(pattern) = build(vm, &hir)? {
+        return Ok(pattern);
+    }
+    let alphabet = Alphabet::of(vm, &hir)?;
+    if let Some(pattern) = build(vm, &alphabet.shrink(&hir))? {
+        return Ok(Pattern {
+            alphabet: Some(alphabet),
+            ..pattern
+        });
+    }
+    let most = format_size(vm.limits().max_regex_size() as u64);
+    let cause = format!("it compiles to more than {most}");
+    Err(too_large(source, &cause, key::max_regex_size))
+}
+
+/// `None` if the automaton would be larger than `max_regex_size`.
+fn build(vm: &Vm, hir: &Hir) -> Result<Option<Pattern>> {
+    let size_limit = vm.limits().max_regex_size();
     let config = thompson::Config::new().nfa_size_limit(Some(size_limit));
     let nfa = thompson::Compiler::new()
         .configure(config)
-        .build_from_hir(&hir);
-    vm.pay(nfa.as_ref().map_or(size_limit, NFA::memory_usage) * AUTOMATA)?;
-    let nfa = nfa.map_err(|_| oversized())?;
+        .build_from_hir(hir);
+    let Ok(nfa) = nfa else {
+        vm.pay(size_limit)?;
+        return Ok(None);
+    };
+    vm.pay(nfa.memory_usage() * cost::REGEX_COMPILED_BYTE)?;
     let config = meta::Config::new()
         .nfa_size_limit(Some(AUTOMATA * size_limit / 2))
         .onepass_size_limit(Some(size_limit))
         .hybrid_cache_capacity(REGEX_TABLE_BYTES);
-    let fast = meta::Builder::new()
-        .configure(config)
-        .build_from_hir(&hir)
-        .map_err(|_| oversized())?;
-    Ok(Pattern {
+    let Ok(fast) = meta::Builder::new().configure(config).build_from_hir(hir) else {
+        return Ok(None);
+    };
+    Ok(Some(Pattern {
         cache: RefCell::new(fast.create_cache()),
         fast,
         weight: nfa.states().len() * (1 + nfa.group_info().slot_len() / cost::REGEX_SLOTS_PER_STEP),
@@ -146,8 +162,9 @@ fn compile(vm: &mut Vm, source: &str) -> Result<Pattern> {
             .iter()
             .all(|state| next_state(state, b'\n').is_none()),
         nfa,
+        alphabet: None,
         counted: Cell::new(0),
-    })
+    }))
 }
 
 /// Where `state` leads on reading `byte`.

@@ -1,5 +1,6 @@
 //! `std:regex`: the syntax of Rust's `regex` crate, which never backtracks.
 
+mod alphabet;
 mod compile;
 mod pike;
 mod search;
@@ -9,8 +10,7 @@ use std::rc::Rc;
 use regex_automata::PatternID;
 
 use self::compile::Pattern;
-use self::search::Matches;
-use crate::heap::Text;
+use self::search::{Haystack, Matches};
 use crate::library::definition::StdModule;
 use crate::machine::Run::{One, Three, Two};
 use crate::machine::{Native, Vm, pieces};
@@ -95,11 +95,12 @@ impl Report {
     }
 }
 
-fn arguments(vm: &mut Vm, text: Value, pattern: Value) -> Result<(Text, Rc<Pattern>)> {
+fn arguments(vm: &mut Vm, text: Value, pattern: Value) -> Result<(Haystack, Rc<Pattern>)> {
     const REFUSAL: &str = "a regex function expects two strings: the text, then the pattern";
     let text = vm.expect_text(text, REFUSAL)?;
     let pattern = vm.expect_text(pattern, REFUSAL)?;
-    Ok((text, compile::cached(vm, &pattern)?))
+    let pattern = compile::cached(vm, &pattern)?;
+    Ok((Haystack::new(vm, text, &pattern)?, pattern))
 }
 
 fn is_match(vm: &mut Vm, text: Value, pattern: Value) -> Result<Value> {

@@ -4,7 +4,7 @@
 //! of the pattern. So it gets only stretches of text for which that is small: a short text, or one
 //! line at a time. The rest goes to the slower [`Simulation`], which pays byte by byte.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use limits_core::internal::fixed::vm::FAST_REGEX_WORK;
 use regex_automata::Input;
@@ -13,14 +13,43 @@ use regex_automata::util::primitives::NonMaxUsize;
 use super::compile::Pattern;
 use super::pike::Simulation;
 use crate::cost;
+use crate::heap::Text;
 use crate::machine::Vm;
 use crate::unwind::Result;
 
 /// Where a group starts or ends, if it took part in the match.
 pub(super) type Slot = Option<NonMaxUsize>;
 
+/// A text that is ready to be searched with one pattern.
+pub(super) struct Haystack {
+    text: Text,
+    /// The text in the pattern's [`Alphabet`](super::alphabet::Alphabet), if that differs.
+    translated: Option<String>,
+}
+
+impl Haystack {
+    pub(super) fn new(vm: &mut Vm, text: Text, pattern: &Pattern) -> Result<Self> {
+        let translated = match &pattern.alphabet {
+            Some(alphabet) if !text.is_ascii() => Some(alphabet.translate(vm, &text)?),
+            _ => None,
+        };
+        Ok(Self { text, translated })
+    }
+}
+
+impl Deref for Haystack {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
 pub(super) struct Matches<'a> {
     pattern: &'a Pattern,
+    /// What groups are taken from.
+    original: &'a str,
+    /// What is searched.
     text: &'a str,
     /// Where the next search starts, which is past the end once there can be no more.
     position: usize,
@@ -30,7 +59,7 @@ pub(super) struct Matches<'a> {
 
 impl<'a> Matches<'a> {
     /// A search is faster without `groups`, and then knows only group 0.
-    pub(super) fn new(pattern: &'a Pattern, text: &'a str, groups: bool) -> Self {
+    pub(super) fn new(pattern: &'a Pattern, haystack: &'a Haystack, groups: bool) -> Self {
         let slots = if groups {
             pattern.nfa.group_info().slot_len()
         } else {
@@ -38,7 +67,8 @@ impl<'a> Matches<'a> {
         };
         Self {
             pattern,
-            text,
+            original: haystack,
+            text: haystack.translated.as_deref().unwrap_or(haystack),
             position: 0,
             slots: vec![None; slots],
             simulation: None,
@@ -51,7 +81,7 @@ impl<'a> Matches<'a> {
 
     /// A group of the latest match.
     pub(super) fn group(&self, number: usize) -> Option<&'a str> {
-        self.text.get(self.range(number)?)
+        self.original.get(self.range(number)?)
     }
 
     fn range(&self, group: usize) -> Option<Range<usize>> {

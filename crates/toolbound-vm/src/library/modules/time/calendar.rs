@@ -2,22 +2,18 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::Span;
 use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{Span, ZonedDateTime};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::values::{TimeError, TimeResult, integer, zone_name, zone_named, zoned_argument};
+use super::values::{TimeError, TimeResult, integer, zone_named, zoned_argument};
+use super::zoned::{ZonedTime, zone_name};
 use crate::machine::Vm;
 use crate::unwind::Result;
 use crate::value::Value;
 
-/// The years that the language takes from `at` and `from_iso8601`.
-pub(super) const YEARS: RangeInclusive<i64> = 1900..=2099;
-
-/// Year, month, day, hour, minute, second and millisecond.
-pub(super) type Fields = [i64; 7];
-
-const FIELD_NAMES: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "ms"];
+/// The years that the language takes from `at`.
+const YEARS_OF_AT: RangeInclusive<i64> = 1900..=2099;
 
 #[derive(Clone, Copy)]
 pub(super) enum Unit {
@@ -25,6 +21,35 @@ pub(super) enum Unit {
     Week,
     Month,
     Year,
+}
+
+/// A date and a time of day, as they were given. They may not be valid.
+#[derive(Default)]
+pub(super) struct Fields {
+    pub(super) year: i64,
+    pub(super) month: i64,
+    pub(super) day: i64,
+    pub(super) hour: i64,
+    pub(super) minute: i64,
+    pub(super) second: i64,
+    pub(super) ms: i64,
+}
+
+impl Fields {
+    pub(super) fn to_wall_time(
+        &self,
+        years: RangeInclusive<i64>,
+    ) -> std::result::Result<DateTime, InvalidField> {
+        let year = checked("year", self.year, years)? as i16;
+        let month = checked("month", self.month, 1..=12)? as i8;
+        let days = Date::constant(year, month, 1).days_in_month();
+        let day = checked("day", self.day, 1..=days.into())? as i8;
+        let hour = checked("hour", self.hour, 0..=23)? as i8;
+        let minute = checked("minute", self.minute, 0..=59)? as i8;
+        let second = checked("second", self.second, 0..=59)? as i8;
+        let ms = checked("ms", self.ms, 0..=999)? as i32;
+        Ok(Date::constant(year, month, day).at(hour, minute, second, ms * 1_000_000))
+    }
 }
 
 /// A field that no calendar or clock has.
@@ -47,107 +72,111 @@ impl InvalidField {
             ),
         }
     }
-}
 
-pub(super) fn wall_time(
-    fields: Fields,
-    years: RangeInclusive<i64>,
-) -> std::result::Result<DateTime, InvalidField> {
-    let [year, month, day, hour, minute, second, ms] = fields;
-    // A year or month that these casts would change is refused before the day is looked at.
-    let days = Date::new(year as i16, month as i8, 1).map_or(31, Date::days_in_month);
-    let ranges = [
-        years,
-        1..=12,
-        1..=days.into(),
-        0..=23,
-        0..=59,
-        0..=59,
-        0..=999,
-    ];
-    for ((name, value), range) in FIELD_NAMES.into_iter().zip(fields).zip(ranges) {
-        if !range.contains(&value) {
-            return Err(InvalidField { name, value, range });
-        }
+    /// How an error words it for a field that was an argument.
+    fn as_argument(&self) -> String {
+        let Self { name, value, range } = self;
+        let supported = if *name == "year" { "supported " } else { "" };
+        format!(
+            "{name} {value} out of {supported}range [{}, {}]",
+            range.start(),
+            range.end()
+        )
     }
-    let date = Date::constant(year as i16, month as i8, day as i8);
-    Ok(date.at(
-        hour as i8,
-        minute as i8,
-        second as i8,
-        ms as i32 * 1_000_000,
-    ))
 }
 
-fn option_is(vm: &mut Vm, options: Value, key: &str, choice: &str) -> Result<bool> {
-    let Value::Map(options) = options else {
-        return Ok(false);
+pub(super) fn checked(
+    name: &'static str,
+    value: i64,
+    range: RangeInclusive<i64>,
+) -> std::result::Result<i64, InvalidField> {
+    if range.contains(&value) {
+        Ok(value)
+    } else {
+        Err(InvalidField { name, value, range })
+    }
+}
+
+/// An entry of a map or record of options, or nil.
+pub(super) fn option(vm: &mut Vm, options: Value, name: &str) -> Result<Value> {
+    let value = match options {
+        Value::Map(map) => {
+            let key = vm.string(name)?;
+            vm.get(map, key)?
+        }
+        Value::Record(record) => vm.field(record, name)?,
+        _ => None,
     };
-    let key = vm.string(key)?;
-    let choice = vm.string(choice)?;
-    vm.equal(vm.get(options, key)?.unwrap_or_default(), choice)
+    Ok(value.unwrap_or_default())
+}
+
+/// The offsets that give the earlier and the later reading of `wall`. They differ only where
+/// clocks skip or repeat it.
+pub(super) fn candidate_offsets(wall: DateTime, zone: &TimeZone) -> [Offset; 2] {
+    match zone.to_ambiguous_timestamp(wall).offset() {
+        AmbiguousOffset::Unambiguous { offset } => [offset, offset],
+        AmbiguousOffset::Gap { before, after } => [after, before],
+        AmbiguousOffset::Fold { before, after } => [before, after],
+    }
 }
 
 /// The instant at which clocks in `zone` show `wall`. If not just one, `options` must choose.
 pub(super) fn resolve(
     vm: &mut Vm,
     wall: DateTime,
-    zone: &TimeZone,
+    zone: TimeZone,
     options: Value,
-) -> TimeResult<ZonedDateTime> {
-    let candidates = zone.to_ambiguous_zoned_datetime(wall);
-    let (key, choices, [category, adjective, cause]) = match candidates.offset() {
-        AmbiguousOffset::Unambiguous { .. } => return Ok(candidates.compatible()?),
-        AmbiguousOffset::Gap { .. } => (
-            "on_invalid",
-            ["shift_backward", "shift_forward"],
-            ["out_of_range", "invalid", "spring-forward gap"],
-        ),
-        AmbiguousOffset::Fold { .. } => (
-            "on_ambiguous",
-            ["earliest", "latest"],
-            ["ambiguous", "ambiguous", "fall-back overlap"],
-        ),
-    };
-    if option_is(vm, options, key, choices[0])? {
-        return Ok(candidates.earlier()?);
-    }
-    if option_is(vm, options, key, choices[1])? {
-        return Ok(candidates.later()?);
+) -> TimeResult<ZonedTime> {
+    let (key, choices, [category, adjective, cause]) =
+        match zone.to_ambiguous_timestamp(wall).offset() {
+            AmbiguousOffset::Unambiguous { offset } => {
+                return Ok(ZonedTime::at_offset(wall, offset, zone)?);
+            }
+            AmbiguousOffset::Gap { .. } => (
+                "on_invalid",
+                ["shift_backward", "shift_forward"],
+                ["out_of_range", "invalid", "spring-forward gap"],
+            ),
+            AmbiguousOffset::Fold { .. } => (
+                "on_ambiguous",
+                ["earliest", "latest"],
+                ["ambiguous", "ambiguous", "fall-back overlap"],
+            ),
+        };
+    if let Value::Str(chosen) = option(vm, options, key)? {
+        let chosen = vm.text(chosen)?;
+        for (choice, offset) in choices.into_iter().zip(candidate_offsets(wall, &zone)) {
+            if *chosen == *choice {
+                return Ok(ZonedTime::at_offset(wall, offset, zone)?);
+            }
+        }
     }
     let wall = wall.strftime("%F %T");
-    let zone = zone_name(zone);
-    Err(TimeError::new(
-        category,
-        format!("{adjective} time '{wall}' in '{zone}' ({cause})"),
-    )
-    .with(vm, "zone", zone))
+    let zone = zone_name(&zone);
+    let message = format!("{adjective} time '{wall}' in '{zone}' ({cause})");
+    Err(TimeError::new(category, message).with(vm, "zone", zone))
 }
 
-pub(super) fn at(
-    vm: &mut Vm,
-    given: Value,
-    zone: Value,
-    options: Value,
-) -> TimeResult<ZonedDateTime> {
-    let mut fields = Fields::default();
-    for (position, name) in FIELD_NAMES.into_iter().enumerate() {
-        let field = vm.index(given, position.into())?;
-        fields[position] = integer(vm, name, field)?;
-    }
+/// `time.at`, whose first seven arguments are in the list `given`.
+pub(super) fn at(vm: &mut Vm, given: Value, zone: Value, options: Value) -> TimeResult<ZonedTime> {
+    let mut argument = |position, name| {
+        let value = vm.index(given, Value::Int(position))?;
+        integer(vm, name, value)
+    };
+    let fields = Fields {
+        year: argument(0, "year")?,
+        month: argument(1, "month")?,
+        day: argument(2, "day")?,
+        hour: argument(3, "hour")?,
+        minute: argument(4, "minute")?,
+        second: argument(5, "second")?,
+        ms: argument(6, "ms")?,
+    };
     let zone = zone_named(vm, &vm.expect_text(zone, "time.at: zone must be a string")?)?;
-    let wall = wall_time(fields, YEARS).map_err(|InvalidField { name, value, range }| {
-        let (supported, (least, most)) = (
-            if name == "year" { "supported " } else { "" },
-            range.into_inner(),
-        );
-        TimeError::new(
-            "out_of_range",
-            format!("{name} {value} out of {supported}range [{least}, {most}]"),
-        )
-        .with(vm, "field", name)
+    let wall = fields.to_wall_time(YEARS_OF_AT).map_err(|invalid| {
+        TimeError::new("out_of_range", invalid.as_argument()).with(vm, "field", invalid.name)
     })?;
-    resolve(vm, wall, &zone, options)
+    resolve(vm, wall, zone, options)
 }
 
 /// The same time of day on another date. A day that the month lacks becomes its last.
@@ -157,7 +186,7 @@ pub(super) fn add(
     time: Value,
     count: Value,
     unit: Unit,
-) -> TimeResult<ZonedDateTime> {
+) -> TimeResult<ZonedTime> {
     let time = zoned_argument(vm, function, time)?;
     let count = integer(vm, "n", count)?;
     let span = match unit {
@@ -166,12 +195,7 @@ pub(super) fn add(
         Unit::Month => Span::new().try_months(count),
         Unit::Year => Span::new().try_years(count),
     };
-    resolve(
-        vm,
-        time.datetime().checked_add(span?)?,
-        time.time_zone(),
-        Value::Nil,
-    )
+    resolve(vm, time.wall.checked_add(span?)?, time.zone, Value::Nil)
 }
 
 pub(super) fn start_of(
@@ -179,21 +203,29 @@ pub(super) fn start_of(
     function: &str,
     time: Value,
     unit: Unit,
-) -> TimeResult<ZonedDateTime> {
+) -> TimeResult<ZonedTime> {
     let time = zoned_argument(vm, function, time)?;
+    let today = time.wall.date();
     let date = match unit {
-        Unit::Day => time.date(),
-        Unit::Week => time
-            .date()
-            .checked_sub(Span::new().days(time.weekday().to_monday_zero_offset()))?,
-        Unit::Month => time.date().first_of_month(),
-        Unit::Year => time.date().first_of_year(),
+        Unit::Day => today,
+        Unit::Week => {
+            today.checked_sub(Span::new().days(today.weekday().to_monday_zero_offset()))?
+        }
+        Unit::Month => today.first_of_month(),
+        Unit::Year => today.first_of_year(),
     };
-    Ok(date.to_zoned_datetime(time.time_zone().clone())?)
+    let midnight = date.at(0, 0, 0, 0);
+    // The offset from before a change gives the first of two midnights, or the end of a gap.
+    let (AmbiguousOffset::Unambiguous { offset }
+    | AmbiguousOffset::Gap { before: offset, .. }
+    | AmbiguousOffset::Fold { before: offset, .. }) =
+        time.zone.to_ambiguous_timestamp(midnight).offset();
+    Ok(ZonedTime::at_offset(midnight, offset, time.zone)?)
 }
 
-pub(super) fn end_of_day(vm: &mut Vm, time: Value) -> TimeResult<ZonedDateTime> {
+pub(super) fn end_of_day(vm: &mut Vm, time: Value) -> TimeResult<ZonedTime> {
     let time = zoned_argument(vm, "end_of_day", time)?;
-    let wall = time.date().at(23, 59, 59, 999_000_000);
-    Ok(time.time_zone().to_ambiguous_zoned_datetime(wall).later()?)
+    let wall = time.wall.date().at(23, 59, 59, 999_000_000);
+    let [_, later] = candidate_offsets(wall, &time.zone);
+    Ok(ZonedTime::at_offset(wall, later, time.zone)?)
 }

@@ -1,27 +1,28 @@
 //! `std:time`. Zone rules are built in, so no file is read and every machine agrees.
 
 mod calendar;
+mod foreign_tokens;
 mod format;
 mod parse;
+mod reader;
+mod tokens;
 mod values;
+mod zoned;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
 
 use self::calendar::Unit;
 use self::values::{
-    TimeResult, datetime, duration, duration_ms, integer, zone_or_utc, zoned_argument,
+    DAY, HOUR, MINUTE, SECOND, TimeResult, datetime, duration, duration_ms, integer, zone_or_utc,
+    zoned_argument,
 };
+use self::zoned::ZonedTime;
 use crate::library::definition::StdModule;
 use crate::machine::Run::{Four, One, Three, Two, Zero};
 use crate::machine::{Native, Vm};
 use crate::unwind::{Result, Unwind};
 use crate::value::Value;
-
-const SECOND: i64 = 1000;
-const MINUTE: i64 = 60 * SECOND;
-const HOUR: i64 = 60 * MINUTE;
-const DAY: i64 = 24 * HOUR;
 
 /// A function whose `TimeResult` is a datetime or an error to return.
 macro_rules! dated {
@@ -117,8 +118,12 @@ pub(super) static MODULE: StdModule = StdModule {
                 "weeks",
                 One(|vm, count| duration_of(vm, count, 7 * DAY))
             ),
-            primitive!("time", "duration_between", Two(between)),
-            Native::member("diff", Two(between)),
+            primitive!(
+                "time",
+                "duration_between",
+                Two(|vm, a, b| between(vm, "duration_between", a, b))
+            ),
+            Native::member("diff", Two(|vm, a, b| between(vm, "diff", a, b))),
             primitive!(
                 "time",
                 "add",
@@ -211,25 +216,23 @@ pub(super) static MODULE: StdModule = StdModule {
     )
 };
 
-fn in_zone(epoch_ms: i64, zone: TimeZone) -> TimeResult<ZonedDateTime> {
-    Ok(Timestamp::from_millisecond(epoch_ms)?.to_zoned_datetime(zone))
+fn in_zone(epoch_ms: i64, zone: TimeZone) -> TimeResult<ZonedTime> {
+    Ok(ZonedTime::new(epoch_ms, zone)?)
 }
 
 fn epoch_ms(vm: &Vm, function: &str, time: Value) -> Result<i64> {
-    Ok(zoned_argument(vm, function, time)?
-        .timestamp()
-        .as_millisecond())
+    Ok(zoned_argument(vm, function, time)?.epoch_ms)
 }
 
-fn now_in(vm: &Vm, zone: Value) -> TimeResult<ZonedDateTime> {
+fn now_in(vm: &Vm, zone: Value) -> TimeResult<ZonedTime> {
     in_zone(Timestamp::now().as_millisecond(), zone_or_utc(vm, zone)?)
 }
 
-fn from_epoch_ms(vm: &Vm, ms: Value, zone: Value) -> TimeResult<ZonedDateTime> {
+fn from_epoch_ms(vm: &Vm, ms: Value, zone: Value) -> TimeResult<ZonedTime> {
     in_zone(integer(vm, "ms", ms)?, zone_or_utc(vm, zone)?)
 }
 
-fn to_zone(vm: &Vm, function: &str, time: Value, zone: Value) -> TimeResult<ZonedDateTime> {
+fn to_zone(vm: &Vm, function: &str, time: Value, zone: Value) -> TimeResult<ZonedTime> {
     in_zone(epoch_ms(vm, function, time)?, zone_or_utc(vm, zone)?)
 }
 
@@ -243,23 +246,14 @@ fn duration_of(vm: &mut Vm, count: Value, unit: i64) -> Result<Value> {
     )
 }
 
-fn between(vm: &mut Vm, start: Value, end: Value) -> Result<Value> {
-    let start = epoch_ms(vm, "duration_between", start)?;
-    duration(vm, epoch_ms(vm, "duration_between", end)? - start)
+fn between(vm: &mut Vm, function: &str, start: Value, end: Value) -> Result<Value> {
+    let start = epoch_ms(vm, function, start)?;
+    duration(vm, epoch_ms(vm, function, end)? - start)
 }
 
-fn shifted(
-    vm: &Vm,
-    function: &str,
-    time: Value,
-    by: Value,
-    sign: i64,
-) -> TimeResult<ZonedDateTime> {
+fn shifted(vm: &Vm, function: &str, time: Value, by: Value, sign: i64) -> TimeResult<ZonedTime> {
     let time = zoned_argument(vm, function, time)?;
     let by = duration_ms(vm, function, by)?;
-    let epoch_ms = time
-        .timestamp()
-        .as_millisecond()
-        .saturating_add(by.saturating_mul(sign));
-    in_zone(epoch_ms, time.time_zone().clone())
+    let epoch_ms = time.epoch_ms.saturating_add(by.saturating_mul(sign));
+    in_zone(epoch_ms, time.zone)
 }

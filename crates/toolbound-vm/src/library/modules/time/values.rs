@@ -1,15 +1,19 @@
 //! Datetimes, durations, zones and time errors, as scripts see them.
 
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ZonedDateTime};
 
-use super::{DAY, HOUR, MINUTE, SECOND};
+use super::zoned::ZonedTime;
 use crate::cost;
 use crate::heap::Class;
 use crate::library::modules::arguments::{for_message, single_quoted, whole};
 use crate::machine::Vm;
 use crate::unwind::{Result, Unwind};
 use crate::value::Value;
+
+pub(super) const SECOND: i64 = 1000;
+pub(super) const MINUTE: i64 = 60 * SECOND;
+pub(super) const HOUR: i64 = 60 * MINUTE;
+pub(super) const DAY: i64 = 24 * HOUR;
 
 static DATETIME: Class = Class {
     name: "datetime",
@@ -30,6 +34,7 @@ pub(super) enum TimeError {
     /// A `time_error` to return. `details` are the entries of its payload that are not nil.
     Error {
         message: String,
+        hint: Option<String>,
         details: Vec<(&'static str, String)>,
     },
 }
@@ -38,8 +43,16 @@ impl TimeError {
     pub(super) fn new(category: &str, message: impl Into<String>) -> Self {
         Self::Error {
             message: message.into(),
+            hint: None,
             details: vec![("category", category.to_owned())],
         }
+    }
+
+    pub(super) fn hint(mut self, text: impl Into<String>) -> Self {
+        if let Self::Error { hint, .. } = &mut self {
+            *hint = Some(text.into());
+        }
+        self
     }
 
     /// Adds an entry to the payload.
@@ -51,9 +64,13 @@ impl TimeError {
     }
 
     fn into_value(self, vm: &mut Vm) -> Result<Value> {
-        let (message, details) = match self {
+        let (message, hint, details) = match self {
             Self::Unwind(unwind) => return Err(unwind),
-            Self::Error { message, details } => (message, details),
+            Self::Error {
+                message,
+                hint,
+                details,
+            } => (message, hint, details),
         };
         let mut payload =
             ["category", "input", "format", "zone", "field"].map(|key| (key, Value::Nil));
@@ -63,7 +80,7 @@ impl TimeError {
             }
         }
         let payload = vm.map_of(&payload)?;
-        vm.error_value_with("time_error", &message, payload)
+        vm.error_value_with("time_error", &message, payload, hint.as_deref())
     }
 }
 
@@ -111,35 +128,28 @@ pub(super) fn zone_or_utc(vm: &Vm, name: Value) -> TimeResult<TimeZone> {
     zone_named(vm, &vm.expect_text(name, "time: zone must be a string")?)
 }
 
-pub(super) fn zone_name(zone: &TimeZone) -> &str {
-    zone.iana_name().unwrap_or("UTC")
-}
-
-pub(super) fn datetime(vm: &mut Vm, result: TimeResult<ZonedDateTime>) -> Result<Value> {
+pub(super) fn datetime(vm: &mut Vm, result: TimeResult<ZonedTime>) -> Result<Value> {
     let time = match result {
         Ok(time) => time,
         Err(error) => return error.into_value(vm),
     };
-    let is_dst = time
-        .time_zone()
-        .to_offset_info(time.timestamp())
-        .dst()
-        .is_dst();
+    let is_dst = time.offset_info().dst().is_dst();
+    let wall = time.wall;
     let fields = [
-        ("epoch_ms", Value::Int(time.timestamp().as_millisecond())),
-        ("zone", vm.string(zone_name(time.time_zone()))?),
-        ("year", Value::Int(time.year().into())),
-        ("month", Value::Int(time.month().into())),
-        ("day", Value::Int(time.day().into())),
-        ("hour", Value::Int(time.hour().into())),
-        ("minute", Value::Int(time.minute().into())),
-        ("second", Value::Int(time.second().into())),
-        ("ms", Value::Int(time.millisecond().into())),
+        ("epoch_ms", Value::Int(time.epoch_ms)),
+        ("zone", vm.string(time.zone_name())?),
+        ("year", Value::Int(wall.year().into())),
+        ("month", Value::Int(wall.month().into())),
+        ("day", Value::Int(wall.day().into())),
+        ("hour", Value::Int(wall.hour().into())),
+        ("minute", Value::Int(wall.minute().into())),
+        ("second", Value::Int(wall.second().into())),
+        ("ms", Value::Int(wall.millisecond().into())),
         (
             "weekday",
-            Value::Int(time.weekday().to_monday_zero_offset().into()),
+            Value::Int(wall.weekday().to_monday_zero_offset().into()),
         ),
-        ("day_of_year", Value::Int(time.day_of_year().into())),
+        ("day_of_year", Value::Int(wall.day_of_year().into())),
         ("is_dst", is_dst.into()),
     ];
     vm.record(Some(&DATETIME), &fields).map(Value::Record)
@@ -172,18 +182,15 @@ fn field(vm: &Vm, function: &str, value: Value, class: &Class, name: &str) -> Re
 }
 
 /// The instant and the zone of a datetime argument.
-pub(super) fn zoned_argument(vm: &Vm, function: &str, time: Value) -> Result<ZonedDateTime> {
+pub(super) fn zoned_argument(vm: &Vm, function: &str, time: Value) -> Result<ZonedTime> {
     let epoch_ms = integer(
         vm,
         "epoch_ms",
         field(vm, function, time, &DATETIME, "epoch_ms")?,
     )?;
-    match (
-        Timestamp::from_millisecond(epoch_ms),
-        zone_or_utc(vm, field(vm, function, time, &DATETIME, "zone")?),
-    ) {
-        (_, Err(TimeError::Unwind(unwind))) => Err(unwind),
-        (Ok(instant), Ok(zone)) => Ok(instant.to_zoned_datetime(zone)),
+    match zone_or_utc(vm, field(vm, function, time, &DATETIME, "zone")?) {
+        Err(TimeError::Unwind(unwind)) => Err(unwind),
+        Ok(zone) if let Ok(time) = ZonedTime::new(epoch_ms, zone.clone()) => Ok(time),
         _ => Err(Unwind::error(
             "value",
             format!(
