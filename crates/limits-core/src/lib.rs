@@ -59,5 +59,5 @@ pub mod internal {
     pub use crate::overrides::shared_key;
     pub use crate::units::{format_duration, format_size, parse_duration, parse_size};
     pub use crate::window::{INTERRUPTED_SUFFIX, shorten, split_suffix, timeout_suffix};
-    pub use crate::wording::{escape_controls, is_hidden, is_utf16, nearest, quote};
+    pub use crate::wording::{escape_controls, is_hidden, is_utf16, nearest, quote, underline};
 }

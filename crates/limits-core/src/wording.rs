@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::fixed::own::{EXCERPT_CHARS, SPELLING_WORK};
 
 /// `text` in backquotes, cut short and with anything invisible spelled out.
@@ -64,4 +66,14 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
         [a, 0, b, 0, ..] | [0, a, 0, b, ..] => a != 0 && b != 0,
         _ => false,
     }
+}
+
+/// A numbered line of a file, and under it a caret for each column of `marked`, which follows
+/// `before` in the line. The three parts must already be free of hidden characters.
+pub fn underline(number: &str, [before, marked, after]: [&str; 3]) -> String {
+    // A terminal gives a wide character two columns, and a combining mark none.
+    let gutter = " ".repeat(number.len());
+    let indent = " ".repeat(before.width());
+    let carets = "^".repeat(marked.width().max(1));
+    format!("{number} | {before}{marked}{after}\n{gutter} | {indent}{carets}")
 }

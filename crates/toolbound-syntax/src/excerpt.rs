@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use limits_core::internal::escape_controls;
 use limits_core::internal::fixed::syntax::EXCERPT_CONTEXT_CHARS;
-use unicode_width::UnicodeWidthStr;
+use limits_core::internal::{escape_controls, underline};
 
 use crate::ast::Span;
 
@@ -56,12 +55,9 @@ impl Excerpt {
 
 impl fmt::Display for Excerpt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let number = self.line.to_string();
-        let gutter = " ".repeat(number.len());
-        // A terminal gives a wide character two columns, and a combining mark none.
         let before: String = self.text.chars().take(self.caret).collect();
-        let indent = " ".repeat(before.width());
-        write!(f, "{number} | {}\n{gutter} | {indent}^", self.text)
+        let after = &self.text[before.len()..];
+        f.write_str(&underline(&self.line.to_string(), [&before, "", after]))
     }
 }
 

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
-use limits_core::internal::escape_controls;
 use limits_core::internal::fixed::runtime::DIAGNOSTIC_CONTEXT_CHARS as CONTEXT_CHARS;
+use limits_core::internal::{escape_controls, underline};
 use serde::Serialize;
 use toolbound_vm::ScriptError;
 use toolbound_vm::internal::caret_of;
@@ -163,20 +163,15 @@ impl fmt::Display for Place {
             let text: String = self.text.chars().skip(skip).take(take).collect();
             escape_controls(&text.replace('\t', "    ")).into_owned()
         };
-        let (start, length) = (self.start, self.length.min(CONTEXT_CHARS));
+        let start = self.start;
+        let length = self.length.min(CONTEXT_CHARS);
         let before = part(
             start.saturating_sub(CONTEXT_CHARS),
             start.min(CONTEXT_CHARS),
         );
-        let (marked, after) = (part(start, length), part(start + length, CONTEXT_CHARS));
-        let number = format!("{:2}", self.line);
-        let (gutter, indent) = (" ".repeat(number.len()), " ".repeat(before.chars().count()));
-        let carets = "^".repeat(marked.chars().count().max(1));
-        write!(
-            f,
-            ":{}:{}\n{number} | {before}{marked}{after}",
-            self.line, self.column
-        )?;
-        write!(f, "\n{gutter} | {indent}{carets}")
+        let marked = part(start, length);
+        let after = part(start + length, CONTEXT_CHARS);
+        let excerpt = underline(&format!("{:2}", self.line), [&before, &marked, &after]);
+        write!(f, ":{}:{}\n{excerpt}", self.line, self.column)
     }
 }

@@ -85,6 +85,17 @@ fn anything_else_names_its_cause() {
 }
 
 #[test]
+fn the_caret_stays_under_its_place_after_wide_text() {
+    assert_snapshot!(load("tools.\"検索\".titel = \"a\""), @r#"
+    error: unknown key `titel`
+      --> toolbound.toml:1:12
+     1 | tools."検索".titel = "a"
+       |              ^^^^^
+       = help: did you mean `title`?
+    "#);
+}
+
+#[test]
 fn oversized_or_deeply_nested_input_is_refused() {
     assert!(load("#".repeat((1 << 20) + 1)).contains("max_config_size"));
     assert_eq!(load("#".repeat(1 << 20)), "10000");
