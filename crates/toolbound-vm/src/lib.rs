@@ -28,7 +28,7 @@
 //! The count follows the source alone, not the instructions that it compiles to.
 #![forbid(unsafe_code)]
 
-// Imports run only down this list, which `tests/vm/layers.rs` checks:
+// Imports run only down this list, which `cargo xtask ci tidy` checks:
 //
 //   script, inventory        the public entry points
 //   compiler                 source to bytecode

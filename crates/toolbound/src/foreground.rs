@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
+use toolbound_runtime::internal::fixed::command::PROGRESS_LINE_INTERVAL;
 use toolbound_runtime::internal::{escape_controls, remarks};
 use toolbound_runtime::{Call, CallResult, Cancel, Runtime};
 
@@ -55,7 +55,7 @@ fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
         let (_working, finished) = mpsc::channel::<()>();
         drop(thread::Builder::new().spawn_scoped(scope, move || {
             let mut seconds = 0;
-            while finished.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+            while finished.recv_timeout(PROGRESS_LINE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 seconds += 1;
                 drop(write!(
                     io::stderr(),

@@ -1,6 +1,8 @@
 //! The repository's rules that neither the compiler nor clippy knows.
 
+mod bounds;
 mod dependencies;
+mod modules;
 mod promises;
 mod sources;
 
@@ -8,7 +10,9 @@ use anyhow::{Result, ensure};
 
 pub(crate) fn run() -> Result<()> {
     let breaches = [
+        bounds::breaches()?,
         dependencies::breaches()?,
+        modules::breaches()?,
         promises::breaches()?,
         sources::breaches()?,
     ]

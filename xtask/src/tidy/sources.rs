@@ -37,17 +37,6 @@ fn check(file: &str, text: &str) -> Vec<(usize, &'static str)> {
     }
     for (line, number) in text.lines().zip(1..) {
         let code = code_of(line);
-        let names_a_bound = [
-            "const MAX_",
-            "const DEFAULT_",
-            "static MAX_",
-            "static DEFAULT_",
-        ]
-        .iter()
-        .any(|start| code.contains(start));
-        if names_a_bound && !file.starts_with("crates/limits-core/") {
-            breaches.push((number, "make this bound or default a key in limits-core"));
-        }
         let mut words = code.split(|c: char| !c.is_alphanumeric() && c != '_');
         if file != SYSTEM_CALLS && words.any(|word| word == "unsafe") {
             breaches.push((
@@ -60,7 +49,7 @@ fn check(file: &str, text: &str) -> Vec<(usize, &'static str)> {
 }
 
 /// The line without its comment and its strings. It is no lexer; the `unsafe_code` lint backs it up.
-fn code_of(line: &str) -> String {
+pub(super) fn code_of(line: &str) -> String {
     let outside_strings: String = line.replace("\\\"", "").split('"').step_by(2).collect();
     outside_strings
         .split("//")
@@ -83,9 +72,9 @@ mod tests {
     #[test]
     fn each_rule_points_at_its_line() {
         let text = "use a;\npub const MAX_X: u8 = 1;\nlet s = unsafe { f() };";
-        assert_eq!(lines("crates/toolbound-vm/src/lib.rs", text), [1, 1, 2, 3]);
+        assert_eq!(lines("crates/toolbound-vm/src/lib.rs", text), [1, 1, 3]);
         assert_eq!(lines("crates/limits-core/src/a.rs", text), [1, 3]);
-        assert_eq!(lines(SYSTEM_CALLS, text), [1, 2]);
+        assert_eq!(lines(SYSTEM_CALLS, text), [1]);
     }
 
     #[test]

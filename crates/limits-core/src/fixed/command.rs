@@ -35,3 +35,6 @@ pub const CURSOR_RESULT_SIZE: usize = 39_000;
 
 /// VS Code moves a result of more than 8 KiB to a file.
 pub const VS_CODE_RESULT_SIZE: usize = 8_000;
+
+/// Time between two drawings of the progress line, which counts them as seconds.
+pub const PROGRESS_LINE_INTERVAL: Duration = Duration::from_secs(1);

@@ -8,7 +8,7 @@ use hyper::{HeaderMap, StatusCode};
 use toolbound_runtime::internal::quote;
 
 use super::reply::Rejection;
-use crate::ServeError;
+use crate::error::ServeError;
 
 /// The names that the operator allows, besides the server's own.
 #[derive(Debug)]

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use toolbound_runtime::internal::fixed::server::ACCEPT_RETRY;
 use toolbound_runtime::{Cancel, Runtime};
 
-use crate::ServeError;
+use crate::error::ServeError;
 use crate::state::{self, ServerState};
 use endpoint::Endpoint;
 use host_policy::HostPolicy;

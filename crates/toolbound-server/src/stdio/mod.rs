@@ -20,8 +20,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use toolbound_runtime::{Cancel, Runtime};
 
-use crate::ServeError;
 use crate::client::Client;
+use crate::error::ServeError;
 use crate::mcp::Handler;
 use crate::state::{self, ServerState};
 use lines::{Line, LineReader, LineWriter};

@@ -10,7 +10,6 @@ mod growth;
 mod imports;
 mod integers;
 mod language;
-mod layers;
 mod library;
 mod limits;
 mod reports;
