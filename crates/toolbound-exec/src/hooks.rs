@@ -1,6 +1,6 @@
 //! Ways for a caller to follow and steer a run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use limits_core::Budget;
 
@@ -14,6 +14,14 @@ pub trait Hooks {
 
     /// The time budget is spent. Return a longer one, counted from the same start, to run on.
     fn deadline_passed(&mut self) -> Option<Budget<Duration>> {
+        None
+    }
+
+    /// The run is about to wait. Return a time by which to be called again.
+    ///
+    /// For Toolbound's own crates, and not covered by the compatibility promise.
+    #[doc(hidden)]
+    fn before_wait(&mut self) -> Option<Instant> {
         None
     }
 

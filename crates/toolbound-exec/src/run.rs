@@ -23,7 +23,8 @@ pub(crate) fn run(command: &Command<'_>, hooks: &mut dyn Hooks) -> Result<Outcom
                 input = None;
             }
         }
-        if let Some(outcome) = child.take_turn(input.as_ref(), None, hooks)? {
+        let until = hooks.before_wait();
+        if let Some(outcome) = child.take_turn(input.as_ref(), until, hooks)? {
             return Ok(outcome);
         }
     }

@@ -34,6 +34,12 @@ pub trait Host {
     /// an allocator may keep it all unless it is now told to give it back.
     fn freed_memory(&self) {}
 
+    /// Called each time that the run looks at the clock.
+    ///
+    /// For Toolbound's own crates, and not covered by the compatibility promise.
+    #[doc(hidden)]
+    fn still_running(&self) {}
+
     /// Asked when the deadline passes. A later one lets the script go on.
     fn extend_deadline(&self) -> Option<Budget<Instant>> {
         None

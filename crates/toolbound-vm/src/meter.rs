@@ -117,6 +117,7 @@ impl<'a> Meter<'a> {
         if self.cancel.is_cancelled() {
             return Err(FatalError::Cancelled);
         }
+        self.host.still_running();
         let is_past = |deadline: Instant| deadline <= Instant::now();
         if self.deadline.get().is_some_and(is_past) {
             let extended = self

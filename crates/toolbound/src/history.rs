@@ -102,6 +102,9 @@ impl Audit {
             if record.get("script_id").is_some() {
                 row[2].push_str("/script");
             }
+            if let Some(count) = record.get("count") {
+                row[4].push_str(&format!(" x{count}"));
+            }
             row
         });
         terminal::table(

@@ -19,8 +19,10 @@ mod token;
 use std::error::Error;
 use std::io;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
+use signal_hook::consts::SIGXFSZ;
 
 use cli::Cli;
 
@@ -30,6 +32,9 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 fn main() -> ExitCode {
     toolbound_runtime::init();
     toolbound_runtime::harden();
+    // A write past `ulimit -f` then fails as on a full disk, where it would have killed this
+    // process. Tools do not inherit a handler. Registering can only fail for another signal.
+    drop(signal_hook::flag::register(SIGXFSZ, Arc::default()));
     let cli = Cli::parse();
     let failure = cli.failure_code();
     let outcome = cli.run();

@@ -17,6 +17,30 @@ pub const JOB_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Bytes of a tool's name in an audit record. No row has a longer name.
 pub const AUDIT_NAME_BYTES: usize = 128;
 
+/// Bytes of a tool's name that are searched for tokens before it is cut to that.
+pub const AUDIT_NAME_SCAN_BYTES: usize = 8 << 10;
+
+/// The arguments of one call, or of one script's calls, get at most one part in this many of an audit file.
+pub const AUDIT_ARGV_PART: usize = 4;
+
+/// Bytes of arguments that a script's call has in its record when the script's share is used up.
+pub const AUDIT_OWN_ARGV_BYTES: usize = 256;
+
+/// Time after which a caller's refusals are recorded one by one again.
+pub const AUDIT_FLOOD_PERIOD: Duration = Duration::from_secs(60);
+
+/// Bytes that one caller's refusals of one kind may take in that time. It is about 1,000 records.
+pub const AUDIT_FLOOD_BYTES: usize = 256 << 10;
+
+/// They also get at most one part in this many of an audit file.
+pub const AUDIT_FLOOD_PART: usize = 8;
+
+/// Pairs of a caller and a kind of refusal that are told apart in that time.
+pub const AUDIT_FLOOD_SOURCES: usize = 256;
+
+/// The longest that a counted refusal waits for its summary.
+pub const AUDIT_SUMMARY_DELAY: Duration = Duration::from_secs(2);
+
 /// Characters of a long line that a diagnostic shows on each side of its caret.
 pub const DIAGNOSTIC_CONTEXT_CHARS: usize = 100;
 

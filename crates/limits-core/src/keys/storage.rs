@@ -11,8 +11,10 @@ limit_group! {
     max_config_faults: Count = 50 => fixed();
     /// Size of a program that `sha256=` can cover.
     max_hashed_program_size: Size = 2 * GIB;
-    /// Output of one truncated call that is kept for `read_output`, from its start.
+    /// Output of one truncated call that is kept for `read_output`. A longer one keeps its start and its end.
     max_stored_output: Size = 64 * MIB => at_least(KIB);
+    /// The part of that, up to half, which goes to the end. It is held in memory while the call runs.
+    max_stored_tail: Size = MIB => at_least(KIB);
     /// Size of all stored output. Whoever has the most loses their oldest first.
     max_output_store: Size = GIB => at_least(KIB);
     /// Calls whose output is stored. Whoever has the most loses their oldest first.
@@ -41,8 +43,14 @@ limit_group! {
     max_audit_size: Size = 16 * MIB => at_least(KIB);
     /// Rotated audit logs that are kept.
     max_audit_files: Count = 4 => at_most(1_000);
-    /// Bytes of arguments in one audit record; the record says when there were more.
+    /// Bytes that the arguments take in one audit record, up to a quarter of `max_audit_size`. The record says when there were more.
     max_audit_argv: Size = 16 * KIB;
+    /// Bytes that the arguments of one script's calls share in the audit log, up to a quarter of `max_audit_size`. Each call has 256 more.
+    max_audit_script_argv: Size = MIB;
+    /// Refused tokens, or `busy` answers, that get an audit record each, for one caller in one minute. The rest are summarised.
+    max_audit_refusals: Count = 32;
+    /// Time after which a call that is still running gets a provisional audit record.
+    audit_running_after: Time = 500 * MILLISECOND;
     /// Life of a token that is issued without `--ttl`.
     token_ttl: Time = HOUR;
     /// Size of one token, which bounds how many tools it can name.

@@ -163,6 +163,7 @@ impl Dispatcher {
         if unfinished > 0 {
             tracing::warn!(unfinished, "stopping although some calls have not ended");
         }
+        shared.services.stores.audit.write_summaries();
         lock(&shared.next_save).take();
         if let Err(error) = shared.services.stores.jobs.save_unsaved() {
             tracing::error!(%error, "stopping with job results that could not be saved");

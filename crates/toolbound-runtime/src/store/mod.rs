@@ -10,10 +10,11 @@ pub(crate) mod output;
 pub(crate) mod tokens;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use limits_core::Limits;
 
-use audit::{AuditStore, LocalAudit};
+use audit::{AuditLog, LocalAudit};
 use jobs::Jobs;
 use output::{LocalOutput, OutputStore};
 use tokens::{RevokedList, Tokens};
@@ -21,7 +22,7 @@ use tokens::{RevokedList, Tokens};
 pub(crate) struct Stores {
     pub(crate) jobs: Jobs,
     pub(crate) output: Box<dyn OutputStore>,
-    pub(crate) audit: Box<dyn AuditStore>,
+    pub(crate) audit: Arc<AuditLog>,
     pub(crate) tokens: Tokens,
 }
 
@@ -32,7 +33,7 @@ impl Stores {
         Self {
             jobs: Jobs::new(jobs::local_store(state_folder, limits), limits),
             output: Box::new(LocalOutput::new(state_folder, limits)),
-            audit: Box::new(LocalAudit::new(state_folder, limits)),
+            audit: AuditLog::new(Box::new(LocalAudit::new(state_folder, limits)), limits),
             tokens: Tokens::new(state_folder, revocations, limits),
         }
     }

@@ -11,6 +11,8 @@ use limits_core::Key;
 use limits_core::internal::fixed::runtime::LOCK_RETRY;
 use limits_core::internal::format_size;
 use rustix::fs::OFlags;
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
 use super::ids;
 
@@ -117,5 +119,26 @@ pub(crate) fn is_locked(path: &Path) -> bool {
         // The test lock is shared, so two processes that ask at once do not see each other's.
         Ok(file) => file.try_lock_shared().is_err(),
         Err(error) => error.kind() != io::ErrorKind::NotFound,
+    }
+}
+
+/// The size past which this process may not write a file, as `ulimit -f` sets it.
+///
+/// Such a write is cut short, and the next raises SIGXFSZ. That signal kills by default, and its
+/// handling is the embedding program's business. So the stores ask here first.
+#[derive(Clone, Copy)]
+pub(crate) struct SizeLimit(Option<u64>);
+
+impl SizeLimit {
+    pub(crate) fn of_process() -> Self {
+        Self(getrlimit(Resource::Fsize).current)
+    }
+
+    /// Fails as the kernel would, if a file may not have `size` bytes.
+    pub(crate) fn check(self, size: u64) -> io::Result<()> {
+        match self.0 {
+            Some(limit) if size > limit => Err(Errno::FBIG.into()),
+            _ => Ok(()),
+        }
     }
 }

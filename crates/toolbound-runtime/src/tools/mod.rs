@@ -10,6 +10,7 @@ mod kind;
 mod output;
 mod params;
 pub(crate) mod program;
+mod provisional;
 mod schema;
 pub(crate) mod script;
 mod services;

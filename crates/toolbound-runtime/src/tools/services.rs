@@ -13,7 +13,7 @@ use crate::model::{CallResult, Status};
 use crate::policy::Policy;
 use crate::schedule::Schedule;
 use crate::store::Stores;
-use crate::store::audit::{AuditEntry, Record};
+use crate::store::audit::AuditEntry;
 use crate::support::sync::lock;
 
 pub(crate) struct Services {
@@ -60,17 +60,18 @@ impl Services {
     /// Writes a call to the audit log and counts it. The call has already happened, so a failure
     /// to log it becomes a note in `result`.
     pub(crate) fn record(&self, entry: &AuditEntry, result: &mut CallResult) {
+        let Stores { audit, tokens, .. } = &self.stores;
         tracing::info!(
             id = entry.id,
             who = entry.who,
-            tool = entry.tool,
+            tool = entry.shown_tool(tokens),
             lane = entry.lane.name(),
             status = %result.status,
             error = result.error().map(|error| error.kind()),
             duration_ms = result.duration_ms,
             "call",
         );
-        if let Err(error) = self.stores.audit.append(&Record::new(entry, result)) {
+        if let Err(error) = audit.append(entry, result, tokens) {
             tracing::error!(id = entry.id, %error, "cannot write to the audit log");
             let note = format!("this call is missing from the audit log: {error}");
             result.notes.push(note);
@@ -82,6 +83,14 @@ impl Services {
                 .or_default();
             total.count += 1;
             total.time += result.duration();
+        }
+    }
+
+    /// Writes a call that has been running for `duration` to the audit log. It is not counted yet.
+    pub(super) fn record_provisionally(&self, entry: &AuditEntry, duration: Duration) {
+        let Stores { audit, tokens, .. } = &self.stores;
+        if let Err(error) = audit.append_provisional(entry, duration, tokens) {
+            tracing::error!(id = entry.id, %error, "cannot write to the audit log");
         }
     }
 

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use limits_core::Limits;
 
-use super::{AuditStore, Record};
-use crate::support::files;
+use super::AuditStore;
+use crate::support::files::{self, SizeLimit};
 use crate::support::sync::lock;
 
 /// Appends to a log that other processes may share.
@@ -19,6 +19,7 @@ pub(crate) struct LocalAudit {
     rotate_at: u64,
     rotated_files: usize,
     lock_timeout: Duration,
+    size_limit: SizeLimit,
     open: Mutex<Option<OpenLog>>,
 }
 
@@ -35,38 +36,9 @@ impl LocalAudit {
             rotate_at: limits.max_audit_size() as u64,
             rotated_files: limits.max_audit_files(),
             lock_timeout: limits.state_lock_timeout(),
+            size_limit: SizeLimit::of_process(),
             open: Mutex::new(None),
         }
-    }
-
-    fn write(&self, line: &[u8]) -> io::Result<()> {
-        let path = self.path(0);
-        let is_full = |found: &fs::Metadata| {
-            found.len() > 0 && found.len() + line.len() as u64 > self.rotate_at
-        };
-        let mut open = lock(&self.open);
-        let mut found = path.metadata().ok();
-        if found.as_ref().is_some_and(is_full) {
-            match files::lock_folder(&self.folder, self.lock_timeout) {
-                Ok(_guard) => {
-                    // Another process may have rotated the log while this one waited for the lock.
-                    if path.metadata().is_ok_and(|found| is_full(&found)) {
-                        self.rotate()?;
-                    }
-                    found = None;
-                }
-                // A log that is too long is better than a lost record.
-                Err(error) => tracing::warn!(%error, "cannot lock the audit log to rotate it"),
-            }
-        }
-        let mut log = match open.take() {
-            Some(log) if found.is_some_and(|found| found.ino() == log.inode) => log,
-            _ => self.open_current(&path)?,
-        };
-        // One appending write keeps the lines of several processes apart.
-        log.file.write_all(line)?;
-        *open = Some(log);
-        Ok(())
     }
 
     fn open_current(&self, path: &Path) -> io::Result<OpenLog> {
@@ -109,8 +81,37 @@ impl LocalAudit {
 }
 
 impl AuditStore for LocalAudit {
-    fn append(&self, record: &Record<'_>) -> io::Result<()> {
-        self.write((record.to_json()? + "\n").as_bytes())
+    fn append(&self, line: &[u8], overrun: u64) -> io::Result<()> {
+        let path = self.path(0);
+        let is_full = |found: &fs::Metadata| {
+            found.len() > 0
+                && found.len() + line.len() as u64 > self.rotate_at.saturating_add(overrun)
+        };
+        let mut open = lock(&self.open);
+        let mut found = path.metadata().ok();
+        if found.as_ref().is_some_and(is_full) {
+            match files::lock_folder(&self.folder, self.lock_timeout) {
+                Ok(_guard) => {
+                    // Another process may have rotated the log while this one waited for the lock.
+                    if path.metadata().is_ok_and(|found| is_full(&found)) {
+                        self.rotate()?;
+                    }
+                    found = None;
+                }
+                // A log that is too long is better than a lost record.
+                Err(error) => tracing::warn!(%error, "cannot lock the audit log to rotate it"),
+            }
+        }
+        let size = found.as_ref().map_or(0, fs::Metadata::len);
+        self.size_limit.check(size + line.len() as u64)?;
+        let mut log = match open.take() {
+            Some(log) if found.is_some_and(|found| found.ino() == log.inode) => log,
+            _ => self.open_current(&path)?,
+        };
+        // One appending write keeps the lines of several processes apart.
+        log.file.write_all(line)?;
+        *open = Some(log);
+        Ok(())
     }
 
     fn read(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {

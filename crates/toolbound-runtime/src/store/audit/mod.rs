@@ -1,121 +1,171 @@
 //! The audit log: one record for each call and each refusal.
+//!
+//! The log has a fixed size, so whoever can write much to it can push out what came before. Three
+//! rules keep that from being cheap:
+//!
+//! - An [`AuditEntry`] bounds a caller's text by the bytes that it takes in the log.
+//! - A script's calls share a [`ScriptShare`], and never rotate the log. So a script rotates it
+//!   at most once, with its own last record, as any call may.
+//! - Refusals that come in a flood are counted by [`Floods`], and written as summaries.
+//!
+//! A call that runs for long also gets a provisional record, in case this process is killed.
+//! [`AuditLog::read`] leaves that out once the call has a later one.
 
+mod entry;
+mod floods;
 mod local;
+mod record;
 
-use std::io;
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, thread};
 
-use limits_core::internal::fixed::runtime::AUDIT_NAME_BYTES;
-use limits_core::{Lane, Limits};
-use serde::Serialize;
-use sha2::{Digest, Sha256};
+use limits_core::Limits;
+use limits_core::internal::fixed::runtime::AUDIT_SUMMARY_DELAY;
+use serde::Deserialize;
 
-use super::tokens;
+use super::tokens::Tokens;
 use crate::model::{CallResult, Status};
-use crate::support::{clock, ids};
+use crate::support::sync::lock;
+pub(crate) use entry::{AuditEntry, ScriptShare};
+use floods::{Floods, Verdict};
 pub(super) use local::LocalAudit;
+use record::Record;
 
-const FORMAT_VERSION: u32 = 1;
+/// The `overrun` of a record that must not rotate the log.
+const NEVER_ROTATE: u64 = u64::MAX;
 
 /// Where the audit log is kept.
 pub(crate) trait AuditStore: Send + Sync {
-    fn append(&self, record: &Record<'_>) -> io::Result<()>;
+    /// Adds one record, which is a line of JSON. Nothing older is dropped for it unless the store
+    /// would be more than `overrun` bytes past its size.
+    fn append(&self, line: &[u8], overrun: u64) -> io::Result<()>;
 
     /// Gives `visit` each record as JSON, oldest first.
     fn read(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<()>;
 }
 
-/// What is known of a call apart from its ending. The steps of the pipeline fill it in.
-#[derive(Debug, Clone, Serialize)]
-pub(crate) struct AuditEntry {
-    pub(crate) id: String,
-    /// The `id` of the script that made this call.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) script_id: Option<String>,
-    pub(crate) who: String,
-    pub(crate) tool: String,
-    #[serde(skip)]
-    pub(crate) lane: Lane,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    argv: Vec<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    argv_truncated: bool,
-    /// The digest is logged in place of a script's source, which may hold anything.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    source_sha256: Option<String>,
+pub(crate) struct AuditLog {
+    store: Box<dyn AuditStore>,
+    floods: Mutex<Floods>,
+    /// What the calls of scripts that are still running have written.
+    script_bytes: Arc<AtomicU64>,
 }
 
-impl AuditEntry {
-    pub(crate) fn new(who: &str, tool: &str, lane: Lane) -> Self {
-        let tool = tokens::scrub(tool);
-        Self {
-            id: ids::random("call").unwrap_or_default(),
-            script_id: None,
-            who: who.to_owned(),
-            tool: tool[..tool.floor_char_boundary(AUDIT_NAME_BYTES)].to_owned(),
-            lane,
-            argv: Vec::new(),
-            argv_truncated: false,
-            source_sha256: None,
+impl AuditLog {
+    pub(super) fn new(store: Box<dyn AuditStore>, limits: &Limits) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            floods: Mutex::new(Floods::new(limits)),
+            script_bytes: Arc::default(),
+        })
+    }
+
+    /// The share of a script that is about to run. It must be dropped when the script ends.
+    pub(crate) fn script_share(&self, limits: &Limits) -> Arc<ScriptShare> {
+        Arc::new(ScriptShare::new(Arc::clone(&self.script_bytes), limits))
+    }
+
+    /// Records how a call ended, or that it became a job.
+    pub(crate) fn append(
+        self: &Arc<Self>,
+        entry: &AuditEntry,
+        result: &CallResult,
+        tokens: &Tokens,
+    ) -> io::Result<()> {
+        let record = Record::new(entry, result, tokens);
+        let line = record.to_line()?;
+        if floods::can_flood(&record) {
+            let verdict = lock(&self.floods).admit(&record, line.len());
+            match verdict {
+                Verdict::Write => {}
+                Verdict::Counted => return Ok(()),
+                Verdict::CountedFirst => {
+                    self.summarise_soon();
+                    return Ok(());
+                }
+            }
         }
+        self.write(&record, &line)
     }
 
-    pub(crate) fn set_source(&mut self, source: &[u8]) {
-        self.source_sha256 = Some(hex::encode(Sha256::digest(source)));
+    /// Records that a call is running, so that it is in the log even if it never ends.
+    pub(crate) fn append_provisional(
+        &self,
+        entry: &AuditEntry,
+        duration: Duration,
+        tokens: &Tokens,
+    ) -> io::Result<()> {
+        let result = CallResult::new(Status::Running).with_duration(duration);
+        let mut record = Record::new(entry, &result, tokens);
+        record.provisional = true;
+        self.write(&record, &record.to_line()?)
     }
 
-    /// Keeps as much of `argv`, already masked, as `max_audit_argv` allows.
-    pub(crate) fn set_argv(&mut self, argv: impl Iterator<Item = String>, limits: &Limits) {
-        let mut room = limits.max_audit_argv();
-        self.argv.clear();
-        for mut argument in argv {
-            self.argv_truncated = argument.len() >= room;
-            argument.truncate(argument.floor_char_boundary(room));
-            room = room.saturating_sub(argument.len() + 1);
-            self.argv.push(argument);
-            if self.argv_truncated {
-                break;
+    /// Records the refusals that have only been counted so far.
+    pub(crate) fn write_summaries(&self) {
+        // The lock is kept, so that a stopping server waits for summaries that are under way.
+        let mut floods = lock(&self.floods);
+        for summary in floods.take_summaries() {
+            let record = Record::of_summary(&summary);
+            if let Err(error) = record.to_line().and_then(|line| self.write(&record, &line)) {
+                let count = summary.count;
+                tracing::error!(count, %error, "cannot write refusals to the audit log");
             }
         }
     }
-}
 
-/// One line of the log.
-#[derive(Serialize)]
-pub(crate) struct Record<'a> {
-    v: u32,
-    time: String,
-    #[serde(flatten)]
-    entry: &'a AuditEntry,
-    lane: &'static str,
-    status: Status,
-    ok: Option<bool>,
-    exit_code: Option<i32>,
-    duration_ms: u64,
-    /// Only the error's kind is logged, since its message can quote values or output.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    job_id: Option<&'a str>,
-}
-
-impl<'a> Record<'a> {
-    pub(crate) fn new(entry: &'a AuditEntry, result: &'a CallResult) -> Self {
-        Self {
-            v: FORMAT_VERSION,
-            time: clock::timestamp(clock::now_millis()),
-            entry,
-            lane: entry.lane.name(),
-            status: result.status,
-            ok: result.ok,
-            exit_code: result.exit_code,
-            duration_ms: result.duration_ms,
-            error: result.error().map(|error| error.kind()),
-            job_id: result.job_id.as_deref(),
-        }
+    /// Gives `visit` each record as JSON, oldest first, but for provisional ones that are outdated.
+    pub(crate) fn read(&self, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        let (mut unended, mut ended) = (HashSet::new(), HashSet::new());
+        self.store.read(&mut |line| match Identity::of(line) {
+            Some(call) if call.provisional => drop(unended.insert(call.id)),
+            Some(call) if unended.remove(&call.id) => drop(ended.insert(call.id)),
+            _ => {}
+        })?;
+        self.store.read(&mut |line| match Identity::of(line) {
+            Some(call) if call.provisional && ended.contains(&call.id) => {}
+            _ => visit(line),
+        })
     }
 
-    /// The record as JSON, without any token that a caller put in it.
-    fn to_json(&self) -> io::Result<String> {
-        Ok(tokens::scrub(&serde_json::to_string(self)?).into_owned())
+    fn write(&self, record: &Record<'_>, line: &[u8]) -> io::Result<()> {
+        let overrun = if let Some(script) = &record.entry.script {
+            script.count_written(line.len());
+            NEVER_ROTATE
+        } else if record.status.is_final() {
+            self.script_bytes.load(Ordering::Relaxed)
+        } else {
+            NEVER_ROTATE
+        };
+        self.store.append(line, overrun)
+    }
+
+    fn summarise_soon(self: &Arc<Self>) {
+        let log = Arc::clone(self);
+        let summarise = move || {
+            thread::sleep(AUDIT_SUMMARY_DELAY);
+            log.write_summaries();
+        };
+        let builder = thread::Builder::new().name("toolbound-audit".to_owned());
+        if builder.spawn(summarise).is_err() {
+            self.write_summaries();
+        }
+    }
+}
+
+/// The fields that tie a provisional record to its call's later one.
+#[derive(Deserialize)]
+struct Identity {
+    id: String,
+    #[serde(default)]
+    provisional: bool,
+}
+
+impl Identity {
+    fn of(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
     }
 }

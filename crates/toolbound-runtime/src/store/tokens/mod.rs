@@ -6,6 +6,7 @@
 
 mod format;
 mod revoked;
+mod scrub;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -22,8 +23,8 @@ use crate::model::Grant;
 use crate::support::saved::PartialRead;
 use crate::support::watched::Watched;
 use crate::support::{clock, files, ids};
-pub(crate) use format::scrub;
 pub(super) use revoked::RevokedList;
+pub(super) use scrub::cut_outside_tag;
 
 const KEY_FILE: &str = "cap.key";
 const KEY_BYTES: usize = 32;

@@ -53,7 +53,8 @@ pub(super) fn bind(
         .argv()
         .iter()
         .map(|argument| secrets.mask(argument));
-    context.entry.set_argv(argv, &context.limits);
+    let tokens = &context.services.stores.tokens;
+    context.entry.set_argv(argv, tokens, &context.limits);
     Ok(Bound {
         argv: invocation.argv().to_vec(),
         cwd: invocation.cwd().to_owned(),

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
@@ -13,6 +13,7 @@ use super::plan::Plan;
 use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::policy::Pin;
 use crate::store::output::Recorder;
+use crate::tools::provisional::ProvisionalRecord;
 use crate::tools::{Context, Origin};
 
 pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, Refusal> {
@@ -40,6 +41,7 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
 
     let mut hooks = ProcessHooks {
         recorder: context.recorder(),
+        provisional: ProvisionalRecord::new(context),
         context,
     };
     let outcome = command.run_with(&mut hooks).map_err(|error| {
@@ -113,6 +115,7 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
 struct ProcessHooks<'a, 'c> {
     context: &'a mut Context<'c>,
     recorder: Recorder<'c>,
+    provisional: ProvisionalRecord,
 }
 
 impl Hooks for ProcessHooks<'_, '_> {
@@ -122,6 +125,10 @@ impl Hooks for ProcessHooks<'_, '_> {
 
     fn deadline_passed(&mut self) -> Option<Budget<Duration>> {
         self.context.promote_to_job()
+    }
+
+    fn before_wait(&mut self) -> Option<Instant> {
+        self.provisional.write_if_due(self.context)
     }
 
     fn may_grow(&mut self, bytes: usize) -> bool {

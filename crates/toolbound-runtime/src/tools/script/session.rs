@@ -11,8 +11,9 @@ use limits_core::{Budget, Cancel, Overrides, Source};
 
 use super::nested::{ParentScript, Shortage};
 use crate::model::{Arguments, Call, CallResult, Refusal, Status};
-use crate::store::audit::AuditEntry;
+use crate::store::audit::ScriptShare;
 use crate::store::output::Recorder;
+use crate::tools::provisional::ProvisionalRecord;
 use crate::tools::{Context, Origin};
 
 /// How a script's tool call ended.
@@ -39,6 +40,8 @@ pub(super) struct Session<'a, 'c, Id> {
     /// Keeps the token's share alive, so that its other scripts find the same one.
     _token_share: Arc<Allowance>,
     recorder: Recorder<'c>,
+    audit_share: Arc<ScriptShare>,
+    provisional: ProvisionalRecord,
     running: HashMap<Id, Cancel>,
     event_sender: Sender<Event<Id>>,
     events: Receiver<Event<Id>>,
@@ -66,6 +69,8 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
             memory,
             _token_share: token_share,
             recorder: context.recorder(),
+            audit_share: context.services.stores.audit.script_share(&context.limits),
+            provisional: ProvisionalRecord::new(context),
             running: HashMap::new(),
             event_sender,
             events,
@@ -97,8 +102,7 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         let call = Call::untrusted(script.call.caller.clone(), name.to_owned(), arguments)
             .full_capture()
             .cancel_with(&cancel);
-        let mut entry = AuditEntry::new(call.caller.name(), name, script.entry.lane);
-        entry.script_id = Some(script.entry.id.clone());
+        let entry = script.entry.nested(name, &self.audit_share);
         // A tool has no timeout but its row's, since it is ended with the script anyway.
         let untimed = Overrides::new().timeout("unlimited").unwrap_or_default();
         let mut parent = ParentScript {
@@ -125,8 +129,9 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         });
     }
 
-    /// The next reply, or `None` at `deadline` or once the script has been cancelled.
+    /// The next reply, or `None` by `deadline` or once the script has been cancelled.
     pub(super) fn wait(&mut self, deadline: Option<Instant>) -> Option<(Id, Reply)> {
+        let deadline = [deadline, self.record_if_due()].into_iter().flatten().min();
         let event = match deadline {
             Some(deadline) => self.events.recv_deadline(deadline).ok()?,
             None => self.events.recv().ok()?,
@@ -136,6 +141,12 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         };
         self.running.remove(&id);
         Some((id, reply))
+    }
+
+    /// Gives the script its provisional audit record, or says when that is due. The language must
+    /// call this often while the script computes.
+    pub(super) fn record_if_due(&self) -> Option<Instant> {
+        self.provisional.write_if_due(self.context)
     }
 
     pub(super) fn cancel_tool(&self, id: Id) {

@@ -67,6 +67,10 @@ impl Host for NodusHost<'_, '_> {
         toolbound_exec::internal::return_free_memory();
     }
 
+    fn still_running(&self) {
+        self.session.borrow().record_if_due();
+    }
+
     fn extend_deadline(&self) -> Option<Budget<Instant>> {
         self.session.borrow_mut().extend_deadline()
     }
