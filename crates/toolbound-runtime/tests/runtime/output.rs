@@ -214,7 +214,7 @@ fn a_call_and_the_store_have_caps() {
     let results: Vec<_> = (0..5).map(|_| site.sh("yes | head -c 20M")).collect();
     assert_eq!(
         results[4].notes(),
-        ["only the first 1MiB is stored (max_stored_output)"]
+        ["only 1MiB is stored, from the start and the end (max_stored_output)"]
     );
     let sizes: Vec<_> = stored_files(&site)
         .iter()
@@ -273,4 +273,85 @@ fn a_store_that_cannot_be_written_costs_only_the_copy() {
     let result = site.sh("seq 99999");
     assert!(result.is_ok() && result.output().ends_with("99999\n") && result.output_id().is_none());
     assert!(result.notes()[0].starts_with("the omitted text could not be stored"));
+}
+
+const SMALL_STORE: &str = "[limits]\nmax_output = 500\nmax_stored_output = '8KiB'";
+
+/// The first and the last missing offset, as the note of `answer` gives them.
+fn missing_offsets(answer: &CallResult) -> [usize; 2] {
+    let mut notes = answer.notes().iter();
+    let note = notes.find_map(|note| note.strip_prefix("offsets "));
+    let words: Vec<_> = note.expect("a note on the gap").split(' ').collect();
+    [words[0], words[2]].map(|word| word.parse().unwrap())
+}
+
+#[test]
+fn a_long_output_keeps_its_end_and_each_answer_says_what_is_missing() {
+    let site = Site::new(SHELL, SMALL_STORE);
+    let text: String = (1..=20_000).map(|line| format!("é日 {line}\n")).collect();
+    let characters: Vec<char> = text.chars().collect();
+    let script = r#"for i in range(20000i) { print("é日 " + str(i + 1i)) }"#;
+    let printed = site.runtime.call(Call::script(script));
+    for id in [&store(&site, &text), printed.output_id().unwrap()] {
+        let [first, last] = missing_offsets(&read(&site, id, json!({})));
+        let kept = characters[..first].iter().chain(&characters[last + 1..]);
+        assert!(pages(&site, id, json!({})).concat() == kept.collect::<String>());
+
+        let found = read(&site, id, json!({"pattern": " 19999$"}));
+        let offset = characters.len() - 4 * "xx 19997\n".len();
+        let expected = format!("[offset {offset}]\n19997-é日 19997\n");
+        assert!(found.output().starts_with(&expected), "{found}");
+        assert!(found.output().contains("\n19999:é日 19999\n"));
+
+        let unseen = read(&site, id, json!({"pattern": " 10000$"}));
+        assert_eq!(unseen.notes()[0], "no stored line matches");
+        let inside = read(&site, id, json!({"offset": first + 5, "limit": 9}));
+        let resumed: String = characters[last + 1..][..9].iter().collect();
+        assert_eq!(inside.output(), resumed);
+        let beyond = read(&site, id, json!({"offset": 9_999_999}));
+        assert!(beyond.notes()[0].ends_with(&format!(" {}", characters.len())));
+        for answer in [found, unseen, inside, beyond] {
+            assert_eq!(missing_offsets(&answer), [first, last]);
+        }
+    }
+}
+
+#[test]
+fn an_output_is_whole_up_to_the_cap_and_loses_only_its_middle_past_it() {
+    let site = Site::new(SHELL, SMALL_STORE);
+    for unit in ["x", "é", "😀", "ab\n"] {
+        for size in [4_096, 4_100, 8_180, 8_192, 8_196, 8_300, 100_000] {
+            let text = unit.repeat(size / unit.len());
+            let id = store(&site, &text);
+            let answer = read(&site, &id, json!({}));
+            let stored = pages(&site, &id, json!({})).concat();
+            if size <= 8_192 {
+                assert!(stored == text && answer.notes().is_empty());
+            } else {
+                let [first, last] = missing_offsets(&answer);
+                let missing = last + 1 - first;
+                assert_eq!(stored.chars().count() + missing, text.chars().count());
+                assert!(!stored.contains('\u{fffd}'));
+            }
+        }
+    }
+    let is_within_cap = |file: &fs::DirEntry| file.metadata().unwrap().len() <= 8_192;
+    assert!(stored_files(&site).iter().all(is_within_cap));
+}
+
+#[test]
+fn the_edges_of_a_gap_are_not_the_edges_of_a_line() {
+    let site = Site::new(SHELL, SMALL_STORE);
+    let id = store(
+        &site,
+        &format!("<{}{}>", "a".repeat(9_000), "b".repeat(9_000)),
+    );
+    for pattern in ["ab", "a$", "^b"] {
+        assert_eq!(read(&site, &id, json!({"pattern": pattern})).output(), "");
+    }
+    assert!(
+        read(&site, &id, json!({"pattern": "b>$"}))
+            .output()
+            .contains("\n1:")
+    );
 }

@@ -3,6 +3,7 @@
 //! A file is named `ID.OWNER`, so a caller can open only its own. While it is written it has
 //! `.part` added and its writer holds a lock on it, which tells it from one that a crash left.
 //! A file is given room in the store a step at a time, since few grow as large as they may.
+//! It holds plain text, and then a `trailer` if that text has a gap.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -16,7 +17,8 @@ use std::time::{Duration, SystemTime};
 use limits_core::Limits;
 use limits_core::internal::fixed::runtime::OUTPUT_GROWTH_STEPS;
 
-use super::{OutputDraft, OutputStore, bytes_per_call};
+use super::{Gap, OutputDraft, OutputStore, StoredOutput, bytes_per_call, trailer};
+use crate::support::files::SizeLimit;
 use crate::support::sync::lock;
 use crate::support::{files, ids};
 
@@ -164,16 +166,22 @@ impl OutputStore for LocalOutput {
             path,
             file,
             room: self.step(),
+            size: 0,
+            size_limit: SizeLimit::of_process(),
         }))
     }
 
-    fn open(&self, id: &str, owner: &str) -> io::Result<Option<Box<dyn Read>>> {
+    fn open(&self, id: &str, owner: &str) -> io::Result<Option<StoredOutput>> {
         if !ids::is_id(ID_PREFIX, id) {
             return Ok(None);
         }
         match files::open_regular(&self.path(id, owner)) {
             Ok(file) if self.has_expired(file.metadata()?.modified()?) => Ok(None),
-            Ok(file) => Ok(Some(Box::new(file))),
+            Ok(file) => {
+                let (text_bytes, gap) = trailer::read(&file)?;
+                let text = Box::new(file.take(text_bytes));
+                Ok(Some(StoredOutput { text, gap }))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
         }
@@ -194,10 +202,14 @@ struct Draft<'a> {
     file: File,
     /// Bytes that the file may grow before it must ask the store again.
     room: u64,
+    size: u64,
+    size_limit: SizeLimit,
 }
 
 impl OutputDraft for Draft<'_> {
     fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        self.size += bytes.len() as u64;
+        self.size_limit.check(self.size)?;
         while !bytes.is_empty() {
             if self.room == 0 {
                 self.store.make_room(0)?;
@@ -211,7 +223,10 @@ impl OutputDraft for Draft<'_> {
         Ok(())
     }
 
-    fn publish(self: Box<Self>) -> io::Result<String> {
+    fn publish(mut self: Box<Self>, gap: Option<Gap>) -> io::Result<String> {
+        if let Some(gap) = gap {
+            self.append(&trailer::encode(gap))?;
+        }
         fs::rename(&self.path, self.path.with_extension(""))?;
         Ok(self.id.clone())
     }

@@ -1,11 +1,13 @@
 //! `read_output`: paging and searching what was cut from a result.
 
+mod pieces;
 mod read;
 mod room;
 
 use limits_core::internal::quote;
 
 use super::params::Params;
+use super::provisional::ProvisionalRecord;
 use super::schema::Schema;
 use super::{Audience, Context, Kind, Stop};
 use crate::model::{Answer, Cause, Description, Refusal};
@@ -62,7 +64,12 @@ impl Kind for ReadOutput {
                     quote(&plan.output_id)
                 ))
             })?;
-        let result = read::read(stored, &plan.query, &context.limits, || context.must_stop())?;
+        let provisional = ProvisionalRecord::new(context);
+        let must_stop = || {
+            provisional.write_if_due(context);
+            context.must_stop()
+        };
+        let result = read::read(stored, &plan.query, &context.limits, must_stop)?;
         Ok(result.into())
     }
 }

@@ -2,15 +2,20 @@
 
 use std::collections::VecDeque;
 use std::fmt::Write as _;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 
 use limits_core::Limits;
-use limits_core::internal::fixed::runtime::{SEARCH_PATTERN_BYTES, SEARCH_PIECE_BYTES};
+use limits_core::internal::fixed::runtime::SEARCH_PATTERN_BYTES;
 use limits_core::internal::key;
 use regex::{Regex, RegexBuilder};
 
+use super::pieces::{Piece, Pieces};
 use super::room::Room;
 use crate::model::{CallResult, Cause, Refusal, Status};
+use crate::store::output::{Gap, StoredOutput};
+
+/// Stands for the part of a line that is not shown, or not stored.
+const ELLIPSIS: &str = "…";
 
 pub(super) struct Query {
     pub(super) offset: u64,
@@ -21,7 +26,7 @@ pub(super) struct Query {
 
 /// Answers `query` from `stored`. Once `must_stop` says so, it answers with what it has.
 pub(super) fn read(
-    stored: impl Read,
+    stored: StoredOutput,
     query: &Query,
     limits: &Limits,
     must_stop: impl Fn() -> bool,
@@ -31,13 +36,8 @@ pub(super) fn read(
         .as_deref()
         .map(|pattern| compile(pattern, limits))
         .transpose()?;
-    let mut pieces = Pieces {
-        reader: BufReader::new(stored),
-        offset: 0,
-        line: 1,
-        bytes: Vec::new(),
-        has_split_a_line: false,
-    };
+    let gap = stored.gap;
+    let mut pieces = Pieces::new(stored);
     let room = Room::new(query.limit, limits);
     let answer = pieces.skip_to(query.offset).and_then(|()| match &pattern {
         Some(pattern) => search(&mut pieces, pattern, room, limits, must_stop),
@@ -58,14 +58,32 @@ pub(super) fn read(
             Some(_) if pieces.has_split_a_line => {
                 "no line matches, but in the very long ones a match longer than `max_search_match` is missed".to_owned()
             }
+            Some(_) if gap.is_some() => "no stored line matches".to_owned(),
             Some(_) => "no line matches".to_owned(),
             None => format!("the stored output ends at offset {}", pieces.offset),
         });
+    }
+    if let Some(gap) = gap {
+        result.notes.push(describe(gap));
+        if (gap.start.offset..gap.end.offset).contains(&query.offset) {
+            let note = format!("this answer starts at offset {}", gap.end.offset);
+            result.notes.push(note);
+        }
     }
     result.total_chars = Some(text.chars().count() as u64);
     result.output = Some(text);
     result.next_offset = next_offset;
     Ok(result)
+}
+
+fn describe(gap: Gap) -> String {
+    let last_line = gap.end.line - u64::from(!gap.ends_within_line);
+    format!(
+        "offsets {} to {} (in lines {} to {last_line}) are missing, since the output passed max_stored_output",
+        gap.start.offset,
+        gap.end.offset - 1,
+        gap.start.line,
+    )
 }
 
 pub(super) fn unreadable(error: io::Error) -> Refusal {
@@ -100,7 +118,8 @@ fn compile(pattern: &str, limits: &Limits) -> Result<Regex, Refusal> {
     }
 }
 
-fn page(pieces: &mut Pieces<impl Read>, mut room: Room) -> io::Result<(String, Option<u64>)> {
+/// A page ends at a gap, so that it never joins text that did not stand together.
+fn page(pieces: &mut Pieces, mut room: Room) -> io::Result<(String, Option<u64>)> {
     let mut text = String::new();
     while let Some(piece) = pieces.next()? {
         let taken = room.take(&piece.text);
@@ -108,12 +127,15 @@ fn page(pieces: &mut Pieces<impl Read>, mut room: Room) -> io::Result<(String, O
         if taken.len() < piece.text.len() {
             return Ok((text, Some(piece.offset + taken.chars().count() as u64)));
         }
+        if piece.precedes_gap {
+            return Ok((text, Some(pieces.offset)));
+        }
     }
     Ok((text, None))
 }
 
 fn search(
-    pieces: &mut Pieces<impl Read>,
+    pieces: &mut Pieces,
     pattern: &Regex,
     room: Room,
     limits: &Limits,
@@ -131,8 +153,15 @@ fn search(
         if must_stop() {
             return Ok((report.text, Some(piece.offset)));
         }
+        // An ellipsis stands for a line's missing part, so that `^` and `$` do not match at a gap.
+        if piece.lacks_line_start {
+            carried = ELLIPSIS.to_owned();
+        }
         let (starts_line, seen) = (carried.is_empty(), carried.len());
-        let joined = std::mem::take(&mut carried) + piece.text.trim_end_matches('\n');
+        let mut joined = std::mem::take(&mut carried) + piece.text.trim_end_matches('\n');
+        if piece.precedes_gap && !piece.text.ends_with('\n') {
+            joined.push_str(ELLIPSIS);
+        }
         // The first carried character stays out of the search, so that `^` cannot match there.
         let found = match pattern.find_at(&joined, usize::from(!starts_line)) {
             Some(reported) if !starts_line && reported.end() < seen => {
@@ -168,6 +197,11 @@ fn search(
             }
             before.push_back(Line::of(&piece, width));
         }
+        if piece.precedes_gap {
+            before.clear();
+            last_match = None;
+            report.last_line = None;
+        }
     }
     Ok((report.text, None))
 }
@@ -183,7 +217,7 @@ fn excerpt(line: &str, focus: usize, width: usize) -> String {
         line.floor_char_boundary(start),
         line.floor_char_boundary(start + width),
     );
-    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+    let ellipsis = |is_cut| if is_cut { ELLIPSIS } else { "" };
     [
         ellipsis(start > 0),
         &line[start..end],
@@ -255,88 +289,5 @@ impl Report {
             last_line = Some(line.number);
         }
         text
-    }
-}
-
-/// A line with its end, or part of a long one.
-struct Piece {
-    offset: u64,
-    line: u64,
-    text: String,
-    line_goes_on: bool,
-}
-
-struct Pieces<R> {
-    reader: BufReader<R>,
-    offset: u64,
-    line: u64,
-    bytes: Vec<u8>,
-    has_split_a_line: bool,
-}
-
-fn is_continuation(byte: u8) -> bool {
-    byte & 0xC0 == 0x80
-}
-
-impl<R: Read> Pieces<R> {
-    fn skip_to(&mut self, offset: u64) -> io::Result<()> {
-        loop {
-            let buffer = self.reader.fill_buf()?;
-            let wanted = usize::try_from(offset - self.offset).unwrap_or(usize::MAX);
-            let starts = || {
-                buffer
-                    .iter()
-                    .enumerate()
-                    .filter(|&(_, &byte)| !is_continuation(byte))
-            };
-            let available = starts().count();
-            let mut length = buffer.len();
-            if wanted < available
-                && let Some((index, _)) = starts().nth(wanted)
-            {
-                length = index;
-            }
-            self.offset += available.min(wanted) as u64;
-            self.line += memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
-            self.reader.consume(length);
-            if length == 0 {
-                return Ok(());
-            }
-        }
-    }
-
-    fn next(&mut self) -> io::Result<Option<Piece>> {
-        self.bytes.clear();
-        self.reader
-            .by_ref()
-            .take(SEARCH_PIECE_BYTES as u64)
-            .read_until(b'\n', &mut self.bytes)?;
-        for _ in 1..char::MAX_LEN_UTF8 {
-            let Some(&byte) = self
-                .reader
-                .fill_buf()?
-                .first()
-                .filter(|&&byte| is_continuation(byte))
-            else {
-                break;
-            };
-            self.bytes.push(byte);
-            self.reader.consume(1);
-        }
-        let text = String::from_utf8_lossy(&self.bytes).into_owned();
-        let piece = Piece {
-            offset: self.offset,
-            line: self.line,
-            line_goes_on: !text.ends_with('\n') && !self.reader.fill_buf()?.is_empty(),
-            text,
-        };
-        self.has_split_a_line |= piece.line_goes_on;
-        self.offset += piece.text.chars().count() as u64;
-        self.line += u64::from(piece.text.ends_with('\n'));
-        Ok(if piece.text.is_empty() {
-            None
-        } else {
-            Some(piece)
-        })
     }
 }
