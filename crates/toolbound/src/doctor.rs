@@ -38,6 +38,7 @@ impl Doctor {
             .allowlist_trouble()
             .into_iter()
             .chain(operator.state_trouble().map(unwritable))
+            .chain(operator.job_store_troubles())
             .collect();
         if self.json {
             let mut report = json!(machine);

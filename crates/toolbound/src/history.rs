@@ -32,6 +32,9 @@ pub(crate) struct Jobs {
 impl Jobs {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
         let operator = Operator::of(runtime);
+        for trouble in operator.job_store_troubles() {
+            terminal::warning(trouble);
+        }
         let count = self.view.last.unwrap_or(usize::MAX);
         if self.view.json {
             let mut jobs = Vec::new();

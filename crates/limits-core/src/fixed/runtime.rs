@@ -14,6 +14,24 @@ pub const LOCK_RETRY: Duration = Duration::from_millis(1);
 /// How often a waiting caller looks at another server's job, which gives no sign when it ends.
 pub const JOB_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+/// How often a server looks whether its job store is still there.
+pub const JOB_STORE_WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// After a search of the job store for damage, the next waits this many times as long as it took.
+pub const JOB_STORE_CHECK_REST: u32 = 50;
+
+/// Times that one use of the job store may open it: at first, and after finding it damaged.
+pub const JOB_STORE_REOPENINGS: usize = 3;
+
+/// Damaged job stores that are kept, and faults that `toolbound doctor` remembers.
+pub const JOB_STORE_FAULTS_KEPT: usize = 8;
+
+/// Bytes that are read of the file which lists those faults.
+pub const JOB_STORE_NOTICE_BYTES: u64 = 64 << 10;
+
+/// Attempts to get past a damaged page before the step between two attempts is doubled.
+pub const SALVAGE_TRIES_PER_STEP: u32 = 256;
+
 /// Bytes of a tool's name in an audit record. No row has a longer name.
 pub const AUDIT_NAME_BYTES: usize = 128;
 

@@ -54,6 +54,7 @@ impl Dispatcher {
     /// Starts serving. In the background it marks the jobs of dead servers and removes expired output.
     pub fn new(runtime: &Runtime) -> Self {
         let services = Arc::clone(runtime.services());
+        services.stores.jobs.begin_upkeep();
         tidy_in_background(Arc::clone(&services));
         let stopping = Cancel::new();
         let shared = Shared {

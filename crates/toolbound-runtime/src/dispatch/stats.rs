@@ -15,6 +15,8 @@ pub struct Stats {
     pub calls: CallTotals,
     /// Bytes that running scripts have reserved.
     pub script_memory: usize,
+    /// How often the job store has been found damaged, deleted or replaced.
+    pub job_store_faults: u64,
 }
 
 impl Stats {
@@ -29,6 +31,7 @@ impl Stats {
             ],
             calls: lock(&services.totals).clone(),
             script_memory: services.script_memory.used(),
+            job_store_faults: services.stores.jobs.fault_count(),
         }
     }
 }

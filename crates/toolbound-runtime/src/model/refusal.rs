@@ -29,6 +29,9 @@ pub enum Cause {
     Cancelled,
     SpawnFailed,
     Storage,
+    /// A `storage` failure that hides a job, and so must not say that nothing ran.
+    #[serde(rename = "storage")]
+    JobUnreadable,
     OutputTooLarge,
     Interrupted,
     Internal,
@@ -97,7 +100,7 @@ impl Refusal {
             Cause::SpawnFailed | Cause::Storage => Status::NotStarted,
             Cause::OutputTooLarge => Status::OutputTooLarge,
             Cause::Interrupted => Status::Interrupted,
-            Cause::Internal => Status::Failed,
+            Cause::Internal | Cause::JobUnreadable => Status::Failed,
             _ => Status::Refused,
         }
     }

@@ -61,14 +61,19 @@ impl Operator<'_> {
         revoked.map_err(|error| self.failed_in_state("nothing was revoked in", &error))
     }
 
-    /// Visits the latest `count` jobs, oldest first. Those of dead servers read `interrupted`.
+    /// Visits the latest `count` readable jobs, oldest first. Those of dead servers read `interrupted`.
     pub fn jobs(self, count: usize, mut visit: impl FnMut(JobSummary)) -> io::Result<()> {
-        let mut list = || {
-            self.services.recover_jobs()?;
-            let jobs = &self.services.stores.jobs;
-            jobs.list(count, |job| visit(JobSummary::of(job)))
-        };
-        list().map_err(|error| self.failed_in_state("cannot read the job store in", &error))
+        if let Err(error) = self.services.recover_jobs() {
+            tracing::warn!(%error, "cannot mark the jobs of servers that have died");
+        }
+        let jobs = &self.services.stores.jobs;
+        let listed = jobs.list(count, |job| visit(JobSummary::of(job)));
+        listed.map_err(|error| self.failed_in_state("cannot read the job store in", &error))
+    }
+
+    /// What is wrong with the job store, or has been, in words.
+    pub fn job_store_troubles(self) -> Vec<String> {
+        self.services.stores.jobs.troubles()
     }
 
     /// Visits each line of the audit log, oldest first.

@@ -105,12 +105,14 @@ fn a_result_that_the_store_refused_is_saved_once_it_can_be() {
 }
 
 #[test]
-fn no_job_is_accepted_into_a_store_that_was_deleted() {
+fn a_job_is_stored_anew_after_the_state_folder_was_deleted() {
     let site = Site::new(SHELL, "");
     let remote = Dispatcher::new(&site.runtime);
     end_of(&remote, &start(&remote, ":"));
     std::fs::remove_dir_all(site.path("state")).unwrap();
-    assert_eq!(start(&remote, ":")["error"]["kind"], "storage");
+    let job = end_of(&remote, &start(&remote, ":"));
+    let other = Dispatcher::new(&crate::builder(&site.folder).build().unwrap());
+    assert_eq!(end_of(&other, &job)["ok"], true);
 }
 
 #[test]
@@ -141,6 +143,22 @@ fn a_dead_servers_job_never_reads_as_running() {
         .unwrap();
     let status = || ask(&remote, "job_status", json!({"job_id": job["job_id"]}));
     assert_eq!(status()["error"]["kind"], "storage");
+    assert_ne!(status()["status"], "not_started");
     database.execute_batch("ROLLBACK").unwrap();
     assert_eq!(status()["status"], "interrupted");
+}
+
+#[test]
+fn a_result_with_an_unknown_status_keeps_its_other_fields() {
+    let site = Site::new(SHELL, "");
+    let remote = Dispatcher::new(&site.runtime);
+    for (script, nearest) in [("echo kept", "completed"), ("echo kept; exit 3", "failed")] {
+        let mut expected = end_of(&remote, &start(&remote, script));
+        database(&site)
+            .execute_batch("UPDATE jobs SET result = json_set(result, '$.status', 'archived')")
+            .unwrap();
+        expected["status"] = json!(nearest);
+        expected["notes"] = json!(["a newer Toolbound gave this job the status `archived`"]);
+        assert_eq!(end_of(&remote, &expected), expected);
+    }
 }

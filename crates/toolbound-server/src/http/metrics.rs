@@ -39,6 +39,11 @@ pub(super) fn render(
         .iter()
         .map(|(code, count)| (format!(r#"{{code="{code}"}}"#), count));
     page.counter("http_responses_total", "HTTP responses.", replies);
+    page.counter(
+        "job_store_faults_total",
+        "Times that the job store was found damaged, deleted or replaced.",
+        [(String::new(), stats.job_store_faults)],
+    );
 
     let pools = |figure: fn(&Load) -> usize| {
         stats

@@ -7,9 +7,11 @@ mod mcp;
 mod support;
 
 mod crashes;
+mod file_size_limit;
 mod hosts;
 mod http;
 mod http_bounds;
+mod job_store;
 mod jobs;
 mod lanes;
 mod log;

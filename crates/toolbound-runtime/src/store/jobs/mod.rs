@@ -15,6 +15,9 @@
 //! The one exception is the last arrow, since the work is done by then. If the store refuses the
 //! result, it is served from memory and saved later, and no new job is accepted until then.
 //!
+//! The store can lose a job, or go back to an earlier copy of it. So no answer that rests on what
+//! the store lacks says that a job did not run.
+//!
 //! A job of this server's is also a [`LiveJob`] in memory until its result is saved. That is what
 //! has its output so far, and can be cancelled or waited for.
 
@@ -160,10 +163,10 @@ impl Jobs {
         match self.store.get(id) {
             Ok(Some(job)) if job.owner == owner => Ok(job),
             Ok(_) => Err(Cause::UnknownJob.because(format!(
-                "you have no job {}; use the `job_id` of an earlier result, or make the call again if it has expired",
+                "you have no job {}; use the `job_id` of an earlier result. If this is one, its record has expired or been lost, and the job may have run; check what it did",
                 quote(id)
             ))),
-            Err(error) => Err(self.unavailable(&error)),
+            Err(error) => Err(self.unreadable(&error)),
         }
     }
 
@@ -174,7 +177,7 @@ impl Jobs {
 
     /// Ends the jobs of dead servers, and returns them.
     pub(crate) fn recover(&self) -> io::Result<Vec<Job>> {
-        let interrupt = |job: &mut Job| job.set_result(interrupted(job.result.status).into());
+        let interrupt = |job: &mut Job| job.set_result(found_unfinished(job.result.status).into());
         self.store.recover(&interrupt)
     }
 
@@ -205,6 +208,29 @@ impl Jobs {
         ))
     }
 
+    /// The same for a caller who asked about a job. That job may well have run.
+    pub(crate) fn unreadable(&self, error: &io::Error) -> Refusal {
+        let Refusal { message, .. } = self.unavailable(error);
+        Cause::JobUnreadable.because(format!(
+            "{message}. The job may have run, so do not start it anew; ask about it later"
+        ))
+    }
+
+    /// See [`JobStore::begin_upkeep`].
+    pub(crate) fn begin_upkeep(&self) {
+        self.store.begin_upkeep();
+    }
+
+    /// See [`JobStore::fault_count`].
+    pub(crate) fn fault_count(&self) -> u64 {
+        self.store.fault_count()
+    }
+
+    /// See [`JobStore::troubles`].
+    pub(crate) fn troubles(&self) -> Vec<String> {
+        self.store.troubles()
+    }
+
     fn store_deadline(&self) -> Instant {
         Instant::now() + self.store_timeout
     }
@@ -217,4 +243,14 @@ pub(crate) fn interrupted(status: Status) -> Refusal {
     } else {
         "the server stopped while this job ran, so its work may be half done; check before you call again"
     })
+}
+
+/// The ending of a dead server's job that the store has in `status`.
+fn found_unfinished(status: Status) -> Refusal {
+    if status != Status::Queued {
+        return interrupted(status);
+    }
+    Cause::Interrupted.because(
+        "the server stopped, and this job was still queued when it was last stored; check that it did not run before you repeat it",
+    )
 }

@@ -64,9 +64,22 @@ pub(crate) trait JobStore: Send + Sync {
 
     fn get(&self, id: &str) -> io::Result<Option<Job>>;
 
-    /// Visits the latest `count` jobs, oldest first.
+    /// Visits the latest `count` jobs that can be read, oldest first.
     fn list(&self, count: usize, visit: &mut dyn FnMut(Job)) -> io::Result<()>;
 
     /// Ends, with `interrupt`, each unfinished job whose server is dead. Only one server gets each.
     fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>>;
+
+    /// From now on, mends the store when it is damaged or lost. This returns at once.
+    fn begin_upkeep(&self) {}
+
+    /// How often the store has been found damaged or lost. This returns at once.
+    fn fault_count(&self) -> u64 {
+        0
+    }
+
+    /// What the operator should know is wrong with the store, or was. This may read all of it.
+    fn troubles(&self) -> Vec<String> {
+        Vec::new()
+    }
 }

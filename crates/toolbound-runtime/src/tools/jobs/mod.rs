@@ -179,7 +179,7 @@ fn read_stored(job_id: &str, context: &Context<'_>) -> Result<Job, Refusal> {
     }
     // The job's server may have died since this server last looked.
     let recovered = context.services.recover_jobs();
-    recovered.map_err(|error| jobs.unavailable(&error))?;
+    recovered.map_err(|error| jobs.unreadable(&error))?;
     jobs.stored(job_id, owner)
 }
 

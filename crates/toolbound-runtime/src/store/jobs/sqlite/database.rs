@@ -1,17 +1,22 @@
 //! The open database: its schema and its queries.
 
+use std::collections::VecDeque;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use limits_core::Limits;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::config::DbConfig;
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, OptionalExtension, TransactionBehavior, ffi, params,
+};
 
 use super::presence::Presence;
-use super::rows::{SELECT_JOBS, job_in, result_json};
-use crate::store::jobs::store::{DATABASE_FILE, Job};
+use super::rows::{SELECT_JOBS, StoredRow, job_in};
+use super::salvage::each_readable;
+use super::store_files::{Identity, StoreFiles};
+use crate::store::jobs::Job;
 use crate::support::sync::{TimedMutex, lock};
 use crate::support::{clock, files};
 
@@ -36,21 +41,23 @@ pub(super) struct Database {
     reader: Mutex<Connection>,
     writer: TimedMutex<Connection>,
     path: PathBuf,
-    /// Of the file that was opened at `path`.
-    inode: u64,
-    presence: Presence,
+    /// Of the files that were opened.
+    pub(super) identity: Identity,
+    presence: Arc<Presence>,
     kept_jobs: i64,
     retention: Duration,
     timeout: Duration,
 }
 
 impl Database {
-    pub(super) fn open(state_folder: &Path, limits: &Limits) -> io::Result<Self> {
-        let path = state_folder.join(DATABASE_FILE);
+    /// Opens the database, or makes it. The caller has excluded the other servers meanwhile.
+    pub(super) fn open(
+        store_files: &StoreFiles,
+        presence: &Arc<Presence>,
+        limits: &Limits,
+    ) -> io::Result<Self> {
+        let path = store_files.database();
         let timeout = limits.job_store_timeout();
-        let presence = Presence::new(state_folder)?;
-        // Switching to WAL ignores SQLite's busy timeout, so servers that start together take turns.
-        let _guard = presence.exclude_others(timeout)?;
         // SQLite gives its side files the mode of this file. An existing one is not opened here,
         // since closing it would drop the locks of any other connection in this process.
         if files::is_absent(&path) {
@@ -59,9 +66,9 @@ impl Database {
         Ok(Self {
             reader: Mutex::new(connect(&path, timeout)?),
             writer: TimedMutex::new(connect(&path, timeout)?),
-            inode: path.metadata()?.ino(),
+            identity: store_files.identity(),
             path,
-            presence,
+            presence: Arc::clone(presence),
             kept_jobs: limits.max_stored_jobs().try_into().unwrap_or(i64::MAX),
             retention: limits.job_retention(),
             timeout,
@@ -71,13 +78,13 @@ impl Database {
     pub(super) fn insert(&self, job: &Job, deadline: Instant) -> io::Result<()> {
         self.presence.announce(deadline)?;
         self.write(deadline, |transaction| {
+            StoredRow::of(job, &self.presence.server_id)?.save(transaction)?;
             transaction.execute(
-                "INSERT INTO jobs (id, server, owner, tool, created_ms, updated_ms, finished, result)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?5, 0, ?6)",
-                params![job.id, self.presence.server_id, job.owner, job.tool, job.created_ms, result_json(job)?],
+                "DELETE FROM jobs WHERE finished = 1 AND updated_ms < ?1",
+                [self.horizon_ms()],
             )?;
-            transaction.execute("DELETE FROM jobs WHERE finished = 1 AND updated_ms < ?1", [self.horizon_ms()])?;
-            let stored: i64 = transaction.query_row("SELECT count(*) FROM jobs", [], |row| row.get(0))?;
+            let stored: i64 =
+                transaction.query_row("SELECT count(*) FROM jobs", [], |row| row.get(0))?;
             if stored > self.kept_jobs {
                 // The owner with the most finished jobs loses those that ended first. Going by
                 // when they began would drop a long job the moment it finished.
@@ -96,7 +103,7 @@ impl Database {
 
     pub(super) fn update(&self, job: &Job, deadline: Instant) -> io::Result<()> {
         self.write(deadline, |transaction| {
-            save(transaction, job, &self.presence.server_id)
+            StoredRow::of(job, &self.presence.server_id)?.save(transaction)
         })
     }
 
@@ -109,6 +116,7 @@ impl Database {
         })
     }
 
+    /// Visits the latest `count` jobs that can be read.
     pub(super) fn list(&self, count: usize, visit: &mut dyn FnMut(Job)) -> io::Result<()> {
         let query = format!(
             "{SELECT_JOBS} WHERE sequence IN (
@@ -117,12 +125,43 @@ impl Database {
              ORDER BY sequence"
         );
         let bounds = [count.try_into().unwrap_or(i64::MAX), self.horizon_ms()];
-        self.read(|connection| {
-            for job in connection.prepare(&query)?.query_map(bounds, job_in)? {
-                visit(job?);
+        let (mut unvisited, mut last_visited) = (count, 0);
+        let listed = self.read(|connection| {
+            let mut statement = connection.prepare(&query)?;
+            let mut rows = statement.query(bounds)?;
+            while let Some(row) = rows.next()? {
+                visit(job_in(row)?);
+                unvisited = unvisited.saturating_sub(1);
+                last_visited = row.get("sequence")?;
             }
             Ok(())
-        })
+        });
+        match listed {
+            Err(error) if is_damage(&error) => self.list_readable(unvisited, last_visited, visit),
+            listed => listed,
+        }
+    }
+
+    fn list_readable(
+        &self,
+        count: usize,
+        after: i64,
+        visit: &mut dyn FnMut(Job),
+    ) -> io::Result<()> {
+        let horizon = self.horizon_ms();
+        let mut latest = VecDeque::new();
+        let keep = |job: Job| {
+            if !job.result.status.is_final() || job.updated_ms >= horizon {
+                latest.push_back(job);
+            }
+            if latest.len() > count {
+                latest.pop_front();
+            }
+            Ok(())
+        };
+        self.read(|connection| each_readable(connection, after, job_in, keep))?;
+        latest.into_iter().for_each(visit);
+        Ok(())
     }
 
     pub(super) fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
@@ -146,12 +185,79 @@ impl Database {
                     .collect::<Result<Vec<_>, _>>()?
                 {
                     interrupt(&mut job);
-                    save(transaction, &job, server)?;
+                    StoredRow::of(&job, server)?.save(transaction)?;
                     recovered.push(job);
                 }
             }
             Ok(recovered)
         })
+    }
+
+    /// Copies in the rows that `old` can still read, and then this server's `unfinished` jobs.
+    pub(super) fn take_over<'a>(
+        &self,
+        old: &Self,
+        unfinished: impl Iterator<Item = &'a Job>,
+    ) -> io::Result<()> {
+        let server = &self.presence.server_id;
+        self.write(Instant::now() + self.timeout, |transaction| {
+            let merge = |row: StoredRow| row.merge(transaction);
+            each_readable(&lock(&old.reader), 0, StoredRow::read, merge)?;
+            // Any other unfinished row of this server's is an old copy of a job that has ended.
+            // Given to a server that does not exist, it is found by the next `recover`.
+            let disown = "UPDATE jobs SET server = 'none' WHERE finished = 0 AND server = ?1";
+            transaction.execute(disown, [server])?;
+            for job in unfinished {
+                StoredRow::of(job, server)?.save(transaction)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Keeps the closing of this database from touching its paths, which may be another's by then.
+    pub(super) fn retire(&self) {
+        let retire = || {
+            let writer = self.writer.lock_until(Instant::now())?;
+            for connection in [&*lock(&self.reader), &*writer] {
+                leave_files_on_close(connection, true).map_err(io::Error::other)?;
+            }
+            io::Result::Ok(())
+        };
+        if let Err(error) = retire() {
+            tracing::warn!(%error, "cannot retire the job store's old connection");
+        }
+    }
+
+    /// Reads every page, and fails if one is damaged.
+    pub(super) fn check(&self) -> io::Result<()> {
+        // A connection of its own has no cached pages that could hide the damage.
+        let check = || {
+            let connection = open_existing(&self.path, self.timeout)?;
+            connection.prepare(SELECT_JOBS)?;
+            let verdict: String =
+                connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            if verdict == "ok" {
+                return Ok(());
+            }
+            let fault = verdict.lines().last().map(str::to_owned);
+            Err(rusqlite::Error::SqliteFailure(
+                ffi::Error::new(ffi::SQLITE_CORRUPT),
+                fault,
+            ))
+        };
+        check().map_err(io::Error::other)
+    }
+
+    pub(super) fn count_unreadable_results(&self) -> io::Result<u32> {
+        let query = "SELECT count(*) FROM jobs WHERE NOT json_valid(result)";
+        self.read(|connection| connection.query_row(query, [], |row| row.get(0)))
+    }
+
+    pub(super) fn refuse_if_newer(&self) -> io::Result<()> {
+        match self.read(schema_version) {
+            Ok(version) => refuse_if_newer(version),
+            Err(_) => Ok(()),
+        }
     }
 
     fn read<T>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> io::Result<T> {
@@ -164,16 +270,6 @@ impl Database {
         deadline: Instant,
         change: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> io::Result<T> {
-        // SQLite would go on writing to a deleted file, which no restart could find.
-        if !self
-            .path
-            .metadata()
-            .is_ok_and(|found| found.ino() == self.inode)
-        {
-            return Err(io::Error::other(
-                "it was deleted or replaced, so the server must be restarted",
-            ));
-        }
         let mut writer = self.writer.lock_until(deadline)?;
         let write = || -> rusqlite::Result<T> {
             set_busy_timeout(&writer, deadline.saturating_duration_since(Instant::now()))?;
@@ -192,13 +288,39 @@ impl Database {
     }
 }
 
-/// Opens and migrates the database. The caller has excluded the other servers meanwhile.
+/// Whether `error` says that the files are not a sound job store. A full disk or a lock does not.
+pub(super) fn is_damage(error: &io::Error) -> bool {
+    use rusqlite::Error::{
+        FromSqlConversionFailure, InvalidColumnType, SqlInputError, SqliteFailure, Utf8Error,
+    };
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(SqliteFailure(failure, _)) => {
+            // The plain error is what a missing table or column gives.
+            matches!(
+                failure.code,
+                ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase
+            ) || matches!(
+                failure.extended_code.get(),
+                ffi::SQLITE_ERROR | ffi::SQLITE_IOERR_SHORT_READ
+            )
+        }
+        Some(
+            SqlInputError { .. }
+            | InvalidColumnType(..)
+            | FromSqlConversionFailure(..)
+            | Utf8Error(..),
+        ) => true,
+        _ => false,
+    }
+}
+
+/// Opens and migrates the database. One that is damaged or too new is not written to.
 fn connect(path: &Path, timeout: Duration) -> io::Result<Connection> {
-    let open = || -> rusqlite::Result<_> {
-        let mut connection = Connection::open(path)?;
-        set_busy_timeout(&connection, timeout)?;
+    let mut connection = open_existing(path, timeout).map_err(io::Error::other)?;
+    let found = schema_version(&connection).map_err(io::Error::other)?;
+    refuse_if_newer(found)?;
+    let mut prepare = || {
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         for (version, migration) in (1_u32..).zip(MIGRATIONS).skip(found as usize) {
             let transaction =
                 connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -206,26 +328,40 @@ fn connect(path: &Path, timeout: Duration) -> io::Result<Connection> {
             transaction.pragma_update(None, "user_version", version)?;
             transaction.commit()?;
         }
-        Ok((connection, found))
+        leave_files_on_close(&connection, false)
     };
-    match open().map_err(io::Error::other)? {
-        (connection, found) if found as usize <= MIGRATIONS.len() => Ok(connection),
-        (_, found) => Err(io::Error::other(format!(
-            "a newer Toolbound wrote it (schema version {found}); upgrade this one"
-        ))),
+    prepare().map_err(io::Error::other)?;
+    Ok(connection)
+}
+
+fn open_existing(path: &Path, timeout: Duration) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
+    let connection = Connection::open_with_flags(path, flags)?;
+    leave_files_on_close(&connection, true)?;
+    set_busy_timeout(&connection, timeout)?;
+    Ok(connection)
+}
+
+fn schema_version(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
+fn refuse_if_newer(version: u32) -> io::Result<()> {
+    if version as usize <= MIGRATIONS.len() {
+        return Ok(());
     }
+    Err(io::Error::other(format!(
+        "a newer Toolbound wrote it (schema version {version}); upgrade this one"
+    )))
+}
+
+/// Otherwise the last connection to close moves the log into the database, and deletes it.
+fn leave_files_on_close(connection: &Connection, leave: bool) -> rusqlite::Result<()> {
+    connection
+        .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, leave)
+        .map(drop)
 }
 
 fn set_busy_timeout(connection: &Connection, time: Duration) -> rusqlite::Result<()> {
     connection.busy_timeout(time.min(Duration::from_millis(i32::MAX as u64)))
-}
-
-fn save(connection: &Connection, job: &Job, server: &str) -> rusqlite::Result<()> {
-    let finished = job.result.status.is_final();
-    connection
-        .execute(
-            "UPDATE jobs SET updated_ms = ?1, finished = ?2, result = ?3 WHERE id = ?4 AND server = ?5",
-            params![job.updated_ms, finished, result_json(job)?, job.id, server],
-        )
-        .map(drop)
 }

@@ -1,55 +1,31 @@
 //! Jobs in an embedded SQLite database in the state folder.
+//!
+//! `database` has the queries. `keeper` holds the open database, and replaces it when its files
+//! are damaged or gone, with the rows that `salvage` can still read.
 
 mod database;
+mod keeper;
 mod presence;
 mod rows;
+mod salvage;
+mod store_files;
 
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use limits_core::Limits;
 
 use super::store::{DATABASE_FILE, Job, JobStore};
-use crate::support::files;
-use crate::support::sync::lock;
-use database::Database;
+use database::{Database, is_damage};
+use keeper::Keeper;
 
 pub(crate) fn local_store(state_folder: &Path, limits: &Limits) -> Box<dyn JobStore> {
-    Box::new(SqliteStore {
-        folder: state_folder.to_owned(),
-        limits: limits.clone(),
-        database: Mutex::new(None),
-    })
+    Box::new(SqliteStore(Keeper::new(state_folder, limits)))
 }
 
-/// Opens the database on first use, so that a server without jobs pays nothing for them.
-struct SqliteStore {
-    folder: PathBuf,
-    limits: Limits,
-    database: Mutex<Option<Arc<Database>>>,
-}
-
-impl SqliteStore {
-    fn open_or_create(&self) -> io::Result<Arc<Database>> {
-        let mut slot = lock(&self.database);
-        if let Some(database) = &*slot {
-            return Ok(Arc::clone(database));
-        }
-        let database = Arc::new(Database::open(&self.folder, &self.limits)?);
-        *slot = Some(Arc::clone(&database));
-        Ok(database)
-    }
-
-    /// Runs `query` if there is a database. Looking for jobs does not make one.
-    fn query<T: Default>(&self, query: impl FnOnce(&Database) -> io::Result<T>) -> io::Result<T> {
-        if lock(&self.database).is_none() && files::is_absent(&self.folder.join(DATABASE_FILE)) {
-            return Ok(T::default());
-        }
-        query(&*self.open_or_create()?)
-    }
-}
+struct SqliteStore(Arc<Keeper>);
 
 impl JobStore for SqliteStore {
     fn name(&self) -> &'static str {
@@ -57,22 +33,55 @@ impl JobStore for SqliteStore {
     }
 
     fn insert(&self, job: &Job, deadline: Instant) -> io::Result<()> {
-        self.open_or_create()?.insert(job, deadline)
+        self.0.save(job, |database| database.insert(job, deadline))
     }
 
     fn update(&self, job: &Job, deadline: Instant) -> io::Result<()> {
-        self.open_or_create()?.update(job, deadline)
+        self.0.save(job, |database| database.update(job, deadline))
     }
 
     fn get(&self, id: &str) -> io::Result<Option<Job>> {
-        self.query(|database| database.get(id))
+        self.0.query(|database| database.get(id))
     }
 
     fn list(&self, count: usize, visit: &mut dyn FnMut(Job)) -> io::Result<()> {
-        self.query(|database| database.list(count, visit))
+        self.0.query(|database| database.list(count, visit))
     }
 
     fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
-        self.query(|database| database.recover(interrupt))
+        self.0.query(|database| database.recover(interrupt))
+    }
+
+    fn begin_upkeep(&self) {
+        self.0.begin_upkeep();
+    }
+
+    fn fault_count(&self) -> u64 {
+        self.0.fault_count()
+    }
+
+    fn troubles(&self) -> Vec<String> {
+        let mut troubles = self.0.files.notices();
+        if self.0.was_deleted() {
+            troubles.push(
+                "the job store was deleted, and its jobs are lost; a server will begin a new one"
+                    .to_owned(),
+            );
+        }
+        let examine = |database: &Database| {
+            database.check()?;
+            database.count_unreadable_results()
+        };
+        match self.0.query(examine) {
+            Ok(0) => {}
+            Ok(count) => troubles.push(format!(
+                "jobs whose result in the job store is damaged, and which read `failed`: {count}"
+            )),
+            Err(error) if is_damage(&error) => troubles.push(format!(
+                "the job store is damaged, so some jobs cannot be read ({error}); a server will move the others to a new one"
+            )),
+            Err(error) => troubles.push(format!("the job store cannot be used: {error}")),
+        }
+        troubles
     }
 }

@@ -19,12 +19,18 @@ pub(super) struct Presence {
 }
 
 impl Presence {
-    pub(super) fn new(state_folder: &Path) -> io::Result<Self> {
-        Ok(Self {
+    pub(super) fn new(state_folder: &Path) -> Self {
+        Self {
             folder: state_folder.join("servers"),
-            server_id: ids::random("srv")?,
+            // With an empty id this server cannot announce itself, and so accepts no job.
+            server_id: ids::random("srv").unwrap_or_default(),
             locked_file: Mutex::new(None),
-        })
+        }
+    }
+
+    /// Whether any server has had jobs here. A file is only removed when another takes its place.
+    pub(super) fn has_seen_a_server(&self) -> bool {
+        fs::read_dir(&self.folder).is_ok_and(|mut entries| entries.next().is_some())
     }
 
     /// Keeps other servers from starting or announcing themselves until the file is dropped.
