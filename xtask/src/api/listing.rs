@@ -38,7 +38,12 @@ pub(super) fn of(json: &Path) -> Result<BTreeSet<String>> {
         if is_implied(item, parent) {
             continue;
         }
-        let signature = signature(public);
+        let mut signature = signature(public);
+        if is_opaque_tuple(item)
+            && let Some(fields) = signature.rfind("(_")
+        {
+            signature.truncate(fields);
+        }
         if let Some(detail) = detail(&library, item, parent) {
             lines.insert(format!("{signature} // {detail}"));
         } else {
@@ -57,6 +62,16 @@ fn is_implied(item: &Item, parent: Option<&Item>) -> bool {
             Some(name) => block.is_negative || UNSTABLE_TRAITS.contains(&last_part(&name.path)),
             None => false,
         },
+        _ => false,
+    }
+}
+
+/// Whether `item` is a tuple struct with only private fields, whose shape no user can see.
+fn is_opaque_tuple(item: &Item) -> bool {
+    match &item.inner {
+        ItemEnum::Struct(record) => {
+            matches!(&record.kind, StructKind::Tuple(fields) if fields.iter().all(Option::is_none))
+        }
         _ => false,
     }
 }
@@ -211,6 +226,7 @@ mod tests {
         let released = listing(RELEASED);
         for (old, new) in [
             ("inner", "moved"),
+            ("Handle(u8);", "Handle { id: u8, uses: u8 }"),
             ("name: &str", "path: &str"),
             ("Second", "Second, Third"),
             ("derive(Clone)", "derive(Clone, Debug)"),
