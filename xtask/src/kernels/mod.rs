@@ -42,6 +42,7 @@ const SANDBOX_CASES: &[&str] = &[
     "sandbox",
     // The guest's kernel is old already, so there is no need to simulate one.
     "--skip=Ubuntu2404",
+    "--skip=Debian12",
     // The guest has no Rust toolchain.
     "--skip=cargo_builds",
 ];
@@ -52,11 +53,11 @@ pub(crate) fn check() -> Result<()> {
     let mut failed = Vec::new();
     for kernel in Kernel::ALL {
         eprintln!("Linux {}", kernel.version);
-        let mut jobs = vec![test_job(&guest, &[], false), test_job(&guest, &[], true)];
-        // Linux 6.1 has no sandbox.
-        if kernel.version != "6.1" {
-            jobs.push(test_job(&exec, SANDBOX_CASES, false));
-        }
+        let jobs = [
+            test_job(&guest, &[], false),
+            test_job(&guest, &[], true),
+            test_job(&exec, SANDBOX_CASES, false),
+        ];
         let machine = Guest {
             kernel,
             delegates_cgroup: true,

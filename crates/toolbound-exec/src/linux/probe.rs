@@ -37,6 +37,12 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         Ok(handle) => handle.abilities.broker_unavailable_reason.clone(),
         Err(_) => None,
     };
+    let unshielded_reason = match &confined {
+        Ok(handle) if handle.abilities.containment < Containment::ShieldedSupervisor => {
+            Some("it needs namespaces, a seccomp listener, or Linux 6.12 or later".to_owned())
+        }
+        _ => None,
+    };
     let features = [
         (
             "supervisor",
@@ -56,7 +62,7 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         (
             "signal_shield",
             "a sandboxed tool cannot signal other processes",
-            needs_kernel(Landlock::has_scopes, "6.12"),
+            needs_sandbox(unshielded_reason),
         ),
         (
             "namespaces",

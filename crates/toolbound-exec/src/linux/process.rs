@@ -8,6 +8,7 @@ use std::{io, thread};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::procfs::{self, ProcStat};
+use super::sys;
 use super::wait::wait_readable;
 use crate::Ending;
 
@@ -41,7 +42,7 @@ impl Process {
 
     pub(super) fn signal(&self, signal: Signal) {
         // The process may have ended already. One that may not be signalled shows up as a survivor.
-        let _ = process::pidfd_send_signal(&self.pidfd, signal);
+        sys::send_signal(self.descriptor(), signal);
     }
 
     /// Sends SIGTERM, and SIGCONT so that a stopped process can act on it.

@@ -87,13 +87,14 @@ impl<'a> Supervisor<'a> {
         // namespaces, since a process that is not dumpable cannot write its own id maps.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(failed)?;
 
-        let confiner = setup.confinement.map(Confiner::new).transpose();
+        let confiner = setup
+            .confinement
+            .map(|confinement| Confiner::new(confinement, setup.namespaces.is_some()))
+            .transpose();
         let confiner = confiner.map_err(SetupFailure::Other)?;
-        let containment = match setup.confinement {
+        let containment = match &confiner {
             _ if setup.namespaces.is_some() => Containment::Namespace,
-            Some(confinement) if confinement.landlock.has_scopes() => {
-                Containment::ShieldedSupervisor
-            }
+            Some(confiner) if confiner.limits_signals() => Containment::ShieldedSupervisor,
             _ => Containment::Supervisor,
         };
         Ok(Self {

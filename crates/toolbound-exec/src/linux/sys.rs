@@ -4,8 +4,10 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::ffi::{CStr, c_char, c_int, c_long, c_void};
+use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::LazyLock;
 use std::{io, ptr};
 
 use limits_core::internal::fixed::exec::CHILD_STACK_SIZE;
@@ -410,6 +412,57 @@ pub(super) fn install_filter(
     }
     // SAFETY: with the flag for a listener, the call has returned a new descriptor.
     unsafe { own(result) }.map(Some)
+}
+
+/// A number that only this process knows. The calls below carry it in an argument that the kernel
+/// does not use, so that a filter can tell them from a sandboxed program's.
+pub(super) fn signal_password() -> u64 {
+    static PASSWORD: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
+    *PASSWORD
+}
+
+/// Sends SIGKILL to a process or, if `id` is negative, to a process group. It may have gone.
+fn kill(id: c_int) {
+    // SAFETY: the call takes no pointer.
+    unsafe {
+        libc::syscall(
+            libc::SYS_kill,
+            id,
+            libc::SIGKILL,
+            0,
+            0,
+            0,
+            signal_password(),
+        )
+    };
+}
+
+pub(super) fn kill_process(process: Pid) {
+    kill(process.as_raw_pid());
+}
+
+pub(super) fn kill_group(group: Pid) {
+    // The id -1 would mean every process.
+    if !group.is_init() {
+        kill(-group.as_raw_pid());
+    }
+}
+
+/// Signals the process of a pidfd. It may have gone.
+pub(super) fn send_signal(pidfd: BorrowedFd<'_>, signal: Signal) {
+    let no_details = ptr::null::<c_void>();
+    // SAFETY: the only pointer may be null.
+    unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            pidfd.as_raw_fd(),
+            signal.as_raw(),
+            no_details,
+            0,
+            0,
+            signal_password(),
+        )
+    };
 }
 
 /// Waits for a system call that the filter has referred to `listener`.

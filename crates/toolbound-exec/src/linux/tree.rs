@@ -11,8 +11,8 @@ use limits_core::internal::fixed::exec::KILLS_PER_ROUND;
 use rustix::process::{self, Pid, Signal};
 
 use super::process::Process;
-use super::procfs;
 use super::wait::is_past;
+use super::{procfs, sys};
 
 /// A walk down from some of this process's children, which signals each process once.
 #[derive(Default)]
@@ -51,11 +51,10 @@ impl TreeWalk {
             // this process's own lies in a session that the program made.
             if let Ok(group) = process::getpgid(Some(child))
                 && own_group.is_some_and(|own| own != group.as_raw_pid())
-                && !group.is_init()
             {
-                let _ = process::kill_process_group(group, Signal::KILL);
+                sys::kill_group(group);
             }
-            let _ = process::kill_process(child, Signal::KILL);
+            sys::kill_process(child);
         }
         for _ in 0..KILLS_PER_ROUND {
             self.signal_next(|process| process.signal(Signal::KILL));

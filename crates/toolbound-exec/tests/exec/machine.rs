@@ -32,6 +32,12 @@ pub(crate) enum Kernel {
     NoNamespaces,
     /// Namespaces can be created but not set up, and Landlock has ports but no scopes.
     Ubuntu2404,
+    /// Landlock is that of Linux 6.1: it checks neither truncation, ports nor signals.
+    Debian12,
+    /// The same, and creating a namespace fails.
+    DockerOnDebian12,
+    /// The same again, and there is no listener either.
+    Barest,
     NoLandlock,
     NoSeccomp,
     /// Something else already listens to seccomp.
@@ -140,6 +146,15 @@ impl Kernel {
             Self::Ubuntu2404 => {
                 refuse(libc::SYS_mount, None, libc::EACCES);
                 toolbound_exec::internal::assume_landlock_version(4);
+            }
+            Self::Debian12 => toolbound_exec::internal::assume_landlock_version(2),
+            Self::DockerOnDebian12 => {
+                Self::Debian12.simulate();
+                Self::NoNamespaces.simulate();
+            }
+            Self::Barest => {
+                Self::DockerOnDebian12.simulate();
+                Self::NoListener.simulate();
             }
             Self::NoLandlock => refuse(libc::SYS_landlock_create_ruleset, None, libc::ENOSYS),
             Self::NoSeccomp => refuse(libc::SYS_seccomp, None, libc::EINVAL),

@@ -13,6 +13,7 @@ mod isolation;
 mod machine;
 mod output;
 mod sandbox;
+mod sandbox_gaps;
 mod sandbox_network;
 mod sandbox_tools;
 mod soak;
@@ -44,7 +45,13 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         }
         all
     };
-    let sandboxing = [usual, with(Kernel::NoNamespaces), with(Kernel::Ubuntu2404)];
+    let sandboxing = [
+        usual,
+        with(Kernel::NoNamespaces),
+        with(Kernel::Ubuntu2404),
+        with(Kernel::Debian12),
+        with(Kernel::DockerOnDebian12),
+    ];
     vec![
         (cleaner::CASES, vec![usual]),
         (output::CASES, vec![usual]),
@@ -72,6 +79,9 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
             ],
         ),
         (sandbox::NO_LISTENER_CASES, vec![with(Kernel::NoListener)]),
+        (sandbox_gaps::CASES, for_each_user(&sandboxing)),
+        (sandbox_gaps::BAREST_CASES, vec![with(Kernel::Barest)]),
+        (survivors::CONFINED_CASES, vec![with(Kernel::Barest)]),
         (sandbox_network::CASES, for_each_user(&sandboxing)),
         (sandbox_tools::CASES, for_each_user(&sandboxing)),
         (sandbox_tools::TOOLCHAIN_CASES, sandboxing.into()),

@@ -25,6 +25,12 @@ pub(crate) fn python() -> (PathBuf, PathBuf) {
     (program.into(), home.into())
 }
 
+/// Python, about to run `script` in the site's sandbox.
+pub(crate) fn python_in(site: &Site, script: &str) -> Command<'static> {
+    let (python, home) = python();
+    tool(site, &python, "-I -c", site.sandbox().read(home)).arg(script)
+}
+
 fn tool(site: &Site, program: &Path, args: &str, sandbox: Sandbox) -> Command<'static> {
     let command = Command::new(program, &limits()).args(args.split(' '));
     command

@@ -116,7 +116,8 @@ fn survivors_of_a_sandbox_match_the_level() {
     let level = crate::sandbox::level();
     match Machine::current().kernel {
         Kernel::NoNamespaces => assert!(level < Containment::Namespace),
-        Kernel::Ubuntu2404 => assert_eq!(level, Containment::Supervisor),
+        Kernel::Ubuntu2404 => assert_eq!(level, Containment::ShieldedSupervisor),
+        Kernel::Barest => assert_eq!(level, Containment::Supervisor),
         _ => {}
     }
     check_table(level, true);

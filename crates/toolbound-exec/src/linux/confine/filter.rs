@@ -1,23 +1,18 @@
 //! The seccomp filter: it closes the ways out of a sandbox that Landlock leaves open.
 //!
-//! The filter is a classic BPF program that the kernel runs on each system call. It is a list of
-//! rules, each of which tests the call's number and arguments and then gives a verdict or goes on
-//! to the next. A call that no rule decides is allowed.
-//!
-//! The program is put together by hand because no library fits. `seccompiler` cannot refer a call
-//! to a listener, which the broker needs, and gives one verdict for all of a filter's rules, where
-//! this one needs several error numbers. `libseccomp` can do both, but is a C library that every
-//! user would have to install.
+//! It is a list of rules, each of which tests a system call's number and arguments and then gives a
+//! verdict or goes on to the next. A call that no rule decides is allowed. Each version of Landlock
+//! checks more, so some rules are there only on an older kernel.
 
 use std::ffi::{c_int, c_long};
-use std::mem::offset_of;
 
-use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
-    seccomp_data, sock_filter,
+use super::bpf::{
+    Code, WHOLE, allow, argument, fail, on, only_calls_up_to, verdict, when, when_any_bit,
+    when_argument_is,
 };
-
-use super::{Confinement, Internet, broker, scheduling};
+use super::broker::{attributes, scheduling, signals};
+use super::{Confinement, Internet};
+use crate::linux::sys;
 
 /// The kernel's name for this processor's calling convention, where the filter knows it.
 pub(super) const ARCHITECTURE: Option<u32> = cfg_select! {
@@ -60,6 +55,8 @@ const ABSENT: &[c_long] = &[
     libc::SYS_open_tree,
     // Its mode is in memory, where the filter cannot look for the set-user-ID bit.
     libc::SYS_openat2,
+    // Its flags would need the same checks as those of `openat`, and only privileged programs use it.
+    libc::SYS_open_by_handle_at,
 ];
 
 /// Programs take "not supported" for a file system without extended attributes, and carry on.
@@ -74,38 +71,105 @@ const EXTENDED_ATTRIBUTES: &[c_long] = &[
 
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE: u32 = 0xF;
-const WHOLE: u32 = u32::MAX;
 
-type Code = Vec<sock_filter>;
-
-pub(super) fn fail_with(errno: c_int) -> u32 {
-    libc::SECCOMP_RET_ERRNO | errno as u32
+/// What the filter depends on, besides the confinement.
+#[derive(Clone, Copy)]
+pub(super) struct Surroundings {
+    pub(super) has_namespaces: bool,
+    pub(super) has_broker: bool,
 }
 
-/// The filter. `refer` is its verdict on the calls that only the broker can judge.
-pub(super) fn build(confinement: Confinement, refer: u32) -> Code {
+pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Code {
+    let refer = if surroundings.has_broker {
+        verdict(libc::SECCOMP_RET_USER_NOTIF)
+    } else {
+        fail(libc::EPERM)
+    };
     let own_process_only = [when(argument(0), WHOLE, &[0], allow()), fail(libc::EPERM)].concat();
-    let attribute_calls: Vec<c_long> = broker::CALLS.iter().map(|call| call.number).collect();
+    let attribute_calls: Vec<c_long> = attributes::CALLS.iter().map(|call| call.number).collect();
+    let mut code = only_calls_up_to(ARCHITECTURE.unwrap_or(0), NEWEST_REVIEWED_CALL);
+    if !confinement.landlock.has_truncation() {
+        code.extend(truncation(&refer));
+    }
+    if !confinement.landlock.has_scopes() {
+        if surroundings.has_namespaces {
+            code.extend(signals_to_supervisor());
+        } else if surroundings.has_broker {
+            code.extend(signals_to_others(&refer));
+        }
+    }
     [
-        vec![
-            load(offset_of!(seccomp_data, arch)),
-            jump(BPF_JEQ, ARCHITECTURE.unwrap_or(0), 1, 0),
-        ],
-        verdict(libc::SECCOMP_RET_KILL_PROCESS),
-        vec![
-            load(offset_of!(seccomp_data, nr)),
-            jump(BPF_JGT, NEWEST_REVIEWED_CALL, 0, 1),
-        ],
-        fail(libc::ENOSYS),
+        code,
         file_creation(),
         on(&[libc::SYS_ioctl], device_requests()),
         on(ABSENT, fail(libc::ENOSYS)),
         on(EXTENDED_ATTRIBUTES, fail(libc::EOPNOTSUPP)),
-        on(&attribute_calls, verdict(refer)),
+        on(&attribute_calls, refer.clone()),
         on(&[libc::SYS_prlimit64], own_process_only),
-        scheduling_changes(refer),
+        scheduling_changes(&refer),
         network(confinement),
         allow(),
+    ]
+    .concat()
+}
+
+/// Keeps a file that may only be read from being emptied.
+///
+/// `ftruncate` and `creat` need no rule: they need a file that is open for writing, and every
+/// Landlock checks that. `openat2` is absent.
+fn truncation(refer: &Code) -> Code {
+    // Both bits of the access mode together mean neither reading nor writing.
+    let without_writing =
+        [libc::O_RDONLY, libc::O_ACCMODE].map(|mode| (mode | libc::O_TRUNC) as u32);
+    let mask = (libc::O_ACCMODE | libc::O_TRUNC) as u32;
+    let check_open = |flags| when(argument(flags), mask, &without_writing, fail(libc::EACCES));
+    [
+        on(&[libc::SYS_truncate], refer.clone()),
+        on(&[libc::SYS_openat], check_open(2)),
+        #[cfg(target_arch = "x86_64")]
+        on(&[libc::SYS_open], check_open(1)),
+    ]
+    .concat()
+}
+
+/// In a PID namespace the supervisor, which has the id 1, is the only other process to be seen.
+fn signals_to_supervisor() -> Code {
+    on(
+        &signals::CALLS,
+        when(argument(0), WHOLE, &[1], fail(libc::EPERM)),
+    )
+}
+
+/// Refers each signal that names its target by an id, and refuses the other ways to name one.
+fn signals_to_others(refer: &Code) -> Code {
+    const F_SETOWN_EX: u32 = 15;
+    const FIOSETOWN: u32 = 0x8901;
+    const SIOCSPGRP: u32 = 0x8902;
+    // The supervisor is under this filter too. If its signals waited for the broker, a program
+    // could put off its own end by keeping the broker busy.
+    let from_supervisor = when_argument_is(5, sys::signal_password(), allow());
+    let request = |values: &[u32], then| when(argument(1), WHOLE, values, then);
+    [
+        on(
+            &[libc::SYS_kill, libc::SYS_pidfd_send_signal],
+            from_supervisor,
+        ),
+        on(&signals::CALLS, refer.clone()),
+        // A descriptor could be swapped after a check. Programs fall back on `kill`.
+        on(&[libc::SYS_pidfd_send_signal], fail(libc::ENOSYS)),
+        // These choose who gets a signal when a file is ready.
+        on(
+            &[libc::SYS_fcntl],
+            [
+                request(&[libc::F_SETOWN as u32], refer.clone()),
+                request(&[F_SETOWN_EX], fail(libc::EPERM)),
+            ]
+            .concat(),
+        ),
+        on(
+            &[libc::SYS_ioctl],
+            request(&[FIOSETOWN, SIOCSPGRP], fail(libc::EPERM)),
+        ),
     ]
     .concat()
 }
@@ -138,7 +202,7 @@ fn file_creation() -> Code {
 }
 
 /// Allows a change to the caller, refuses one to all of a user's processes, and refers the rest.
-fn scheduling_changes(refer: u32) -> Code {
+fn scheduling_changes(refer: &Code) -> Code {
     let mut code = Code::new();
     for call in &scheduling::CALLS {
         let mut rule = Code::new();
@@ -146,7 +210,7 @@ fn scheduling_changes(refer: u32) -> Code {
             rule.extend(when(argument(0), WHOLE, &[whole_user], fail(libc::EPERM)));
         }
         rule.extend(when(argument(call.id_argument), WHOLE, &[0], allow()));
-        rule.extend(verdict(refer));
+        rule.extend(refer);
         code.extend(on(&[call.number], rule));
     }
     code
@@ -199,6 +263,8 @@ fn network(Confinement { landlock, internet }: Confinement) -> Code {
         &[libc::SOCK_STREAM],
         is(2, WHOLE, &[0, libc::IPPROTO_TCP], allow()),
     );
+    // This reaches only the kernel, and shows no more than `/proc/net` does. Node asks for the
+    // interfaces even when it will use none.
     let list_interfaces = is(
         0,
         WHOLE,
@@ -206,7 +272,7 @@ fn network(Confinement { landlock, internet }: Confinement) -> Code {
         is(2, WHOLE, &[libc::NETLINK_ROUTE], allow()),
     );
     let internet_sockets = match internet {
-        Internet::None => Code::new(),
+        Internet::None => list_interfaces,
         Internet::OutgoingTcp => [inet(tcp), list_interfaces].concat(),
         Internet::Any => [inet(allow()), list_interfaces].concat(),
     };
@@ -236,72 +302,4 @@ fn network(Confinement { landlock, internet }: Confinement) -> Code {
         code.extend(on(&[libc::SYS_sendmsg], fast_open(2)));
     }
     code
-}
-
-fn on(calls: &[c_long], then: Code) -> Code {
-    let numbers: Vec<u32> = calls.iter().map(|&call| call as u32).collect();
-    when(offset_of!(seccomp_data, nr), WHOLE, &numbers, then)
-}
-
-/// Where the low half of an argument is. The kernel reads no more of any that is tested here.
-fn argument(index: usize) -> usize {
-    offset_of!(seccomp_data, args) + index * size_of::<u64>()
-}
-
-/// Runs `then` if the masked word at `offset` is one of `values`. Without a verdict, it goes on.
-fn when(offset: usize, mask: u32, values: &[u32], then: Code) -> Code {
-    let mut code = vec![load(offset), statement(BPF_ALU | BPF_AND | BPF_K, mask)];
-    for (index, &value) in values.iter().enumerate() {
-        let later = values.len() - 1 - index;
-        code.push(jump(
-            BPF_JEQ,
-            value,
-            later,
-            if later == 0 { then.len() } else { 0 },
-        ));
-    }
-    code.extend(then);
-    code
-}
-
-/// Runs `then` if the word at `offset` has any of `bits`.
-fn when_any_bit(offset: usize, bits: u32, then: Code) -> Code {
-    let mut code = vec![load(offset), jump(BPF_JSET, bits, 0, then.len())];
-    code.extend(then);
-    code
-}
-
-fn allow() -> Code {
-    verdict(libc::SECCOMP_RET_ALLOW)
-}
-
-fn fail(errno: c_int) -> Code {
-    verdict(fail_with(errno))
-}
-
-fn verdict(action: u32) -> Code {
-    vec![statement(BPF_RET | BPF_K, action)]
-}
-
-fn load(offset: usize) -> sock_filter {
-    statement(BPF_LD | BPF_W | BPF_ABS, offset as u32)
-}
-
-/// Skips one or the other number of instructions.
-fn jump(test: u32, value: u32, if_true: usize, if_false: usize) -> sock_filter {
-    let distance = |skipped| u8::try_from(skipped).expect("every branch of the filter is short");
-    sock_filter {
-        jt: distance(if_true),
-        jf: distance(if_false),
-        ..statement(BPF_JMP | test | BPF_K, value)
-    }
-}
-
-fn statement(code: u32, k: u32) -> sock_filter {
-    sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf: 0,
-        k,
-    }
 }

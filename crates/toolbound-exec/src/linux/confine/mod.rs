@@ -12,11 +12,11 @@
 //! the filter. What differs from call to call is the Landlock ruleset and a private `temp` folder.
 //! The new process takes on the ruleset just before it executes the program.
 
+mod bpf;
 mod broker;
 mod filter;
 mod namespaces;
 mod rules;
-mod scheduling;
 mod temp;
 
 use std::ffi::CStr;
@@ -28,6 +28,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
 use self::broker::Broker;
+use self::filter::Surroundings;
 pub(super) use self::namespaces::Namespaces;
 pub(super) use self::rules::Landlock;
 use self::rules::Rules;
@@ -75,13 +76,14 @@ impl Confinement {
 
 /// A supervisor's means of confining its programs.
 pub(super) struct Confiner {
+    confinement: Confinement,
     rules: Rules,
     broker: Result<Broker, Errno>,
 }
 
 impl Confiner {
     /// Confines the calling thread for good, as far as all of its calls have in common.
-    pub(super) fn new(confinement: Confinement) -> Result<Self, Error> {
+    pub(super) fn new(confinement: Confinement, has_namespaces: bool) -> Result<Self, Error> {
         let refused = |step: &'static str| {
             move |errno| {
                 let cause = io::Error::from(errno);
@@ -91,20 +93,33 @@ impl Confiner {
             }
         };
         drop_capabilities().map_err(refused("dropping privileges"))?;
+        let filter = |has_broker| {
+            filter::build(
+                confinement,
+                Surroundings {
+                    has_namespaces,
+                    has_broker,
+                },
+            )
+        };
         // A thread inherits the filter, so the broker's thread is started before there is one.
-        let broker = Broker::start(|| {
-            let filter = filter::build(confinement, libc::SECCOMP_RET_USER_NOTIF);
-            sys::install_filter(&filter, true)?.ok_or(Errno::BADF)
-        })?;
+        let broker =
+            Broker::start(|| sys::install_filter(&filter(true), true)?.ok_or(Errno::BADF))?;
         if broker.is_err() {
             // Only one listener can watch a process, and some containers already have one.
-            let filter = filter::build(confinement, filter::fail_with(libc::EPERM));
-            sys::install_filter(&filter, false).map_err(refused("installing a seccomp filter"))?;
+            sys::install_filter(&filter(false), false)
+                .map_err(refused("installing a seccomp filter"))?;
         }
         Ok(Self {
+            confinement,
             rules: Rules::new(confinement),
             broker,
         })
+    }
+
+    /// Whether a program's signals stay inside the sandbox, even without namespaces.
+    pub(super) fn limits_signals(&self) -> bool {
+        self.confinement.landlock.has_scopes() || self.broker.is_ok()
     }
 
     pub(super) fn broker_unavailable_reason(&self) -> Option<String> {

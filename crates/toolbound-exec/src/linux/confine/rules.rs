@@ -42,18 +42,23 @@ impl Landlock {
     pub(super) fn detect() -> Result<Self, String> {
         static OFFERED: LazyLock<Result<u32, Errno>> = LazyLock::new(sys::landlock_version);
         match OFFERED.map(|offered| offered.min(NEWEST_USED.load(Ordering::Relaxed))) {
-            Ok(version @ 3..) => Ok(Self(version)),
+            Ok(version @ 2..) => Ok(Self(version)),
             Ok(_) => Err(
-                "this kernel's Landlock cannot stop a file from being emptied; \
-                          use Linux 6.2 or later"
+                "this kernel's Landlock lets no file move to another folder; \
+                          use Linux 6.1 or later"
                     .into(),
             ),
             Err(errno) => Err(format!(
-                "Landlock is missing or switched off: {}; use Linux 6.2 or later with `landlock` \
+                "Landlock is missing or switched off: {}; use Linux 6.1 or later with `landlock` \
                  in its `lsm=` list, and allow its calls in a container",
                 io::Error::from(errno)
             )),
         }
+    }
+
+    /// Whether this version can keep a file from being emptied.
+    pub(super) fn has_truncation(self) -> bool {
+        self.0 >= 3
     }
 
     pub(in crate::linux) fn has_ports(self) -> bool {

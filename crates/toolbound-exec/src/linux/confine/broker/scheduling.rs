@@ -7,26 +7,24 @@
 
 use std::ffi::c_long;
 
-use libc::seccomp_notif;
-use limits_core::internal::fixed::exec::DEEPEST_PROCESS;
 use rustix::io::Errno;
-use rustix::process::{self, Pid};
 
-use crate::linux::procfs;
+use super::caller::Caller;
+use super::inside;
 
 /// A system call that changes how another process is scheduled.
-pub(super) struct Call {
-    pub(super) number: c_long,
+pub(in crate::linux::confine) struct Call {
+    pub(in crate::linux::confine) number: c_long,
     /// Which argument is the id of the thread, process or process group.
-    pub(super) id_argument: usize,
+    pub(in crate::linux::confine) id_argument: usize,
     /// The value of the first argument that makes the id a user's, if the call has one.
-    pub(super) whole_user: Option<u32>,
+    pub(in crate::linux::confine) whole_user: Option<u32>,
 }
 
 const PRIO_USER: u32 = 2;
 const IOPRIO_WHO_USER: u32 = 3;
 
-pub(super) const CALLS: [Call; 6] = [
+pub(in crate::linux::confine) const CALLS: [Call; 6] = [
     Call::by_id(libc::SYS_sched_setaffinity),
     Call::by_id(libc::SYS_sched_setattr),
     Call::by_id(libc::SYS_sched_setparam),
@@ -52,32 +50,9 @@ impl Call {
         }
     }
 
-    /// Checks that `request` names something inside the sandbox. A process group has the id of its
+    /// Checks that the caller names something inside the sandbox. A process group has the id of its
     /// leader, and never holds processes from both sides, since the sandbox has its own sessions.
-    pub(super) fn check(&self, request: &seccomp_notif) -> Result<(), Errno> {
-        let id = request.data.args[self.id_argument] as i32;
-        let target = Pid::from_raw(id.max(0)).ok_or(Errno::INVAL)?;
-        // In a PID namespace that the program has made, every id is that of one of its own.
-        if procfs::is_in_another_pid_namespace(request.pid) || descends_from_supervisor(target)? {
-            Ok(())
-        } else {
-            Err(Errno::PERM)
-        }
+    pub(super) fn check(&self, caller: &Caller<'_>) -> Result<(), Errno> {
+        inside::check_process(caller, caller.arguments()[self.id_argument] as i32)
     }
-}
-
-fn descends_from_supervisor(target: Pid) -> Result<bool, Errno> {
-    let supervisor = process::getpid();
-    let mut current = target;
-    for _ in 0..DEEPEST_PROCESS {
-        current = match procfs::stat(current).map(|stat| Pid::from_raw(stat.parent)) {
-            Some(Some(parent)) if parent == supervisor => return Ok(true),
-            Some(Some(parent)) => parent,
-            Some(None) => return Ok(false),
-            None if current == target => return Err(Errno::SRCH),
-            // An ancestor has just ended, so the target now has another line of parents.
-            None => target,
-        };
-    }
-    Ok(false)
 }

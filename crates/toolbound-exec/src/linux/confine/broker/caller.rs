@@ -1,0 +1,93 @@
+//! What the broker can see of a thread whose system call is suspended.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_long};
+use std::fs::File;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use libc::seccomp_notif;
+use rustix::fs::{self, Mode, OFlags};
+use rustix::io::Errno;
+
+use crate::linux::sys;
+
+/// The thread that made a call.
+pub(super) struct Caller<'a> {
+    listener: BorrowedFd<'a>,
+    request: &'a seccomp_notif,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) fn new(listener: BorrowedFd<'a>, request: &'a seccomp_notif) -> Self {
+        Self { listener, request }
+    }
+
+    pub(super) fn thread(&self) -> u32 {
+        self.request.pid
+    }
+
+    pub(super) fn call_number(&self) -> c_long {
+        self.request.data.nr.into()
+    }
+
+    pub(super) fn arguments(&self) -> &'a [u64; 6] {
+        &self.request.data.args
+    }
+
+    /// Checks that the thread still waits. If so, what was read by its id so far was its own.
+    pub(super) fn confirm(&self) -> Result<(), Errno> {
+        if sys::is_call_waiting(self.listener, self.request.id) {
+            Ok(())
+        } else {
+            Err(Errno::PERM)
+        }
+    }
+
+    /// The file that the thread has open under this number, or its working folder.
+    pub(super) fn descriptor(&self, number: i32) -> Result<OwnedFd, Errno> {
+        let path = match number {
+            libc::AT_FDCWD => format!("/proc/{}/cwd", self.thread()),
+            _ => format!("/proc/{}/fd/{number}", self.thread()),
+        };
+        match fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT) => Err(Errno::BADF),
+            opened => opened,
+        }
+    }
+
+    /// The file that `path` names for the thread, counted from its descriptor `folder`.
+    pub(super) fn open(&self, folder: i32, path: &[u8], keep_link: bool) -> Result<OwnedFd, Errno> {
+        let mut flags = OFlags::PATH | OFlags::CLOEXEC;
+        flags.set(OFlags::NOFOLLOW, keep_link);
+        if path.starts_with(b"/") {
+            fs::open(&*self.without_self(path), flags, Mode::empty())
+        } else {
+            fs::openat(self.descriptor(folder)?, path, flags, Mode::empty())
+        }
+    }
+
+    /// The C library names open files through `/proc/self`, which here would be the supervisor.
+    fn without_self<'p>(&self, path: &'p [u8]) -> Cow<'p, [u8]> {
+        for prefix in ["/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"] {
+            if let Some(rest) = path.strip_prefix(prefix.as_bytes()) {
+                let own = format!("/proc/{}/fd/", self.thread());
+                return [own.as_bytes(), rest].concat().into();
+            }
+        }
+        path.into()
+    }
+
+    /// As much of the thread's memory from `address` on as can be read into `buffer`.
+    pub(super) fn read<'b>(&self, address: u64, buffer: &'b mut [u8]) -> Result<&'b [u8], Errno> {
+        let memory = File::open(format!("/proc/{}/mem", self.thread())).map_err(|_| Errno::PERM)?;
+        let count = memory.read_at(buffer, address).map_err(|_| Errno::FAULT)?;
+        Ok(&buffer[..count])
+    }
+
+    pub(super) fn path(&self, address: u64) -> Result<Vec<u8>, Errno> {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        let path = CStr::from_bytes_until_nul(self.read(address, &mut buffer)?);
+        Ok(path.map_err(|_| Errno::NAMETOOLONG)?.to_bytes().to_vec())
+    }
+}
