@@ -355,3 +355,14 @@ fn the_edges_of_a_gap_are_not_the_edges_of_a_line() {
             .contains("\n1:")
     );
 }
+
+#[test]
+fn the_notes_on_a_gap_leave_a_page_whole() {
+    let limits = "[limits]\nmax_result_size = '4KiB'\nmax_stored_output = '64KiB'";
+    let site = Site::new(SHELL, limits);
+    let result = site.sh("yes | head -c 30M");
+    let id = result.output_id().unwrap();
+    let page = read(&site, id, json!({"offset": 20_000_000}));
+    assert!(!page.truncated() && page.notes().len() == 2, "{page}");
+    assert!(json!(page).to_string().len() <= 4_096);
+}

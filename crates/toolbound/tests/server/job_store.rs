@@ -232,3 +232,13 @@ fn two_servers_agree_on_the_store_that_follows_a_deleted_one() {
         await_job(client, job, |job| job["ok"] == true);
     }
 }
+
+#[test]
+fn an_overwritten_file_is_noticed_although_the_log_still_has_every_job() {
+    let project = project("");
+    let (server, client) = HttpServer::open(&project);
+    let job = await_end(&client, &client.call("sh_job", shell("echo kept")));
+    fs::write(file(&project, ""), "not a database").unwrap();
+    await_report(&project, &server, "damaged");
+    assert_eq!(client.call("job_status", about(&job)), job);
+}

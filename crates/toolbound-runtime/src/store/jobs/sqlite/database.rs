@@ -232,6 +232,7 @@ impl Database {
     pub(super) fn check(&self) -> io::Result<()> {
         // A connection of its own has no cached pages that could hide the damage.
         let check = || {
+            check_header(&self.path)?;
             let connection = open_existing(&self.path, self.timeout)?;
             connection.prepare(SELECT_JOBS)?;
             let verdict: String =
@@ -340,6 +341,22 @@ fn open_existing(path: &Path, timeout: Duration) -> rusqlite::Result<Connection>
     leave_files_on_close(&connection, true)?;
     set_busy_timeout(&connection, timeout)?;
     Ok(connection)
+}
+
+/// Fails if the file itself is no database. An ordinary connection would not notice that while the
+/// log has a copy of each page that it reads.
+fn check_header(path: &Path) -> rusqlite::Result<()> {
+    let mut uri = "file:".to_owned();
+    for byte in path.as_os_str().as_encoded_bytes() {
+        uri.push_str(&format!("%{byte:02x}"));
+    }
+    uri.push_str("?immutable=1");
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    match schema_version(&Connection::open_with_flags(uri, flags)?) {
+        Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => Err(error),
+        // Without its log, the file need not be consistent in any other way.
+        _ => Ok(()),
+    }
 }
 
 fn schema_version(connection: &Connection) -> rusqlite::Result<u32> {
