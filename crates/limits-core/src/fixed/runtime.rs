@@ -38,6 +38,10 @@ pub const AUDIT_NAME_BYTES: usize = 128;
 /// Bytes of a tool's name that are searched for tokens before it is cut to that.
 pub const AUDIT_NAME_SCAN_BYTES: usize = 8 << 10;
 
+/// Characters by which the tag of a token that was cut short is still recognised, and kept out of the
+/// audit log. They are too many to guess, so the log cannot be used to find a tag piece by piece.
+pub const TELLING_TAG_CHARS: usize = 16;
+
 /// The arguments of one call, or of one script's calls, get at most one part in this many of an audit file.
 pub const AUDIT_ARGV_PART: usize = 4;
 

@@ -10,7 +10,8 @@ use limits_core::internal::fixed::runtime::OUTPUT_WRITE_BYTES;
 use limits_core::internal::format_size;
 
 use super::tail::{Tail, count_lines};
-use super::{Gap, OutputDraft, OutputStore, Position, bytes_per_call, trailer};
+use super::trailer::TRAILER_BYTES;
+use super::{Gap, OutputDraft, OutputStore, Position, bytes_per_call};
 use crate::model::CallResult;
 
 pub(crate) struct Recorder<'a> {
@@ -103,7 +104,7 @@ impl<'a> Recorder<'a> {
         let Some(tail) = self.tail.take() else {
             return (String::new(), None);
         };
-        let ending = tail.finish(trailer::BYTES);
+        let ending = tail.finish(TRAILER_BYTES);
         let Some(dropped) = ending.dropped else {
             return (ending.text, None);
         };

@@ -12,11 +12,12 @@ use super::{Gap, Position};
 
 const MAGIC: &[u8] = b"\xFFtb-gap";
 const VERSION: u8 = 1;
-const NUMBERS: usize = 6;
-pub(super) const BYTES: usize = NUMBERS * size_of::<u64>() + MAGIC.len() + size_of::<u8>();
+const TRAILER_NUMBERS: usize = 6;
+pub(super) const TRAILER_BYTES: usize =
+    TRAILER_NUMBERS * size_of::<u64>() + MAGIC.len() + size_of::<u8>();
 
 pub(super) fn encode(gap: Gap) -> Vec<u8> {
-    let numbers: [u64; NUMBERS] = [
+    let numbers: [u64; TRAILER_NUMBERS] = [
         gap.bytes_before,
         gap.start.offset,
         gap.start.line,
@@ -31,10 +32,10 @@ pub(super) fn encode(gap: Gap) -> Vec<u8> {
 /// The bytes of text in `file`, and the gap in that text.
 pub(super) fn read(file: &File) -> io::Result<(u64, Option<Gap>)> {
     let size = file.metadata()?.len();
-    let Some(text_bytes) = size.checked_sub(BYTES as u64) else {
+    let Some(text_bytes) = size.checked_sub(TRAILER_BYTES as u64) else {
         return Ok((size, None));
     };
-    let mut trailer = [0; BYTES];
+    let mut trailer = [0; TRAILER_BYTES];
     file.read_exact_at(&mut trailer, text_bytes)?;
     let [rest @ .., version] = trailer;
     let Some(numbers) = rest.strip_suffix(MAGIC) else {

@@ -8,6 +8,7 @@ use std::cell::LazyCell;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine as _};
 use hmac::{Hmac, Mac};
+use limits_core::internal::fixed::runtime::TELLING_TAG_CHARS;
 use sha2::Sha256;
 
 use super::Tokens;
@@ -15,9 +16,6 @@ use super::format::{self, PREFIX};
 
 const MARK: &str = "[token]";
 const TAG_CHARS: usize = 43;
-/// A tag that was cut short is still recognised by this many characters. That is too many to guess,
-/// so the log cannot be used to find a tag one character at a time.
-const TELLING_TAG_CHARS: usize = 16;
 
 impl Tokens {
     /// `text` with `[token]` in place of any token that a caller put in it.
