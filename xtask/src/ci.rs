@@ -113,20 +113,24 @@ fn clippy() -> Result<()> {
         .run()
 }
 
-/// Unit, integration and doc tests, with the programs that the manual's recipes call.
+/// Unit, integration and doc tests, with the programs that they and the manual's recipes call.
 fn test() -> Result<()> {
     let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     folders.insert(0, tools::venv("recipes")?);
     if let Some(folder) = clients::node_folder()? {
         folders.insert(1, folder);
     }
-    for (name, conda_package) in [
-        ("jq", "jq"),
-        ("sqlite3", "sqlite"),
-        ("make", "make"),
-        ("git-lfs", "git-lfs=3.7.1"),
+    tools::debian_program("musl-gcc", "musl-tools")?;
+    for (name, conda_package, debian_package) in [
+        ("jq", "jq", Some("jq")),
+        ("sqlite3", "sqlite", Some("sqlite3")),
+        ("make", "make", Some("make")),
+        ("git-lfs", "git-lfs=3.7.1", Some("git-lfs")),
+        ("javac", "openjdk=21", Some("default-jdk-headless")),
+        // Debian's is too old.
+        ("go", "go-nocgo=1.26", None),
     ] {
-        let program = tools::packaged_program(name, conda_package, Some(name))?;
+        let program = tools::packaged_program(name, conda_package, debian_package)?;
         // One that is already on `PATH` comes as a bare name.
         if program.is_absolute() {
             folders.extend(program.parent().map(Into::into));

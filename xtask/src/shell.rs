@@ -25,9 +25,14 @@ pub(crate) fn cargo(arguments: &str) -> Command {
     cargo
 }
 
-/// Whether `program` is on `PATH` and answers `--version`.
+/// Whether `program` is on `PATH` and tells its version.
 pub(crate) fn is_installed(program: &str) -> bool {
-    let answer = command(program).arg("--version").output();
+    let question = if program == "go" {
+        "version"
+    } else {
+        "--version"
+    };
+    let answer = command(program).arg(question).output();
     answer.is_ok_and(|answer| answer.status.success())
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::shell::{Run, cargo, command, is_installed, root};
 
@@ -95,17 +95,31 @@ pub(crate) fn packaged_program(
         })?;
         return Ok(folder.join("bin").join(name));
     }
-    if let Some(package) = debian_package
-        && rustix::process::geteuid().is_root()
-        && is_installed("apt-get")
-    {
+    match debian_package {
+        Some(package) if can_install_from_debian() => debian_program(name, package),
+        _ => bail!(
+            "{name} is not on PATH; install it, or install micromamba and this task will fetch it"
+        ),
+    }
+}
+
+/// The program on `PATH`, else the one in Debian's package.
+pub(crate) fn debian_program(name: &str, package: &str) -> Result<PathBuf> {
+    if !is_installed(name) {
+        ensure!(
+            can_install_from_debian(),
+            "{name} is not on PATH; install {package}"
+        );
         command("apt-get").args(["update", "--quiet"]).run()?;
         command("apt-get")
             .args(["install", "--quiet", "--yes", package])
             .run()?;
-        return Ok(name.into());
     }
-    bail!("{name} is not on PATH; install it, or install micromamba and this task will fetch it")
+    Ok(name.into())
+}
+
+fn can_install_from_debian() -> bool {
+    rustix::process::geteuid().is_root() && is_installed("apt-get")
 }
 
 /// Installs a conda-forge package, written `name=version`, with its programs in `folder/bin`.

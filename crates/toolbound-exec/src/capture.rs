@@ -113,6 +113,7 @@ impl Collector {
             masked: false,
             overwritten_lines: 0,
             utf16: false,
+            remarks: end.remarks.clone(),
         };
         match self {
             Self::Window(maskers, cleaner, window) => {

@@ -106,12 +106,13 @@ pub(crate) trait Running: Send {
 }
 
 /// How a program and its descendants ended.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
     /// `None` if the program was still running when it was told to stop.
     pub(crate) own_ending: Option<Ending>,
     pub(crate) leftovers: usize,
     pub(crate) containment: Containment,
+    pub(crate) remarks: Vec<String>,
 }
 
 impl Launch {

@@ -89,5 +89,6 @@ pub fn release_supervisors() {
 pub mod internal {
     pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{assume_landlock_version, is_open_for_writing, return_free_memory};
+    pub use crate::outcome::remarks;
     pub use crate::text::{Cleaner, mask};
 }

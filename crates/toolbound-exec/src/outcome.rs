@@ -111,6 +111,12 @@ pub struct Outcome {
     pub(crate) masked: bool,
     pub(crate) overwritten_lines: u64,
     pub(crate) utf16: bool,
+    pub(crate) remarks: Vec<String>,
+}
+
+/// What the reader of `outcome` must be told about its sandbox, each as one sentence.
+pub fn remarks(outcome: &Outcome) -> &[String] {
+    &outcome.remarks
 }
 
 impl Outcome {

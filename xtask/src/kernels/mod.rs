@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use self::guest::{Guest, Job};
 use crate::shell::{Run, cargo, root};
+use crate::tools;
 
 #[derive(Debug, Clone, Copy)]
 struct Kernel {
@@ -37,27 +38,37 @@ impl Kernel {
     }
 }
 
-/// The cases of toolbound-exec that run in a guest.
+/// Filters for the cases of toolbound-exec that run in a guest: those whose result depends on the
+/// kernel. Emulation is too slow for all of them.
 const SANDBOX_CASES: &[&str] = &[
-    "sandbox",
-    // The guest's kernel is old already, so there is no need to simulate one.
-    "--skip=Ubuntu2404",
-    "--skip=Debian12",
-    // The guest has no Rust toolchain.
-    "--skip=cargo_builds",
+    "sandbox::only_granted",
+    "sandbox::attributes_can_be_changed",
+    "sandbox::other_processes",
+    "sandbox_gaps::",
+    "sandbox_network::",
+    "sandbox_sockets::own_sockets",
+    "sandbox_sockets::no_swap",
+    "sandbox_runtimes::a_static_musl",
 ];
+
+/// The guest's kernel is old already, so the machines that simulate one are left out.
+const REAL_KERNEL_ONLY: [&str; 3] = ["--skip=Ubuntu2404", "--skip=Debian12", "--skip=Barest"];
 
 /// The step `kernels` of `cargo xtask ci --full`.
 pub(crate) fn check() -> Result<()> {
     let (exec, guest) = (build_test("exec")?, build_test("guest")?);
+    tools::debian_program("musl-gcc", "musl-tools")?;
+    let mut jobs = vec![test_job(&guest, &[], false), test_job(&guest, &[], true)];
+    for &filter in SANDBOX_CASES {
+        jobs.push(test_job(
+            &exec,
+            &[&[filter], &REAL_KERNEL_ONLY[..]].concat(),
+            false,
+        ));
+    }
     let mut failed = Vec::new();
     for kernel in Kernel::ALL {
         eprintln!("Linux {}", kernel.version);
-        let jobs = [
-            test_job(&guest, &[], false),
-            test_job(&guest, &[], true),
-            test_job(&exec, SANDBOX_CASES, false),
-        ];
         let machine = Guest {
             kernel,
             delegates_cgroup: true,

@@ -30,3 +30,11 @@ pub const KILLS_PER_ROUND: usize = 256;
 /// Ancestors that are looked at to learn whether a process is inside a sandbox. A process that lies
 /// deeper counts as outside.
 pub const DEEPEST_PROCESS: usize = 4_096;
+
+/// Unix sockets that a sandboxed program can have made and not yet bound or connected, before Linux
+/// 7.1. Each takes one of its supervisor's descriptors. Past this, the oldest can no longer be used.
+pub const WAITING_SOCKETS: usize = 256;
+
+/// Unix sockets that one call can have bound, before Linux 7.1. Past this, the oldest can no longer
+/// be connected to.
+pub const REMEMBERED_LISTENERS: usize = 4_096;

@@ -26,6 +26,7 @@ pub(crate) struct End {
     pub(crate) duration: Duration,
     pub(crate) leftovers: usize,
     pub(crate) containment: Option<Containment>,
+    pub(crate) remarks: Vec<String>,
 }
 
 /// The reasons for which a program may have to stop, and the first one that has come.
@@ -76,14 +77,15 @@ impl StopConditions {
 
     /// How the run has ended. There is no `report` if the program was never started.
     pub(super) fn end(&self, report: Option<Report>) -> End {
-        let own_ending = report.and_then(|report| report.own_ending);
+        let own_ending = report.as_ref().and_then(|report| report.own_ending);
         End {
             // A program is only stopped for a reason, so one of the two is there.
             ending: own_ending.or(self.reason).unwrap_or(Ending::Cancelled),
             budget: self.budget.limit().unwrap_or_default(),
             duration: self.began.elapsed(),
-            leftovers: report.map_or(0, |report| report.leftovers),
-            containment: report.map(|report| report.containment),
+            leftovers: report.as_ref().map_or(0, |report| report.leftovers),
+            containment: report.as_ref().map(|report| report.containment),
+            remarks: report.map(|report| report.remarks).unwrap_or_default(),
         }
     }
 
@@ -192,6 +194,7 @@ impl Monitor {
                     own_ending: None,
                     leftovers: 0,
                     containment: Containment::Incomplete,
+                    remarks: Vec::new(),
                 });
                 return Ok(Some(self.conditions.end(Some(report))));
             }

@@ -120,6 +120,7 @@ impl Running for Group {
             Error::new(ErrorKind::System, message)
         })?;
         Ok(Some(Report {
+            remarks: Vec::new(),
             own_ending: if self.stopped_at.is_none() {
                 Some(ending)
             } else {

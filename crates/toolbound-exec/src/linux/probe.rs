@@ -37,6 +37,14 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         Ok(handle) => handle.abilities.broker_unavailable_reason.clone(),
         Err(_) => None,
     };
+    let no_sockets_reason = match &confinement {
+        Ok(confinement)
+            if broker_unavailable_reason.is_some() && !confinement.landlock.has_unix_sockets() =>
+        {
+            Some("it needs a seccomp listener, or Linux 7.1 or later".to_owned())
+        }
+        _ => None,
+    };
     let unshielded_reason = match &confined {
         Ok(handle) if handle.abilities.containment < Containment::ShieldedSupervisor => {
             Some("it needs namespaces, a seccomp listener, or Linux 6.12 or later".to_owned())
@@ -77,7 +85,7 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         (
             "own_unix_sockets",
             "a sandboxed tool can use Unix sockets among its own processes",
-            needs_kernel(Landlock::has_unix_sockets, "7.1"),
+            needs_sandbox(no_sockets_reason),
         ),
     ];
     Probe {

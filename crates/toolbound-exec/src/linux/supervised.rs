@@ -119,6 +119,7 @@ impl Supervised {
             } else {
                 Containment::Incomplete
             },
+            remarks: Vec::new(),
         }
     }
 }

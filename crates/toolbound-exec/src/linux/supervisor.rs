@@ -27,7 +27,7 @@ use super::sys;
 use super::wait::wait_readable;
 use super::wire::{self, Abilities, Following, Ready, Reply, Request, Setup, SetupFailure};
 use crate::launch::{Descriptors, Launch, Report};
-use crate::{Containment, Error};
+use crate::{Containment, Ending, Error};
 
 /// The `argv[0]` that tells a copy of the program to be a supervisor.
 pub(super) const NAME: &CStr = c"toolbound-supervisor";
@@ -186,8 +186,13 @@ impl<'a> Supervisor<'a> {
         // A request to stop and the socket's closing both make it readable, and both mean stop.
         let own_ending = descendants.wait_for_leader(self.socket);
         let all_ended = descendants.sweep(launch.kill_timeouts);
+        let mut remarks = Vec::new();
+        if let (Some(confiner), Some(grants)) = (&self.confiner, &launch.grants) {
+            remarks.extend(confiner.shortfalls(grants, own_ending != Some(Ending::Exited(0))));
+        }
         Report {
             own_ending,
+            remarks,
             leftovers: descendants.leftovers(),
             containment: if all_ended {
                 self.containment

@@ -159,11 +159,7 @@ impl Plan<'_> {
         self.prepare().map_err(|errno| (Step::Prepare, errno))?;
         process::chdir(self.cwd).map_err(|errno| (Step::EnterFolder, errno))?;
         if let Some(ruleset) = self.ruleset {
-            // SAFETY: the call takes no pointer.
-            checked(unsafe {
-                libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)
-            })
-            .map_err(|errno| (Step::Confine, errno))?;
+            obey_ruleset(ruleset).map_err(|errno| (Step::Confine, errno))?;
         }
         set_signal_mask(0);
         let (file, path, flags) = match self.program_file {
@@ -384,6 +380,13 @@ pub(super) fn landlock_version() -> Result<u32, Errno> {
     .map(|version| version as u32)
 }
 
+/// Puts this thread and its future children under a Landlock ruleset.
+pub(super) fn obey_ruleset(ruleset: BorrowedFd<'_>) -> Result<(), Errno> {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
+    Ok(())
+}
+
 /// Puts this thread and its future children under a seccomp filter.
 ///
 /// `with_listener` asks for a descriptor on which the calls that the filter refers can be answered.
@@ -492,6 +495,64 @@ pub(super) fn is_call_waiting(listener: BorrowedFd<'_>, id: u64) -> bool {
             &raw const id,
         ) == 0
     }
+}
+
+/// Copies `file` into the process of a referred call, under `number` or else the first free one.
+pub(super) fn give_descriptor(
+    listener: BorrowedFd<'_>,
+    id: u64,
+    file: BorrowedFd<'_>,
+    number: Option<i32>,
+    closes_on_exec: bool,
+) -> Result<i32, Errno> {
+    let request = libc::seccomp_notif_addfd {
+        id,
+        flags: if number.is_some() {
+            libc::SECCOMP_ADDFD_FLAG_SETFD as u32
+        } else {
+            0
+        },
+        srcfd: file.as_raw_fd() as u32,
+        newfd: number.unwrap_or(0) as u32,
+        newfd_flags: if closes_on_exec {
+            libc::O_CLOEXEC as u32
+        } else {
+            0
+        },
+    };
+    // SAFETY: the structure is the one that this request reads.
+    let given = unsafe {
+        libc::ioctl(
+            listener.as_raw_fd(),
+            libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+            &raw const request,
+        )
+    };
+    checked(given.into())?;
+    Ok(given)
+}
+
+/// The process that made the other end of a Unix socket listen, or 0 if it is in no PID namespace
+/// that this one can see. `rustix` has no way to give that 0.
+pub(super) fn peer_process(socket: BorrowedFd<'_>) -> Result<u32, Errno> {
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the pointers are to the structure that this option fills in, and to its size.
+    let result = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &raw mut size,
+        )
+    };
+    checked(result.into())?;
+    Ok(peer.pid as u32)
 }
 
 /// Answers a referred call. Its process may have been killed meanwhile, which is no error.

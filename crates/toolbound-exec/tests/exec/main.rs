@@ -15,6 +15,8 @@ mod output;
 mod sandbox;
 mod sandbox_gaps;
 mod sandbox_network;
+mod sandbox_runtimes;
+mod sandbox_sockets;
 mod sandbox_tools;
 mod soak;
 mod start;
@@ -83,6 +85,12 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (sandbox_gaps::BAREST_CASES, vec![with(Kernel::Barest)]),
         (survivors::CONFINED_CASES, vec![with(Kernel::Barest)]),
         (sandbox_network::CASES, for_each_user(&sandboxing)),
+        (
+            sandbox_runtimes::CASES,
+            vec![usual, with(Kernel::DockerOnDebian12)],
+        ),
+        (sandbox_sockets::CASES, for_each_user(&sandboxing)),
+        (sandbox_sockets::BAREST_CASES, vec![with(Kernel::Barest)]),
         (sandbox_tools::CASES, for_each_user(&sandboxing)),
         (sandbox_tools::TOOLCHAIN_CASES, sandboxing.into()),
         (soak::CASES, vec![usual]),

@@ -103,5 +103,5 @@ fn each_setting_opens_only_what_it_names() {
         one_port.run().unwrap_err().kind(),
         ErrorKind::SandboxUnavailable
     );
-    assert_eq!(open(confined("4", Network::Off)), "pair ");
+    assert_eq!(open(confined("4", Network::Off)), "pair own ");
 }

@@ -8,6 +8,7 @@ macro_rules! cases {
 }
 
 mod machine;
+mod sandbox;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -19,10 +20,10 @@ use libtest_mimic::{Arguments, Trial};
 type Cases = &'static [(&'static str, fn())];
 
 /// What runs as the unprivileged user.
-const USER_CASES: &[Cases] = &[machine::CASES, machine::USER_CASES];
+const USER_CASES: &[Cases] = &[machine::CASES, machine::USER_CASES, sandbox::CASES];
 
 /// What runs as root. A case that changes a kernel setting puts it back.
-const ROOT_CASES: &[Cases] = &[machine::CASES];
+const ROOT_CASES: &[Cases] = &[machine::CASES, sandbox::CASES];
 
 fn main() -> ExitCode {
     let kernel_options = fs::read_to_string("/proc/cmdline").unwrap_or_default();

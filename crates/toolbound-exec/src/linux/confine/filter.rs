@@ -10,7 +10,7 @@ use super::bpf::{
     Code, WHOLE, allow, argument, fail, on, only_calls_up_to, verdict, when, when_any_bit,
     when_argument_is,
 };
-use super::broker::{attributes, scheduling, signals};
+use super::broker::{attributes, scheduling, signals, sockets};
 use super::{Confinement, Internet};
 use crate::linux::sys;
 
@@ -97,6 +97,11 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
         } else if surroundings.has_broker {
             code.extend(signals_to_others(&refer));
         }
+    }
+    if surroundings.has_broker && confinement.needs_socket_broker() {
+        let unix = when(argument(0), WHOLE, &[libc::AF_UNIX as u32], refer.clone());
+        code.extend(on(&[libc::SYS_socket], unix));
+        code.extend(on(&sockets::CALLS, refer.clone()));
     }
     [
         code,

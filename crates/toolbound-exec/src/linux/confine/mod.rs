@@ -17,6 +17,7 @@ mod broker;
 mod filter;
 mod namespaces;
 mod rules;
+mod shortfalls;
 mod temp;
 
 use std::ffi::CStr;
@@ -71,6 +72,12 @@ impl Confinement {
             }
         };
         Ok(Self { landlock, internet })
+    }
+
+    /// Whether only the broker can give a program its own Unix sockets. With a list of ports
+    /// nothing may listen, on any kernel.
+    fn needs_socket_broker(self) -> bool {
+        !self.landlock.has_unix_sockets() && self.internet != Internet::OutgoingTcp
     }
 }
 
@@ -150,7 +157,22 @@ impl Confiner {
                     .collect(),
             );
         }
-        self.rules.build(grants, program, program_file)
+        let ruleset = self.rules.build(grants, program, program_file)?;
+        if let Ok(broker) = &self.broker
+            && self.confinement.needs_socket_broker()
+        {
+            let copy = ruleset.try_clone();
+            broker.open_sockets(copy.map_err(|cause| Error::system("copy a ruleset", cause))?);
+        }
+        Ok(ruleset)
+    }
+
+    /// What this machine could not give the call that has just ended, where that may have mattered.
+    pub(super) fn shortfalls(&self, grants: &Grants, has_failed: bool) -> Vec<String> {
+        match &self.broker {
+            Ok(broker) => shortfalls::with_broker(broker.close_sockets(), has_failed),
+            Err(_) => shortfalls::without_broker(self.confinement, grants, has_failed),
+        }
     }
 }
 

@@ -1,10 +1,11 @@
 //! What a result must say about a run, because its output and its status would not show it.
 
 use limits_core::internal::key;
+use toolbound_exec::internal::remarks;
 use toolbound_exec::{Containment, Outcome};
 
 pub(super) fn notes_on(outcome: &Outcome) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = remarks(outcome).to_vec();
     if outcome.containment() == Some(Containment::Incomplete) {
         notes.push(format!(
             "some of this tool's processes may still be running: their end was not confirmed \

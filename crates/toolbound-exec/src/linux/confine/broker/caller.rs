@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, c_long};
 use std::fs::File;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use libc::seccomp_notif;
@@ -78,10 +78,60 @@ impl<'a> Caller<'a> {
         path.into()
     }
 
+    /// Gives the thread a copy of `file`, and returns the number that it has there.
+    pub(super) fn give(&self, file: &OwnedFd, closes_on_exec: bool) -> Result<i32, Errno> {
+        sys::give_descriptor(
+            self.listener,
+            self.request.id,
+            file.as_fd(),
+            None,
+            closes_on_exec,
+        )
+    }
+
+    /// Puts a copy of `file` in place of the thread's descriptor `number`.
+    pub(super) fn replace(&self, number: i32, file: &OwnedFd) -> Result<(), Errno> {
+        let flags = self.octal_field(&format!("fdinfo/{number}"), "flags:")?;
+        let closes_on_exec = OFlags::from_bits_retain(flags).contains(OFlags::CLOEXEC);
+        sys::give_descriptor(
+            self.listener,
+            self.request.id,
+            file.as_fd(),
+            Some(number),
+            closes_on_exec,
+        )?;
+        Ok(())
+    }
+
+    pub(super) fn umask(&self) -> Result<Mode, Errno> {
+        self.octal_field("status", "Umask:")
+            .map(Mode::from_raw_mode)
+    }
+
+    /// The number after `label` in one of the thread's files in `/proc`.
+    fn octal_field(&self, file: &str, label: &str) -> Result<u32, Errno> {
+        let content = std::fs::read(format!("/proc/{}/{file}", self.thread()));
+        let content = content.map_err(|_| Errno::BADF)?;
+        // A thread's name may be any bytes.
+        let content = String::from_utf8_lossy(&content);
+        let field = content.lines().find_map(|line| line.strip_prefix(label));
+        u32::from_str_radix(field.ok_or(Errno::IO)?.trim(), 8).map_err(|_| Errno::IO)
+    }
+
+    pub(super) fn is_readable(&self) -> bool {
+        self.memory().is_ok()
+    }
+
+    fn memory(&self) -> Result<File, Errno> {
+        File::open(format!("/proc/{}/mem", self.thread())).map_err(|_| Errno::PERM)
+    }
+
     /// As much of the thread's memory from `address` on as can be read into `buffer`.
     pub(super) fn read<'b>(&self, address: u64, buffer: &'b mut [u8]) -> Result<&'b [u8], Errno> {
-        let memory = File::open(format!("/proc/{}/mem", self.thread())).map_err(|_| Errno::PERM)?;
-        let count = memory.read_at(buffer, address).map_err(|_| Errno::FAULT)?;
+        let count = self
+            .memory()?
+            .read_at(buffer, address)
+            .map_err(|_| Errno::FAULT)?;
         Ok(&buffer[..count])
     }
 

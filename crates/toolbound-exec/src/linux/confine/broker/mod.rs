@@ -6,17 +6,19 @@
 //! While a call is suspended, the program's other threads can change its memory and swap its
 //! descriptors. So the broker lets a call go on only if its verdict rests on numbers, which cannot
 //! change, as in `scheduling` and `signals`. Otherwise it does the work itself, on what it has
-//! checked, and passes the result back as that of the system call, as in `attributes`.
+//! checked, and passes the result back as that of the system call, as in `attributes` and
+//! `sockets`.
 
 pub(super) mod attributes;
 mod caller;
 mod inside;
 pub(super) mod scheduling;
 pub(super) mod signals;
+pub(super) mod sockets;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use libc::seccomp_notif_resp;
@@ -24,6 +26,7 @@ use rustix::fs;
 use rustix::io::Errno;
 
 use self::caller::Caller;
+use self::sockets::{Refusal, Sockets};
 use crate::Error;
 use crate::launch::as_path;
 use crate::linux::procfs::path_of;
@@ -31,7 +34,15 @@ use crate::linux::sys;
 
 /// The supervisor's end of the broker.
 pub(super) struct Broker {
-    writable: Arc<Mutex<Writable>>,
+    call: Arc<Mutex<CurrentCall>>,
+}
+
+/// What the broker knows of the call that is running.
+#[derive(Default)]
+struct CurrentCall {
+    writable: Writable,
+    /// `None` where the broker has no part in Unix sockets.
+    sockets: Option<Sockets>,
 }
 
 /// The folders that the current call may write.
@@ -42,6 +53,8 @@ struct Writable(Vec<PathBuf>);
 enum Answer {
     /// The broker has done what the call asks for.
     Done,
+    /// The broker has given the caller a descriptor with this number.
+    Descriptor(i32),
     /// The kernel carries out the call.
     GoOn,
 }
@@ -51,9 +64,9 @@ impl Broker {
     pub(super) fn start(
         listen: impl FnOnce() -> Result<OwnedFd, Errno>,
     ) -> Result<Result<Self, Errno>, Error> {
-        let writable = Arc::<Mutex<Writable>>::default();
+        let call = Arc::<Mutex<CurrentCall>>::default();
         let (sender, receiver) = mpsc::sync_channel::<OwnedFd>(1);
-        let shared = Arc::clone(&writable);
+        let shared = Arc::clone(&call);
         thread::Builder::new()
             .spawn(move || {
                 if let Ok(listener) = receiver.recv() {
@@ -66,12 +79,22 @@ impl Broker {
             Err(errno) => return Ok(Err(errno)),
         };
         let _ = sender.send(listener);
-        Ok(Ok(Self { writable }))
+        Ok(Ok(Self { call }))
     }
 
     /// Sets the folders of the next call.
     pub(super) fn allow(&self, folders: Vec<PathBuf>) {
-        *self.writable.lock().unwrap_or_else(PoisonError::into_inner) = Writable(folders);
+        lock(&self.call).writable = Writable(folders);
+    }
+
+    /// Serves the Unix sockets of the next call, whose program obeys `ruleset`.
+    pub(super) fn open_sockets(&self, ruleset: OwnedFd) {
+        lock(&self.call).sockets = Some(Sockets::new(ruleset));
+    }
+
+    /// Forgets the sockets of the call that has ended, and says whether one was refused.
+    pub(super) fn close_sockets(&self) -> Option<Refusal> {
+        lock(&self.call).sockets.take()?.refusal()
     }
 }
 
@@ -83,8 +106,12 @@ impl Writable {
     }
 }
 
+fn lock(call: &Mutex<CurrentCall>) -> MutexGuard<'_, CurrentCall> {
+    call.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Should this ever return, the listener closes and every referred call fails.
-fn serve(listener: BorrowedFd<'_>, writable: &Mutex<Writable>) {
+fn serve(listener: BorrowedFd<'_>, call: &Mutex<CurrentCall>) {
     loop {
         let request = match sys::receive_call(listener) {
             Ok(request) => request,
@@ -98,8 +125,9 @@ fn serve(listener: BorrowedFd<'_>, writable: &Mutex<Writable>) {
             error: 0,
             flags: 0,
         };
-        match judge(&Caller::new(listener, &request), writable) {
+        match judge(&Caller::new(listener, &request), call) {
             Ok(Answer::Done) => {}
+            Ok(Answer::Descriptor(number)) => answer.val = number.into(),
             Ok(Answer::GoOn) => answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Err(errno) => answer.error = -errno.raw_os_error(),
         }
@@ -107,7 +135,7 @@ fn serve(listener: BorrowedFd<'_>, writable: &Mutex<Writable>) {
     }
 }
 
-fn judge(caller: &Caller<'_>, writable: &Mutex<Writable>) -> Result<Answer, Errno> {
+fn judge(caller: &Caller<'_>, call: &Mutex<CurrentCall>) -> Result<Answer, Errno> {
     // The supervisor itself changes modes as it removes the temporary folder.
     if caller.thread() == std::process::id() {
         return Ok(Answer::GoOn);
@@ -121,9 +149,18 @@ fn judge(caller: &Caller<'_>, writable: &Mutex<Writable>) -> Result<Answer, Errn
         signals::check(caller)?;
         return Ok(Answer::GoOn);
     }
-    let writable = writable.lock().unwrap_or_else(PoisonError::into_inner);
+    let CurrentCall { writable, sockets } = &mut *lock(call);
+    if number == libc::SYS_socket {
+        return sockets.as_mut().ok_or(Errno::ACCESS)?.create(caller);
+    }
+    if sockets::CALLS.contains(&number) {
+        return sockets
+            .as_mut()
+            .ok_or(Errno::ACCESS)?
+            .judge(caller, writable);
+    }
     let mut calls = attributes::CALLS.iter().chain([&attributes::TRUNCATE]);
     let call = calls.find(|call| call.number == number);
-    attributes::change(call.ok_or(Errno::NOSYS)?, caller, &writable)?;
+    attributes::change(call.ok_or(Errno::NOSYS)?, caller, writable)?;
     Ok(Answer::Done)
 }
