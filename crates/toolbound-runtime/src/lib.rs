@@ -48,7 +48,7 @@ pub use toolbound_vm::Data;
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::dispatch::{Dispatcher, Stats};
+    pub use crate::dispatch::{Dispatcher, MemoryClaim, Stats};
     pub use crate::model::{
         Answer, Arguments, Caller, Cause, Grant, Hints, JobInfo, hints, remarks, shared_schema,
     };

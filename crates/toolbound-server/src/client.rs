@@ -8,7 +8,6 @@ use toolbound_runtime::internal::Caller;
 use toolbound_runtime::internal::fixed::server::WATCH_INTERVAL;
 
 use crate::quota::{Claim, Full, Quota};
-use crate::scanner::MemoryEstimate;
 use crate::state::ServerState;
 
 #[derive(Clone)]
@@ -33,21 +32,14 @@ impl Client {
         quota.claim(&self.caller, amount)
     }
 
-    /// One place in `quota`, and the memory that the request holds while it waits.
-    pub(crate) fn admit(
-        &self,
-        quota: &Arc<Quota>,
-        memory: MemoryEstimate,
-    ) -> Result<[Claim; 2], Full> {
-        Ok([
-            self.claim(quota, 1)?,
-            self.claim(&self.state.memory, memory.bytes)?,
-        ])
+    /// Counts `bytes` that already exist, whether or not there is room for them.
+    pub(crate) fn overdraw_memory(&self, bytes: usize) -> Claim {
+        self.state.memory.overdraw(&self.caller, bytes)
     }
 
-    pub(crate) fn subscribe(&self, memory: MemoryEstimate) -> Result<ListChanges, Full> {
+    pub(crate) fn subscribe(&self) -> Result<ListChanges, Full> {
         Ok(ListChanges {
-            _place: self.admit(&self.state.subscriptions, memory)?,
+            _place: self.claim(&self.state.subscriptions, 1)?,
             edits: self.state.policy_edits.subscribe(),
             has_unreported_edit: false,
             client: self.clone(),
@@ -69,7 +61,7 @@ pub(crate) struct ListChanges {
     client: Client,
     edits: watch::Receiver<()>,
     has_unreported_edit: bool,
-    _place: [Claim; 2],
+    _place: Claim,
 }
 
 impl ListChanges {

@@ -40,12 +40,14 @@
 mod blocking;
 mod client;
 mod error;
+mod exchange;
 mod http;
+mod intake;
 mod mcp;
 mod quota;
-mod scanner;
 mod state;
 mod stdio;
+mod wire;
 
 pub use error::ServeError;
 pub use http::{HttpBuilder, HttpServer};

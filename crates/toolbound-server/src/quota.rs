@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use toolbound_runtime::internal::{Caller, Key, NoRoom, ShareCounter, ShareOwner, key, lock};
+use toolbound_runtime::internal::{
+    Caller, Key, MemoryClaim, NoRoom, ShareCounter, ShareOwner, key, lock,
+};
 
 pub(crate) struct Quota {
     /// The limit that sets the whole amount.
@@ -26,13 +28,37 @@ impl Quota {
 
     /// Takes `amount` for `caller`. A caller without a token may take everything.
     pub(crate) fn claim(self: &Arc<Self>, caller: &Caller, amount: usize) -> Result<Claim, Full> {
-        let mut claim = Claim {
-            quota: Arc::clone(self),
-            owners: ShareOwner::of(caller),
-            amount: 0,
-        };
+        let mut claim = self.overdraw(caller, 0);
         claim.grow(amount)?;
         Ok(claim)
+    }
+
+    /// Takes `amount` even if there is no room, for what already exists and must not be lost.
+    /// While the quota is overdrawn, every other claim fails.
+    pub(crate) fn overdraw(self: &Arc<Self>, caller: &Caller, amount: usize) -> Claim {
+        let owners = ShareOwner::of(caller);
+        lock(&self.held).overdraw(&owners, amount);
+        Claim {
+            quota: Arc::clone(self),
+            owners,
+            amount,
+        }
+    }
+
+    pub(crate) fn check_not_overdrawn(&self, caller: &Caller) -> Result<(), Full> {
+        self.check_owners(&ShareOwner::of(caller))
+    }
+
+    fn check_owners(&self, owners: &[ShareOwner]) -> Result<(), Full> {
+        let has_room = lock(&self.held).has_room(owners, 0);
+        has_room.map_err(|no_room| self.full(no_room))
+    }
+
+    fn full(&self, no_room: NoRoom) -> Full {
+        match no_room {
+            NoRoom::InTotal => Full(self.key),
+            NoRoom::InShare => Full(key::token_share),
+        }
     }
 
     pub(crate) fn used(&self) -> usize {
@@ -49,14 +75,22 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(crate) fn grow(&mut self, amount: usize) -> Result<(), Full> {
+    fn grow(&mut self, amount: usize) -> Result<(), Full> {
         let added = lock(&self.quota.held).add(&self.owners, amount);
-        added.map_err(|no_room| match no_room {
-            NoRoom::InTotal => Full(self.quota.key),
-            NoRoom::InShare => Full(key::token_share),
-        })?;
+        added.map_err(|no_room| self.quota.full(no_room))?;
         self.amount += amount;
         Ok(())
+    }
+
+    pub(crate) fn grow_to(&mut self, amount: usize) -> Result<(), Full> {
+        self.grow(amount.saturating_sub(self.amount))
+    }
+}
+
+impl MemoryClaim for Claim {
+    fn overdrawn_limit(&self) -> Option<Key> {
+        let Full(limit) = self.quota.check_owners(&self.owners).err()?;
+        Some(limit)
     }
 }
 
@@ -93,6 +127,16 @@ mod tests {
         assert_eq!(claim(&quota, None, 1).err(), Some(Full(KEY)));
         drop((first, second));
         assert_eq!(quota.used(), 0);
+        assert!(claim(&quota, None, 10).is_ok());
+    }
+
+    #[test]
+    fn nothing_can_be_claimed_until_an_overdraft_is_given_back() {
+        let quota = Quota::new(KEY, 10, 50, 1);
+        let overdraft = quota.overdraw(&Caller::local(), 11);
+        assert_eq!(overdraft.overdrawn_limit(), Some(KEY));
+        assert_eq!(claim(&quota, Some("a"), 1).err(), Some(Full(KEY)));
+        drop(overdraft);
         assert!(claim(&quota, None, 10).is_ok());
     }
 

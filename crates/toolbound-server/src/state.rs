@@ -6,7 +6,7 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use toolbound_runtime::internal::fixed::server::{LISTING_THREADS, TOKEN_THREADS, WATCH_INTERVAL};
@@ -14,8 +14,8 @@ use toolbound_runtime::internal::{Dispatcher, PolicyVersion, key, on_cancel};
 use toolbound_runtime::{Cancel, Limits, Runtime};
 
 use crate::blocking::BlockingPool;
+use crate::intake::MemoryEstimate;
 use crate::quota::Quota;
-use crate::scanner::MemoryEstimate;
 
 pub(crate) fn reactor() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
@@ -26,6 +26,9 @@ pub(crate) fn reactor() -> io::Result<tokio::runtime::Runtime> {
 pub(crate) struct ServerState {
     pub(crate) dispatcher: Dispatcher,
     pub(crate) calls: Arc<Quota>,
+    /// Places for calls of `job_cancel`, which are not among the `calls`. One more waits for a
+    /// place, and is not refused.
+    pub(crate) job_cancels: Semaphore,
     pub(crate) memory: Arc<Quota>,
     pub(crate) subscriptions: Arc<Quota>,
     /// For checking tokens, and for recording calls that are turned away.
@@ -66,8 +69,10 @@ impl ServerState {
         let limits = runtime.limits();
         let quota =
             |key, capacity, largest| Quota::new(key, capacity, limits.token_share(), largest);
+        let dispatcher = Dispatcher::new(runtime);
         Self {
-            dispatcher: Dispatcher::new(runtime),
+            job_cancels: Semaphore::new(dispatcher.most_job_cancels()),
+            dispatcher,
             calls: quota(key::max_calls_in_flight, limits.max_calls_in_flight(), 1),
             memory: quota(
                 key::max_request_memory,
@@ -84,6 +89,16 @@ impl ServerState {
 
     pub(crate) fn limits(&self) -> &Limits {
         self.dispatcher.limits()
+    }
+
+    /// Waits until the next message of a stream or a batch may be started. A request that waits
+    /// for a thread, or for a place among the `job_cancels`, is in no quota, so this is its bound.
+    pub(crate) async fn has_caught_up(&self, is_urgent: bool) {
+        if !is_urgent {
+            self.token_threads.has_room().await;
+            self.listing_threads.has_room().await;
+        }
+        drop(self.job_cancels.acquire().await);
     }
 
     async fn watch_policy(self: Arc<Self>, mut seen: PolicyVersion) {

@@ -34,3 +34,31 @@ pub const SERVER_DESCRIPTORS: usize = 64;
 
 /// Bytes that are read from a connection over `max_connections` before it is closed.
 pub const TURNED_AWAY_READ_BYTES: usize = 8 << 10;
+
+/// The size of a small request. One is read even when `max_request_memory` is full, since it may
+/// be a cancellation.
+pub const SMALL_REQUEST_BYTES: usize = 8 << 10;
+
+/// JSON values in a small request.
+pub const SMALL_REQUEST_VALUES: usize = 128;
+
+/// Connections beyond `max_connections`, on which only a cancellation is served. Their file
+/// descriptors are among the [`SERVER_DESCRIPTORS`].
+pub const SPARE_CONNECTIONS: usize = 16;
+
+/// Time that a spare connection has to send its cancellation.
+pub const SPARE_CONNECTION_TIME: Duration = Duration::from_secs(1);
+
+/// For this long, a new connection is given the chance to send a cancellation before another
+/// takes its place.
+pub const NEW_CONNECTION_TIME: Duration = Duration::from_millis(200);
+
+/// How often a new connection looks for a place while every spare one is taken.
+pub const SPARE_CONNECTION_RETRY: Duration = Duration::from_millis(2);
+
+/// How long `notifications/cancelled` waits for the call that it names. The two come on different
+/// connections, so the notice can arrive first.
+pub const EARLY_CANCEL_WAIT: Duration = Duration::from_millis(100);
+
+/// Cancellations that are taken from a client on stdio while `max_unread_answers` is full.
+pub const CANCELS_WHILE_UNREAD: usize = 1024;

@@ -9,7 +9,7 @@ limit_group! {
     max_request_size: Size = 4 * MIB => at_least(KIB);
     /// JSON values in one request. Once parsed, each takes far more memory than its text.
     max_request_values: Count = 50_000 => at_least(100), at_most(1 << 32);
-    /// Memory for all the requests that are being read or answered; one more is answered `busy`.
+    /// Memory for requests, the arguments of unfinished jobs, and unread answers; one more call is answered `busy`.
     max_request_memory: Size = 128 * MIB;
     /// Calls that are waiting for their answers; one more is answered `busy`.
     max_calls_in_flight: Count = 384;

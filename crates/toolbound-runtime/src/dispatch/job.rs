@@ -7,6 +7,7 @@ use limits_core::Cancel;
 
 use super::Shared;
 use super::in_flight::InFlightGuard;
+use super::memory::CallMemory;
 use super::request::Worker;
 use crate::model::{Answer, Call, CallResult, Refusal, Status};
 use crate::pipeline;
@@ -21,6 +22,7 @@ use crate::tools::{Context, Origin};
 pub(super) fn enqueue(
     shared: &Arc<Shared>,
     call: Call,
+    memory: CallMemory,
     entry: &AuditEntry,
     output: LiveOutput,
     deadline: Instant,
@@ -51,12 +53,15 @@ pub(super) fn enqueue(
         let schedule = &services.schedule;
         let permit = permit.map_err(|error| schedule.job_lane.refusal(error));
         // A job that was cancelled in the queue needs a worker too, to store that ending.
-        schedule.threads.run(move |claim| match permit {
-            Ok(permit) => {
-                let _worker = Worker { claim, permit };
-                job.run(&call);
+        schedule.threads.run(move |claim| {
+            match permit {
+                Ok(permit) => {
+                    let _worker = Worker { claim, permit };
+                    job.run(&call);
+                }
+                Err(refusal) => job.refuse(refusal),
             }
-            Err(refusal) => job.refuse(refusal),
+            drop((call, memory));
         });
     });
     Ok(answer)

@@ -10,6 +10,7 @@
 
 mod in_flight;
 mod job;
+mod memory;
 mod reply;
 mod request;
 mod stats;
@@ -18,17 +19,20 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::{fmt, thread};
 
+use limits_core::internal::fixed::runtime::QUICK_ANSWER_THREADS;
 use limits_core::{Cancel, Key, Lane, Limits};
 
 use crate::model::{Answer, Arguments, Call, CallResult, Caller, Cause, Tool};
 use crate::policy::PolicyVersion;
 use crate::runtime::Runtime;
-use crate::schedule::Alarm;
+use crate::schedule::{Alarm, ShareCounter, WaitList};
 use crate::store::audit::AuditEntry;
 use crate::store::tokens::TokenError;
 use crate::support::sync::{TimedMutex, lock};
 use crate::tools::{Audience, Services};
 use in_flight::InFlight;
+use memory::CallMemory;
+pub use memory::MemoryClaim;
 use request::Request;
 pub use stats::Stats;
 
@@ -46,6 +50,9 @@ struct Shared {
     in_flight: InFlight,
     /// Held from finding room for a job until it is queued, so that two cannot take one place.
     job_admission: TimedMutex<()>,
+    /// Calls of `job_cancel` that wait for their jobs to end. They have a list of their own, since
+    /// callers of `job_status` can fill the other.
+    cancel_waiters: Arc<WaitList>,
     /// The next attempt to save results that the store has refused.
     next_save: Mutex<Option<Alarm>>,
 }
@@ -57,7 +64,10 @@ impl Dispatcher {
         services.stores.jobs.begin_upkeep();
         tidy_in_background(Arc::clone(&services));
         let stopping = Cancel::new();
+        let limits = &services.policy.limits;
+        let one_for_each_job = ShareCounter::new(most_jobs(limits), limits.token_share());
         let shared = Shared {
+            cancel_waiters: WaitList::new(one_for_each_job, &services.schedule.timer),
             services,
             winding_down: stopping.child(),
             stopping,
@@ -91,7 +101,36 @@ impl Dispatcher {
         reply: impl FnOnce(Answer) + Send + 'static,
     ) {
         let call = Call::untrusted(caller, tool, arguments).cancel_with(cancel);
-        Request::new(&self.shared, call, Box::new(reply)).begin();
+        Request::new(&self.shared, call, CallMemory::default(), Box::new(reply)).begin();
+    }
+
+    /// As [`submit`](Self::submit), and keeps `memory` until the call, or the job that it becomes,
+    /// has ended.
+    pub fn submit_with_memory(
+        &self,
+        caller: Caller,
+        tool: String,
+        arguments: Arguments,
+        memory: Arc<dyn MemoryClaim>,
+        cancel: &Cancel,
+        reply: impl FnOnce(Answer) + Send + 'static,
+    ) {
+        let call = Call::untrusted(caller, tool, arguments).cancel_with(cancel);
+        Request::new(
+            &self.shared,
+            call,
+            CallMemory(Some(memory)),
+            Box::new(reply),
+        )
+        .begin();
+    }
+
+    /// How many calls of `job_cancel` a server should submit at once. It is more than can wait for
+    /// a job or for the job store, so some of them are always about to be answered.
+    pub fn most_job_cancels(&self) -> usize {
+        let limits = self.limits();
+        let at_the_store = limits.job_desk_workers() + limits.sync_queue();
+        most_jobs(limits) + at_the_store + QUICK_ANSWER_THREADS
     }
 
     /// Figures for a monitoring system.
@@ -176,6 +215,10 @@ impl fmt::Debug for Dispatcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Dispatcher").finish_non_exhaustive()
     }
+}
+
+fn most_jobs(limits: &Limits) -> usize {
+    limits.job_workers() + limits.job_queue()
 }
 
 fn tidy_in_background(services: Arc<Services>) {

@@ -14,6 +14,7 @@ use limits_core::{Cancel, Limits};
 
 use super::Shared;
 use super::job::{self, JobGuard};
+use super::memory::CallMemory;
 use super::reply::{PendingReply, SendReply};
 use crate::model::{Call, Cause, Refusal};
 use crate::pipeline;
@@ -21,10 +22,11 @@ use crate::schedule::{FairSemaphore, NoRoom, Permit, ShareOwner, ThreadClaim, Wa
 use crate::store::audit::AuditEntry;
 use crate::store::jobs::{LiveJob, LiveOutput};
 use crate::support::sync::{Event, cancelled_by_either};
-use crate::tools::{AwaitedJob, BuiltIn, Client, Context, Origin, Wait};
+use crate::tools::{AwaitedJob, BuiltIn, Client, Context, JOB_CANCEL, Origin, Wait};
 
 pub(super) struct Request {
     call: Call,
+    memory: CallMemory,
     /// Cancelled by the client, or when the server stops.
     cancel: Cancel,
     client: WaitingClient,
@@ -45,7 +47,12 @@ pub(super) struct Worker {
 }
 
 impl Request {
-    pub(super) fn new(shared: &Arc<Shared>, call: Call, send: SendReply) -> Self {
+    pub(super) fn new(
+        shared: &Arc<Shared>,
+        call: Call,
+        memory: CallMemory,
+        send: SendReply,
+    ) -> Self {
         let (cancel, may_cancel) = cancelled_by_either(&shared.stopping, &call.cancel);
         Self {
             client: WaitingClient {
@@ -53,6 +60,7 @@ impl Request {
                 cancel_link: may_cancel,
             },
             call,
+            memory,
             cancel,
             finished_wait: None,
         }
@@ -79,9 +87,14 @@ impl Request {
 
     /// Runs the pipeline as far as the call's answer or its next wait.
     fn advance(self, worker: Worker) {
+        let is_job_cancel = self.call.name == JOB_CANCEL;
+        if !is_job_cancel && let Err(refusal) = self.memory.has_room_for_answer() {
+            return self.refuse_on(worker, refusal);
+        }
         let shared = self.shared();
         let Self {
             call,
+            memory,
             cancel,
             client,
             finished_wait,
@@ -105,16 +118,20 @@ impl Request {
 
         let Running { worker, state, .. } = running;
         match (state, outcome) {
-            (State::Attached(client), Ok(answer)) => {
+            (State::Attached(client), Ok(mut answer)) => {
+                if is_job_cancel {
+                    memory.fit_cancelled_job(&mut answer.result);
+                }
                 // The permit is released before the reply. Otherwise a client that sends its next
                 // call as soon as it has an answer could be told that the lane is full.
-                drop(worker);
+                drop((worker, call, memory));
                 client.reply.send(answer);
             }
             (State::Attached(mut client), Err(wait)) => {
                 client.reply.entry = entry;
                 let request = Self {
                     call,
+                    memory,
                     cancel,
                     client,
                     finished_wait: None,
@@ -152,6 +169,11 @@ impl Request {
                     AwaitedJob::Here(live) => live.ended.clone(),
                     AwaitedJob::Elsewhere(_) => Event::cancellation_of(&shared.stopping),
                 };
+                let waiters = if self.call.name == JOB_CANCEL {
+                    &shared.cancel_waiters
+                } else {
+                    &schedule.job_waiters
+                };
                 let cancel = self.call.cancel.clone();
                 let wake = move |end| {
                     let request = Self {
@@ -160,16 +182,21 @@ impl Request {
                     };
                     request.do_quickly(Self::advance);
                 };
-                schedule
-                    .job_waiters
-                    .wait(owners, &event, deadline, &cancel, wake);
+                waiters.wait(owners, &event, deadline, &cancel, wake);
             }
         }
     }
 
     fn become_job(self, output: LiveOutput, deadline: Instant, worker: Worker) {
-        let reply = self.client.reply;
-        let answer = match job::enqueue(&reply.shared, self.call, &reply.entry, output, deadline) {
+        let Self {
+            call,
+            memory,
+            client,
+            ..
+        } = self;
+        let reply = client.reply;
+        let answer = match job::enqueue(&reply.shared, call, memory, &reply.entry, output, deadline)
+        {
             Ok(accepted) => accepted,
             Err(refusal) => reply.record(refusal),
         };
@@ -195,12 +222,14 @@ impl Request {
 
     /// Recording a refusal writes to a file, so even that is left to a worker.
     fn refuse(self, refusal: Refusal) {
-        self.do_quickly(move |request, worker| {
-            let reply = request.client.reply;
-            let answer = reply.record(refusal);
-            drop(worker);
-            reply.send(answer);
-        });
+        self.do_quickly(move |request, worker| request.refuse_on(worker, refusal));
+    }
+
+    fn refuse_on(self, worker: Worker, refusal: Refusal) {
+        let reply = self.client.reply;
+        let answer = reply.record(refusal);
+        drop((worker, self.call, self.memory));
+        reply.send(answer);
     }
 
     /// Does `work`, which must be brief, without waiting behind any lane.

@@ -16,8 +16,10 @@ use crate::support::stamp::Stamp;
 /// One version of the allowlist, and what has been learnt about its programs.
 pub(crate) struct LoadedAllowlist {
     pub(crate) rows: Allowlist<'static>,
-    /// By line, the file that was last found to have the digest in that row's `sha256=`.
-    pub(super) verified: Mutex<HashMap<usize, Stamp>>,
+    /// The digests of pinned programs, each with the file that was hashed.
+    pub(super) digests: Mutex<HashMap<PathBuf, (Stamp, [u8; 32])>>,
+    /// The pinned programs that take longer to hash than a client's listing may spend.
+    pub(super) slow_to_hash: Mutex<HashMap<PathBuf, Stamp>>,
     programs: OnceLock<Vec<PathBuf>>,
 }
 
@@ -25,7 +27,8 @@ impl LoadedAllowlist {
     pub(super) fn parse(bytes: Vec<u8>, limits: &Limits) -> io::Result<Self> {
         Ok(Self {
             rows: Allowlist::parse(bytes, limits).map_err(io::Error::other)?,
-            verified: Mutex::default(),
+            digests: Mutex::default(),
+            slow_to_hash: Mutex::default(),
             programs: OnceLock::new(),
         })
     }

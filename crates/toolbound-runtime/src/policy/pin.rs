@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use limits_core::Limits;
 use limits_core::internal::fixed::runtime::HASH_PIECE_BYTES;
@@ -52,6 +53,41 @@ impl Pin {
             .map_err(|error| blocked(&self.name, self.line, format!("{error}; {PIN_REMEDY}")))
     }
 
+    /// Checks the digest for a listing. A program that is not hashed by `stop_at` passes, and is
+    /// left for its calls to check.
+    pub(crate) fn verify_by(&self, stop_at: Instant, limits: &Limits) -> Result<(), Refusal> {
+        let stamp = match self.program.metadata() {
+            Ok(metadata) => Stamp::of(&metadata),
+            Err(_) => return self.verify(limits, || true).map(drop),
+        };
+        if self.known_digest(stamp).is_some() {
+            return self.verify(limits, || true).map(drop);
+        }
+        let time_left = stop_at.saturating_duration_since(Instant::now());
+        let slow_to_hash = &self.allowlist.slow_to_hash;
+        if time_left.is_zero() || lock(slow_to_hash).get(&self.program) == Some(&stamp) {
+            return Ok(());
+        }
+        let is_late = || Instant::now() >= stop_at;
+        match self.verify(limits, is_late) {
+            Err(_) if is_late() => {
+                // A program that had only the end of this listing's time may fit in the next.
+                if time_left >= limits.listing_hash_time() / 2 {
+                    lock(slow_to_hash).insert(self.program.clone(), stamp);
+                }
+                Ok(())
+            }
+            verified => verified.map(drop),
+        }
+    }
+
+    fn known_digest(&self, stamp: Stamp) -> Option<[u8; 32]> {
+        match lock(&self.allowlist.digests).get(&self.program) {
+            Some(&(hashed, digest)) if hashed == stamp => Some(digest),
+            _ => None,
+        }
+    }
+
     pub(super) fn open_verified(
         &self,
         limits: &Limits,
@@ -61,14 +97,19 @@ impl Pin {
         let changed = || io::Error::other("its program no longer has the digest in `sha256=`");
         let file = files::open_regular(&self.program).map_err(unreadable)?;
         let stamp = Stamp::of(&file.metadata()?);
-        if lock(&self.allowlist.verified).get(&self.line) != Some(&stamp) {
-            let is_settled = stamp.is_settled();
-            if digest(&file, limits, must_stop).map_err(unreadable)? != self.digest {
-                return Err(changed());
+        let found = match self.known_digest(stamp) {
+            Some(known) => known,
+            None => {
+                let is_settled = stamp.is_settled();
+                let found = digest(&file, limits, must_stop).map_err(unreadable)?;
+                if is_settled {
+                    lock(&self.allowlist.digests).insert(self.program.clone(), (stamp, found));
+                }
+                found
             }
-            if is_settled {
-                lock(&self.allowlist.verified).insert(self.line, stamp);
-            }
+        };
+        if found != self.digest {
+            return Err(changed());
         }
         let mut magic = [0; 4];
         let is_binary = file.read_exact_at(&mut magic, 0).is_ok() && magic == *b"\x7fELF";

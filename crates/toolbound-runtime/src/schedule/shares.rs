@@ -94,8 +94,12 @@ impl ShareCounter {
         self.total
     }
 
-    pub(crate) fn has_room(&self, owners: &[ShareOwner], amount: usize) -> Result<(), NoRoom> {
-        if amount > self.capacity - self.total {
+    /// Whether [`add`](Self::add) would succeed.
+    ///
+    /// # Errors
+    /// If the total or one of `owners` has no room. Past a bound, even an `amount` of 0 has none.
+    pub fn has_room(&self, owners: &[ShareOwner], amount: usize) -> Result<(), NoRoom> {
+        if self.total.saturating_add(amount) > self.capacity {
             return Err(NoRoom::InTotal);
         }
         for owner in owners {
@@ -103,7 +107,7 @@ impl ShareCounter {
                 ShareOwner::JobsOf(_) => self.inner_share,
                 _ => self.share,
             };
-            if amount > share - self.held.get(owner).unwrap_or(&0) {
+            if amount.saturating_add(*self.held.get(owner).unwrap_or(&0)) > share {
                 return Err(NoRoom::InShare);
             }
         }
@@ -116,11 +120,16 @@ impl ShareCounter {
     /// If one of them has no room. Nothing is counted then.
     pub fn add(&mut self, owners: &[ShareOwner], amount: usize) -> Result<(), NoRoom> {
         self.has_room(owners, amount)?;
+        self.overdraw(owners, amount);
+        Ok(())
+    }
+
+    /// Counts `amount` even if that goes past a bound.
+    pub fn overdraw(&mut self, owners: &[ShareOwner], amount: usize) {
         self.total += amount;
         for owner in owners {
             *self.held.entry(owner.clone()).or_default() += amount;
         }
-        Ok(())
     }
 
     /// Takes back what [`add`](Self::add) counted.

@@ -4,42 +4,37 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use http_body_util::BodyExt;
 use http_body_util::channel::Channel;
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::header::{
-    ACCEPT, ALLOW, AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, HeaderValue, RETRY_AFTER,
+    ACCEPT, ALLOW, AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderValue,
     WWW_AUTHENTICATE,
 };
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use toolbound_runtime::internal::{TokenError, format_duration, lock};
+use toolbound_runtime::internal::{TokenError, lock};
 
+use super::cancellable::CancellableCalls;
 use super::connections::{Connection, Connections};
 use super::host_policy::HostPolicy;
 use super::metrics;
-use super::reply::{self, Rejection, Reply};
+use super::post::Post;
+use super::reply::{self, BAD_TOKEN, EVENT_STREAM, NO_TOKEN, Rejection, Reply};
 use crate::client::Client;
-use crate::mcp::{Denial, Handler};
-use crate::quota;
-use crate::scanner::{self, JsonScanner, MemoryEstimate};
+use crate::mcp::ToolListCache;
 use crate::state::ServerState;
 
 pub(super) const MCP_PATH: &str = "/mcp";
 
-const EVENT_STREAM: &str = "text/event-stream";
-const NO_TOKEN: &str = r#"Bearer realm="toolbound""#;
-const BAD_TOKEN: &str = r#"Bearer realm="toolbound", error="invalid_token""#;
-const NARROW_TOKEN: &str = r#"Bearer realm="toolbound", error="insufficient_scope""#;
-
 pub(super) struct Endpoint {
     pub(super) state: Arc<ServerState>,
     pub(super) connections: Arc<Connections>,
+    cancellable: Arc<CancellableCalls>,
+    tool_list: Arc<ToolListCache>,
     host_policy: HostPolicy,
     needs_token: bool,
     replies: Mutex<BTreeMap<u16, u64>>,
@@ -50,6 +45,8 @@ impl Endpoint {
         Self {
             connections: Connections::new(state.limits()),
             state,
+            cancellable: Arc::default(),
+            tool_list: Arc::default(),
             host_policy,
             needs_token,
             replies: Mutex::default(),
@@ -61,10 +58,15 @@ impl Endpoint {
         request: Request<Incoming>,
         connection: &Arc<Connection>,
     ) -> Reply {
-        let reply = self
+        connection.note_request();
+        let mut reply = self
             .route(request, connection)
             .await
             .unwrap_or_else(Reply::from);
+        if connection.is_spare() {
+            let close = HeaderValue::from_static("close");
+            reply.headers_mut().insert(CONNECTION, close);
+        }
         self.count(reply.status());
         reply
     }
@@ -78,6 +80,9 @@ impl Endpoint {
         mut request: Request<Incoming>,
         connection: &Arc<Connection>,
     ) -> Result<Reply, Rejection> {
+        if connection.is_spare() && request.method() != Method::POST {
+            return Err(Rejection::no_connection());
+        }
         // The health check reveals nothing, and a load balancer's probe has no token or host name.
         if request.uri().path() == "/healthz" {
             return only_get(&request).map(|()| reply::whole("text/plain", "ok\n"));
@@ -86,11 +91,21 @@ impl Endpoint {
             .check(request.headers(), connection.local)?;
         match request.uri().path().trim_end_matches('/') {
             MCP_PATH => {
+                let mut checking_token = None;
+                if connection.is_spare() {
+                    checking_token = Some(connection.keep_briefly());
+                }
                 let client = self.identify(request.headers_mut()).await?;
+                drop(checking_token);
                 // A token past its share is still served, but its connection may be evicted.
-                let claim = client.claim(&self.connections.busy, 1).ok();
-                let busy = claim.map(|claim| connection.keep(claim));
-                Ok(reply::holding(mcp(client, request).await?, busy))
+                let mut in_use = None;
+                if !connection.is_spare()
+                    && let Ok(claim) = client.claim(&self.connections.busy, 1)
+                {
+                    in_use = Some(connection.keep(claim));
+                }
+                let reply = self.mcp(client, request, connection).await?;
+                Ok(reply::holding(reply, in_use))
             }
             "/metrics" => {
                 self.identify(request.headers_mut()).await?;
@@ -103,6 +118,31 @@ impl Endpoint {
                 "nothing is here; MCP is at /mcp",
             )),
         }
+    }
+
+    async fn mcp(
+        &self,
+        client: Client,
+        request: Request<Incoming>,
+        connection: &Arc<Connection>,
+    ) -> Result<Reply, Rejection> {
+        if request.method() != Method::POST {
+            return list_changes(&client, &request).ok_or_else(|| {
+                Rejection::new(
+                    StatusCode::METHOD_NOT_ALLOWED,
+                    "send each message with POST",
+                )
+                .with(ALLOW, "POST")
+            });
+        }
+        let (head, body) = request.into_parts();
+        let post = Post {
+            client,
+            head,
+            cancellable: Arc::clone(&self.cancellable),
+            tool_list: Arc::clone(&self.tool_list),
+        };
+        post.answer(body, connection).await
     }
 
     /// Takes the token out of `headers`, so that no later layer can log it.
@@ -159,89 +199,6 @@ fn only_get(request: &Request<Incoming>) -> Result<(), Rejection> {
     }
 }
 
-async fn mcp(client: Client, request: Request<Incoming>) -> Result<Reply, Rejection> {
-    if request.method() != Method::POST {
-        return list_changes(&client, &request).ok_or_else(|| {
-            Rejection::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "send each message with POST",
-            )
-            .with(ALLOW, "POST")
-        });
-    }
-    let limits = client.state.limits();
-    let (mut head, body) = request.into_parts();
-    let (body, estimate) = timeout(limits.body_timeout(), read(body, &client))
-        .await
-        .map_err(|_| {
-            let time = format_duration(limits.body_timeout());
-            let message = format!("the body took over {time} (`body_timeout`); send it faster");
-            Rejection::new(StatusCode::REQUEST_TIMEOUT, message)
-        })??;
-    head.extensions.insert(estimate);
-
-    let config = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_json_response(true)
-        .with_sse_keep_alive(Some(limits.stream_keep_alive()))
-        .with_max_request_body_bytes(limits.max_request_size())
-        // `HostPolicy` has checked this, before the token.
-        .disable_allowed_hosts();
-    let handler = Handler::new(client);
-    let for_request = Arc::clone(&handler);
-    let sessions = Arc::new(NeverSessionManager::default());
-    let service =
-        StreamableHttpService::new(move || Ok(Arc::clone(&for_request)), sessions, config);
-    let mut reply = service
-        .handle(Request::from_parts(head, Full::new(body)))
-        .await;
-
-    if let Some(denial) = handler.denial() {
-        let (status, challenge) = match denial {
-            Denial::Unauthorized => (StatusCode::UNAUTHORIZED, BAD_TOKEN),
-            Denial::OutOfScope => (StatusCode::FORBIDDEN, NARROW_TOKEN),
-        };
-        *reply.status_mut() = status;
-        reply
-            .headers_mut()
-            .insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
-    }
-    Ok(reply)
-}
-
-/// The whole body. It counts against `max_request_memory` as it arrives.
-async fn read(mut body: Incoming, client: &Client) -> Result<(Bytes, MemoryEstimate), Rejection> {
-    let limits = client.state.limits();
-    let too_large = |error: ErrorData| Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, error.message);
-    let no_room = |quota::Full(limit)| {
-        let message =
-            format!("there is no room for the request now (`{limit}`); try again in a few seconds");
-        Rejection::new(StatusCode::SERVICE_UNAVAILABLE, message).with(RETRY_AFTER, "1")
-    };
-    if body.size_hint().lower() > limits.max_request_size() as u64 {
-        return Err(too_large(scanner::too_long(limits)));
-    }
-    let mut text = Vec::new();
-    let mut scanner = JsonScanner::default();
-    let mut estimate = MemoryEstimate::default();
-    let mut memory = client.claim(&client.state.memory, 0).map_err(no_room)?;
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| {
-            Rejection::new(
-                StatusCode::BAD_REQUEST,
-                format!("{error}; send the whole request again"),
-            )
-        })?;
-        if let Some(piece) = frame.data_ref() {
-            scanner.feed(piece);
-            estimate = scanner.estimate(limits).map_err(too_large)?;
-            memory.grow(piece.len()).map_err(no_room)?;
-            text.extend_from_slice(piece);
-        }
-    }
-    Ok((text.into(), estimate))
-}
-
 /// The stream on which a client of the handshake revisions hears of changes, if it asks and there
 /// is room. rmcp offers one only with sessions, though nothing about it needs one.
 fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
@@ -257,7 +214,7 @@ fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
     if !asks || !version.has_initialize() {
         return None;
     }
-    let mut list = client.subscribe(MemoryEstimate::default()).ok()?;
+    let mut list = client.subscribe().ok()?;
 
     let (mut events, body) = Channel::new(1);
     let keep_alive = client.state.limits().stream_keep_alive();

@@ -1,9 +1,11 @@
-//! MCP over Streamable HTTP, with no state for any client.
+//! MCP over Streamable HTTP, with no state for any client between its requests.
 
+mod cancellable;
 mod connections;
 mod endpoint;
 mod host_policy;
 mod metrics;
+mod post;
 mod reply;
 mod serve;
 mod write_timeout;
@@ -137,7 +139,7 @@ impl HttpServer {
                     Some(_) = open.join_next() => {}
                     accepted = listener.accept() => match accepted {
                         Ok((stream, _)) => {
-                            if let Some(connection) = serve::admit(&endpoint, stream) {
+                            if let Some(connection) = serve::admit(&endpoint, stream).await {
                                 open.spawn(connection);
                             }
                         }

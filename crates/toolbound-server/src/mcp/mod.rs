@@ -1,5 +1,6 @@
 //! The MCP methods, which are the same on both transports.
 
+mod tool_list;
 mod translate;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,17 +20,21 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 use toolbound_runtime::internal::fixed::server::PROGRESS_INTERVAL;
 use toolbound_runtime::internal::{
-    Answer, Arguments, Cause, JOB_CANCEL, JOB_STATUS, JobInfo, Key, quote,
+    Answer, Arguments, Cause, JOB_CANCEL, JOB_STATUS, JobInfo, Key, MemoryClaim, quote,
 };
 use toolbound_runtime::{Cancel, Status};
 
 use crate::client::Client;
-use crate::quota::Full;
-use crate::scanner::MemoryEstimate;
+use crate::exchange::Exchange;
+use crate::quota::{Claim, Full};
+pub(crate) use tool_list::ToolListCache;
 
 const INSTRUCTIONS: &str = "Each tool runs one program that the operator has vetted. Long output \
     is cut in the middle: read_output searches or pages what was cut, and run_script can call \
     tools and print only what matters. For long work set _async, then call job_status with wait.";
+
+/// A result's output is in its answer twice, as text and in the object.
+const COPIES_OF_OUTPUT: usize = 2;
 
 type Context = RequestContext<RoleServer>;
 
@@ -43,14 +48,16 @@ pub(crate) enum Denial {
 /// Serves one client: for the life of the process on stdio, for one request on HTTP.
 pub(crate) struct Handler {
     client: Client,
+    tool_list: Arc<ToolListCache>,
     denial: OnceLock<Denial>,
     announces_changes: AtomicBool,
 }
 
 impl Handler {
-    pub(crate) fn new(client: Client) -> Arc<Self> {
+    pub(crate) fn new(client: Client, tool_list: Arc<ToolListCache>) -> Arc<Self> {
         Arc::new(Self {
             client,
+            tool_list,
             denial: OnceLock::new(),
             announces_changes: AtomicBool::new(false),
         })
@@ -63,34 +70,56 @@ impl Handler {
     /// The runtime's answer to a call, unless the protocol wants an error in its place.
     async fn call(
         &self,
-        tool: &str,
+        tool: String,
         arguments: Arguments,
         context: &Context,
     ) -> Result<Answer, ErrorData> {
         let Client { state, caller, .. } = &self.client;
-        let _place = match self.client.admit(&state.calls, estimate_of(context)) {
-            Ok(place) => place,
+        let exchange = exchange_of(context)?;
+        let is_job_cancel = tool == JOB_CANCEL;
+        let (_place, memory) = match self.admit(exchange, is_job_cancel) {
+            Ok(admitted) => admitted,
             Err(Full(limit)) => {
                 drop(arguments);
                 return self.turn_away(tool, limit).await;
             }
         };
+        let mut _place_to_cancel = None;
+        if is_job_cancel {
+            _place_to_cancel = tokio::select! {
+                biased;
+                place = state.job_cancels.acquire() => Some(place),
+                () = context.ct.cancelled() => return Err(withdrawn()),
+            };
+        }
+
         let cancel = Cancel::new();
-        if context.ct.is_cancelled() {
+        if context.ct.is_cancelled() || exchange.cancelled.is_cancelled() {
             cancel.cancel();
         }
         let (sender, answer) = oneshot::channel();
-        let reply = |answer| drop(sender.send(answer));
-        state
-            .dispatcher
-            .submit(caller.clone(), tool.to_owned(), arguments, &cancel, reply);
+        let client = self.client.clone();
+        // The result is counted on the worker's thread, since many can end while the reactor is busy.
+        let reply = move |answer: Answer| {
+            let claim = client.overdraw_memory(COPIES_OF_OUTPUT * answer.result.output().len());
+            drop(sender.send((answer, claim)));
+        };
+        state.dispatcher.submit_with_memory(
+            caller.clone(),
+            tool,
+            arguments,
+            Arc::<Claim>::clone(&memory),
+            &cancel,
+            reply,
+        );
 
         // This never ends, so a cancelled call keeps its place until the runtime has answered.
         let forward_cancel = async {
-            context
-                .ct
-                .run_until_cancelled(report_progress(context))
-                .await;
+            tokio::select! {
+                () = context.ct.cancelled() => {}
+                () = exchange.cancelled.cancelled() => {}
+                () = report_progress(context, exchange, &memory) => {}
+            }
             cancel.cancel();
             std::future::pending().await
         };
@@ -100,12 +129,26 @@ impl Handler {
             never = forward_cancel => never,
         };
         let lost = |_| ErrorData::internal_error("the call was lost; try again", None);
-        self.check_for_protocol_error(answer.map_err(lost)?)
+        let (answer, claim) = answer.map_err(lost)?;
+        exchange.keep_for_result(claim);
+        self.check_for_protocol_error(answer)
     }
 
-    async fn turn_away(&self, tool: &str, limit: Key) -> Result<Answer, ErrorData> {
+    /// A call's place among those in flight, which `job_cancel` does not need, and its memory.
+    fn admit(
+        &self,
+        exchange: &Exchange,
+        is_job_cancel: bool,
+    ) -> Result<(Option<Claim>, Arc<Claim>), Full> {
+        let mut place = None;
+        if !is_job_cancel {
+            place = Some(self.client.claim(&self.client.state.calls, 1)?);
+        }
+        Ok((place, exchange.memory()?))
+    }
+
+    async fn turn_away(&self, tool: String, limit: Key) -> Result<Answer, ErrorData> {
         let Client { state, caller, .. } = self.client.clone();
-        let tool = tool.to_owned();
         let record = move || state.dispatcher.turn_away(&caller, &tool, limit).into();
         self.client.state.token_threads.run(record).await
     }
@@ -132,7 +175,7 @@ impl Handler {
         context: &Context,
     ) -> Result<(JobInfo, Answer), ErrorData> {
         let arguments = Arguments::from_iter([("job_id".to_owned(), task_id.into())]);
-        let mut answer = self.call(tool, arguments, context).await?;
+        let mut answer = self.call(tool.to_owned(), arguments, context).await?;
         match (answer.job.take(), answer.result.status()) {
             (Some(job), _) => Ok((job, answer)),
             (None, Status::Refused) => {
@@ -170,10 +213,13 @@ impl ServerHandler for Handler {
 
     /// After a handshake, changes are sent unasked. Only stdio gets here.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        let peer = context.peer.clone();
+        // Nothing counts the notice's `_meta`, so it must not be kept.
+        drop(context);
         if !self.announces_changes.swap(true, Ordering::Relaxed)
-            && let Ok(mut list) = self.client.subscribe(MemoryEstimate::default())
+            && let Ok(mut list) = self.client.subscribe()
         {
-            while list.changed().await && context.peer.notify_tool_list_changed().await.is_ok() {}
+            while list.changed().await && peer.notify_tool_list_changed().await.is_ok() {}
         }
     }
 
@@ -183,14 +229,12 @@ impl ServerHandler for Handler {
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
         let request = context.request_context();
-        let mut list = self
-            .client
-            .subscribe(estimate_of(request))
-            .map_err(|Full(limit)| {
-                let message =
-                    format!("too many clients are listening (`{limit}`); poll tools/list instead");
-                ErrorData::internal_error(message, None)
-            })?;
+        exchange_of(request)?.memory().map_err(no_room)?;
+        let mut list = self.client.subscribe().map_err(|Full(limit)| {
+            let message =
+                format!("too many clients are listening (`{limit}`); poll tools/list instead");
+            ErrorData::internal_error(message, None)
+        })?;
         while request.ct.run_until_cancelled(list.changed()).await == Some(true) {
             // The sink refuses a notice that the client did not ask for.
             drop(context.sink().notify_tool_list_changed().await);
@@ -209,12 +253,18 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        let Client { state, caller, .. } = self.client.clone();
-        let list = move || {
-            let tools = state.dispatcher.tools(&caller);
-            ListToolsResult::with_all_items(tools.iter().map(translate::tool).collect())
+        let exchange = exchange_of(&context)?;
+        exchange.memory().map_err(no_room)?;
+        let client = self.client.clone();
+        let tool_list = Arc::clone(&self.tool_list);
+        let list = move || tool_list.list_for(&client);
+        let listing = self.client.state.listing_threads.run(list);
+        let Some(listed) = context.ct.run_until_cancelled(listing).await else {
+            return Err(withdrawn());
         };
-        let list = self.client.state.listing_threads.run(list).await?;
+        let tools = listed??;
+        exchange.tools.get_or_init(|| tools);
+        let list = ListToolsResult::with_all_items(Vec::new());
         // The list must not be cached: it depends on the token, and an edit takes effect at once.
         let mut list = list.with_cache_scope(CacheScope::Private).with_ttl_ms(0);
         list.meta = signature_for(&context);
@@ -227,7 +277,9 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
-        let mut answer = self.call(&request.name, arguments, &context).await?;
+        let mut answer = self
+            .call(request.name.into_owned(), arguments, &context)
+            .await?;
         if let Some(job) = answer.job.take()
             && job.is_new
             && takes_tasks(&context)
@@ -305,13 +357,18 @@ impl ServerHandler for Handler {
 }
 
 /// Never returns. Nobody knows how much of a call is left, so the progress is its seconds so far.
-async fn report_progress(context: &Context) {
-    let Some(token) = context.meta.get_progress_token() else {
-        return std::future::pending().await;
+async fn report_progress(context: &Context, exchange: &Exchange, memory: &Claim) {
+    let token = match context.meta.get_progress_token() {
+        Some(token) if !exchange.is_batched => token,
+        _ => return std::future::pending().await,
     };
     let began = Instant::now();
     loop {
         sleep(PROGRESS_INTERVAL).await;
+        // Each notice repeats the token, which can be as large as a request.
+        if memory.overdrawn_limit().is_some() {
+            continue;
+        }
         let seconds = began.elapsed().as_secs();
         let progress = ProgressNotificationParam::new(token.clone(), seconds as f64);
         drop(
@@ -346,12 +403,25 @@ fn takes_tasks(context: &Context) -> bool {
             .is_some_and(|can| can.supports_tasks())
 }
 
-fn estimate_of(context: &Context) -> MemoryEstimate {
+fn exchange_of(context: &Context) -> Result<&Exchange, ErrorData> {
     let from_http = || context.extensions.get::<Parts>()?.extensions.get();
-    context
-        .extensions
-        .get()
-        .or_else(from_http)
-        .copied()
-        .unwrap_or_default()
+    match context.extensions.get::<Arc<Exchange>>().or_else(from_http) {
+        Some(exchange) => Ok(exchange),
+        None => Err(ErrorData::internal_error(
+            "the request was lost; try again",
+            None,
+        )),
+    }
+}
+
+fn no_room(Full(limit): Full) -> ErrorData {
+    let message = format!(
+        "there is no room for the request now (`{limit}`); read your earlier answers, or try again in a few seconds"
+    );
+    ErrorData::internal_error(message, None)
+}
+
+/// The answer to a request that its client has given up on, which nobody reads.
+fn withdrawn() -> ErrorData {
+    ErrorData::internal_error("the request was cancelled", None)
 }

@@ -2,12 +2,12 @@
 
 use std::{io, mem};
 
-use serde::Serialize;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use bytes::Bytes;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::sync::{mpsc, watch};
 
 use super::streams::{Input, Output};
-use crate::scanner::JsonScanner;
+use crate::intake::JsonScanner;
 
 #[derive(Default)]
 pub(super) struct Line {
@@ -67,7 +67,7 @@ impl LineReader {
 /// Queues lines for the client. The queue is bounded by its users, who wait for [`has_room`](Self::has_room).
 #[derive(Clone)]
 pub(super) struct LineWriter {
-    queue: mpsc::UnboundedSender<Vec<u8>>,
+    queue: mpsc::UnboundedSender<Vec<Bytes>>,
     unwritten: watch::Sender<usize>,
     capacity: usize,
 }
@@ -75,10 +75,10 @@ pub(super) struct LineWriter {
 impl LineWriter {
     /// The future does the writing, and ends when the reader has gone.
     pub(super) fn new(
-        mut output: Output,
+        output: Output,
         capacity: usize,
     ) -> (Self, impl Future<Output = io::Result<()>>) {
-        let (queue, mut lines) = mpsc::unbounded_channel();
+        let (queue, mut lines) = mpsc::unbounded_channel::<Vec<Bytes>>();
         let unwritten = watch::Sender::new(0);
         let writer = Self {
             queue,
@@ -86,24 +86,30 @@ impl LineWriter {
             capacity,
         };
         let writing = async move {
-            while let Some(line) = lines.recv().await {
-                output.write_all(&line).await?;
+            let mut output = BufWriter::new(output);
+            while let Some(pieces) = lines.recv().await {
+                let length = line_length(&pieces);
+                for piece in pieces {
+                    output.write_all(&piece).await?;
+                }
+                output.write_all(b"\n").await?;
                 output.flush().await?;
-                unwritten.send_modify(|bytes| *bytes -= line.len());
+                unwritten.send_modify(|bytes| *bytes -= length);
             }
             Ok(())
         };
         (writer, writing)
     }
 
-    pub(super) fn push(&self, message: &impl Serialize) -> io::Result<()> {
-        let mut line = serde_json::to_vec(message)?;
-        line.push(b'\n');
-        line.shrink_to_fit();
-        self.unwritten.send_modify(|bytes| *bytes += line.len());
-        self.queue
-            .send(line)
-            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+    /// Queues `pieces` as one line. If the reader has gone, the server is already stopping.
+    pub(super) fn push(&self, pieces: Vec<Bytes>) {
+        let length = line_length(&pieces);
+        self.unwritten.send_modify(|bytes| *bytes += length);
+        drop(self.queue.send(pieces));
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        *self.unwritten.borrow() > self.capacity
     }
 
     pub(super) async fn has_room(&self) {
@@ -122,4 +128,8 @@ impl LineWriter {
                 .await,
         );
     }
+}
+
+fn line_length(pieces: &[Bytes]) -> usize {
+    pieces.iter().map(Bytes::len).sum::<usize>() + "\n".len()
 }

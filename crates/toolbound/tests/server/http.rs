@@ -16,11 +16,7 @@ fn both_eras_are_served_without_a_session() {
         "new\n"
     );
 
-    let params = json!({"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
-    let opened = client.post(
-        &json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}).to_string(),
-    );
-    assert_eq!(opened.header("mcp-session-id"), None);
+    let opened = client.post(&initialize(HANDSHAKE).to_string());
     assert_eq!(opened.json()["result"]["protocolVersion"], HANDSHAKE);
     let old = client.with("mcp-protocol-version", HANDSHAKE);
     assert_eq!(

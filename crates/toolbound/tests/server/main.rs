@@ -6,6 +6,8 @@ mod mcp;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batches;
+mod cancelling;
 mod crashes;
 mod file_size_limit;
 mod hosts;
@@ -14,8 +16,11 @@ mod http_bounds;
 mod job_store;
 mod jobs;
 mod lanes;
+mod line_breaks;
+mod listing;
 mod log;
 mod loose_calls;
+mod memory;
 mod mounts;
 mod result_size;
 mod saving;

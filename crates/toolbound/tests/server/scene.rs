@@ -32,6 +32,18 @@ pub(crate) fn shell(script: &str) -> Value {
     json!({"script": script})
 }
 
+pub(crate) fn initialize(revision: &str) -> Value {
+    let client = json!({"name": "test", "version": "1"});
+    let params = json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client});
+    json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
+}
+
+pub(crate) fn declaring_tasks(mut params: Value) -> Value {
+    let capabilities = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    params["_meta"] = json!({"io.modelcontextprotocol/clientCapabilities": capabilities});
+    params
+}
+
 pub(crate) fn release(project: &Project) {
     project.write("released", "");
 }

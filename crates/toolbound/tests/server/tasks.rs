@@ -6,12 +6,6 @@ use crate::mcp::{HttpClient, HttpServer, StdioClient, call_params, outcome};
 use crate::scene::*;
 use crate::support::poll;
 
-fn declaring_tasks(mut params: Value) -> Value {
-    let capabilities = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
-    params["_meta"] = json!({"io.modelcontextprotocol/clientCapabilities": capabilities});
-    params
-}
-
 fn ask(client: &HttpClient, method: &str, params: Value) -> Value {
     client.ask(method, declaring_tasks(params)).json()
 }
@@ -87,4 +81,28 @@ fn only_its_owner_can_read_or_cancel_a_task() {
         "cancelled"
     );
     await_sleepers(&project, 0);
+}
+
+#[test]
+fn listening_for_tasks_needs_the_extension() {
+    let project = project("");
+    let listen = json!({"notifications": {"toolsListChanged": true, "taskIds": ["job_1"]}});
+    let needed = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    let error =
+        json!({"id": 1, "error": {"code": -32021, "data": {"requiredCapabilities": needed}}});
+    let mut stdio = StdioClient::start(&project);
+    assert_has(
+        &stdio.ask("subscriptions/listen", listen.clone()),
+        error.clone(),
+    );
+
+    let (_server, client) = HttpServer::open(&project);
+    let refused = client.ask("subscriptions/listen", listen.clone());
+    assert_eq!(refused.status, 400);
+    assert_has(&refused.json(), error);
+    let mut stream = client.ask("subscriptions/listen", declaring_tasks(listen));
+    assert_eq!(
+        stream.event().unwrap()["params"]["notifications"],
+        json!({"toolsListChanged": true})
+    );
 }

@@ -75,14 +75,13 @@ impl Program {
         let row = self.row()?;
         working_folder(&row, &policy.workspace)?;
         sandbox_for(policy, &self.version.allowlist, &row)?;
-        let is_late = || stop_hashing_at.is_some_and(|time| Instant::now() >= time);
-        if let Some(pin) = Pin::of(&self.version.allowlist, &row)
-            && let Err(refusal) = pin.verify(&policy.limits, is_late)
-            && !is_late()
-        {
-            return Err(refusal);
+        let Some(pin) = Pin::of(&self.version.allowlist, &row) else {
+            return Ok(());
+        };
+        match stop_hashing_at {
+            Some(time) => pin.verify_by(time, &policy.limits),
+            None => pin.verify(&policy.limits, || false).map(drop),
         }
-        Ok(())
     }
 }
 

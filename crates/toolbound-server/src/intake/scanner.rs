@@ -5,23 +5,34 @@ use rmcp::model::RequestId;
 use serde::Deserialize;
 use serde_json::Value;
 use toolbound_runtime::Limits;
-use toolbound_runtime::internal::fixed::server::ENVELOPE_BYTES;
+use toolbound_runtime::internal::fixed::server::{
+    ENVELOPE_BYTES, SMALL_REQUEST_BYTES, SMALL_REQUEST_VALUES,
+};
 use toolbound_runtime::internal::format_size;
 
 /// The memory of one parsed value, with its slot in a list or map that may be half empty.
 const BYTES_PER_VALUE: usize = 2 * size_of::<(String, Value)>();
 
 /// About how many bytes a request takes once parsed.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct MemoryEstimate {
     pub(crate) bytes: usize,
+    /// Whether it is small enough to be read when there is no room.
+    pub(crate) is_small: bool,
 }
 
 impl MemoryEstimate {
     fn of(bytes: usize, values: usize) -> Self {
         Self {
             bytes: bytes + values * BYTES_PER_VALUE,
+            is_small: bytes <= SMALL_REQUEST_BYTES && values <= SMALL_REQUEST_VALUES,
         }
+    }
+
+    pub(super) fn of_value(value: &Value) -> Self {
+        let mut scanner = JsonScanner::default();
+        scanner.feed(value.to_string().as_bytes());
+        Self::of(scanner.bytes, scanner.values)
     }
 
     pub(crate) fn largest(limits: &Limits) -> Self {
