@@ -7,51 +7,72 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use rustix::process::{Resource, Rlimit, getrlimit};
+
 use super::sys;
 
-/// The settings that other processes can change and that `/proc` shows.
-const FILES: [&str; 4] = [
-    "/proc/self/coredump_filter",
-    "/proc/self/limits",
-    "/proc/self/oom_score_adj",
-    "/proc/self/timerslack_ns",
+/// Asking for each of these takes less than half the time of reading `/proc/self/limits`.
+const RESOURCES: [Resource; 16] = [
+    Resource::As,
+    Resource::Core,
+    Resource::Cpu,
+    Resource::Data,
+    Resource::Fsize,
+    Resource::Locks,
+    Resource::Memlock,
+    Resource::Msgqueue,
+    Resource::Nice,
+    Resource::Nofile,
+    Resource::Nproc,
+    Resource::Rss,
+    Resource::Rtprio,
+    Resource::Rttime,
+    Resource::Sigpending,
+    Resource::Stack,
 ];
 
-/// The kernel makes each of those files in one page.
-const PAGE_SIZE: usize = 4096;
+/// The settings that only `/proc` shows. Each is one short number.
+const FILES: [&str; 2] = ["/proc/self/coredump_filter", "/proc/self/oom_score_adj"];
 
 /// This process's settings as they were when it was set up.
 pub(super) struct InheritedSettings {
+    /// Not every kernel is built with both.
+    files: [Option<File>; 2],
+    original: Settings,
+}
+
+/// All that a child inherits and that another process can change, apart from the cgroup.
+#[derive(PartialEq)]
+struct Settings {
     scheduling: sys::Scheduling,
-    /// Each file is kept open, with what it held.
-    files: Vec<(File, Vec<u8>)>,
+    timer_slack: Option<u64>,
+    limits: [Rlimit; 16],
+    file_contents: [[u8; 16]; 2],
 }
 
 impl InheritedSettings {
     pub(super) fn note() -> Self {
-        let mut files = Vec::new();
-        for path in FILES {
-            // Not every kernel is built with all of them.
-            if let Ok(file) = File::open(path) {
-                let content = read(&file, &mut [0; PAGE_SIZE]).to_vec();
-                files.push((file, content));
-            }
-        }
-        Self {
-            scheduling: sys::scheduling(),
-            files,
-        }
+        let files = FILES.map(|path| File::open(path).ok());
+        let original = Settings::read(&files);
+        Self { files, original }
     }
 
     pub(super) fn are_unchanged(&self) -> bool {
-        let mut buffer = [0; PAGE_SIZE];
-        let mut files = self.files.iter();
-        sys::scheduling() == self.scheduling
-            && files.all(|(file, content)| read(file, &mut buffer) == content)
+        Settings::read(&self.files) == self.original
     }
 }
 
-fn read<'a>(file: &File, buffer: &'a mut [u8]) -> &'a [u8] {
-    let count = file.read_at(buffer, 0).unwrap_or(0);
-    &buffer[..count]
+impl Settings {
+    fn read(files: &[Option<File>; 2]) -> Self {
+        let mut file_contents = [[0; 16]; 2];
+        for (file, content) in files.iter().flatten().zip(&mut file_contents) {
+            let _ = file.read_at(content, 0);
+        }
+        Self {
+            scheduling: sys::scheduling(),
+            timer_slack: rustix::thread::current_timer_slack().ok(),
+            limits: RESOURCES.map(getrlimit),
+            file_contents,
+        }
+    }
 }

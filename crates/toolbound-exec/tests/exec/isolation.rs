@@ -46,6 +46,7 @@ fn changes_to_a_supervisor_do_not_reach_the_next_call() {
     if rustix::process::geteuid().is_root() {
         changes.push("echo 777 >/proc/$target/oom_score_adj");
         changes.push("echo 1 >/proc/$target/coredump_filter");
+        changes.push("echo 777 >/proc/$target/timerslack_ns");
     }
     for change in changes {
         printed(sh(&format!("target=$PPID; {change}")));
