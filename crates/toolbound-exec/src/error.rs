@@ -7,6 +7,8 @@ use std::path::Path;
 use limits_core::internal::escape_controls;
 use serde::{Deserialize, Serialize};
 
+const NO_SANDBOX: &str = "the sandbox cannot be enforced here, so nothing was run: ";
+
 /// A program could not be started. The message gives the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -54,8 +56,15 @@ impl Error {
     }
 
     pub(crate) fn no_sandbox(reason: impl Display) -> Self {
-        let message = format!("the sandbox cannot be enforced here, so nothing was run: {reason}");
-        Self::new(ErrorKind::SandboxUnavailable, message)
+        Self::new(
+            ErrorKind::SandboxUnavailable,
+            format!("{NO_SANDBOX}{reason}"),
+        )
+    }
+
+    /// The cause and the remedy alone, for a failure that comes after the program has started.
+    pub(crate) fn reason(&self) -> String {
+        self.message.trim_start_matches(NO_SANDBOX).to_owned()
     }
 }
 

@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use limits_core::Limits;
 use limits_core::internal::quote;
 use serde::{Deserialize, Serialize};
 
 use crate::error::show;
+use crate::masks::{CurrentMasks, MaskList};
+use crate::private::PrivatePlan;
 use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox};
 
 /// A checked command, in the form that the kernel takes.
@@ -46,6 +47,11 @@ pub(crate) struct Grants {
     pub(crate) temp: CString,
     pub(crate) temp_removal_wait: Duration,
     pub(crate) network: Network,
+    pub(crate) private: PrivatePlan,
+    pub(crate) masks: Option<MaskList>,
+    /// Where `masks` came from. This stays with the runner.
+    #[serde(skip)]
+    pub(crate) current_masks: Option<CurrentMasks>,
 }
 
 /// The descriptors that a program is started with. `D` is `()` in a message to a supervisor,
@@ -101,6 +107,11 @@ pub(crate) trait Running: Send {
     /// Sends SIGKILL, unless a supervisor will. Called `kill_grace` after `stop`.
     fn force(&mut self);
 
+    /// Has the sandbox enforce these masks too, or end the program for the reason given.
+    fn mask(&mut self, _masks: Result<MaskList, String>) {
+        self.stop();
+    }
+
     /// How the program ended, once it has and its leftovers have too.
     fn try_finish(&mut self) -> Result<Option<Report>, Error>;
 }
@@ -135,14 +146,14 @@ impl Launch {
             program: c_string("the program's path", &command.program)?,
             args: c_strings("the argument", &command.args)?,
             environment,
-            cwd: c_string("the working folder", cwd)?,
+            cwd: c_string("the working folder", &cwd)?,
             memory: command.memory,
             kill_timeouts: KillTimeouts {
                 kill_grace: command.limits.kill_grace(),
                 kill_wait: command.limits.kill_wait(),
             },
             grants: match (&command.sandbox, temp) {
-                (Some(sandbox), Some(temp)) => Some(Grants::new(sandbox, temp, &command.limits)?),
+                (Some(sandbox), Some(temp)) => Some(Grants::new(command, sandbox, &cwd, &temp)?),
                 _ => None,
             },
             confirm_start: false,
@@ -151,9 +162,18 @@ impl Launch {
 }
 
 impl Grants {
-    fn new(sandbox: &Sandbox, temp: PathBuf, limits: &Limits) -> Result<Self, Error> {
-        if sandbox.masks.is_some() {
-            return Err(Error::no_sandbox("this build cannot hide or protect paths"));
+    fn new(
+        command: &Command<'_>,
+        sandbox: &Sandbox,
+        cwd: &Path,
+        temp: &Path,
+    ) -> Result<Self, Error> {
+        let limits = &command.limits;
+        let (mut masks, mut current_masks) = (None, None);
+        if let Some(source) = &sandbox.masks {
+            let current = CurrentMasks::new(source, limits).map_err(Error::no_sandbox)?;
+            masks = Some(current.list().map_err(Error::no_sandbox)?);
+            current_masks = Some(current);
         }
         Ok(Self {
             reads: c_strings("the folder", &sandbox.reads)?,
@@ -161,6 +181,9 @@ impl Grants {
             temp: c_string("the folder", temp)?,
             temp_removal_wait: limits.temp_removal_wait(),
             network: sandbox.network.clone(),
+            private: PrivatePlan::new(command, sandbox, cwd, temp)?,
+            masks,
+            current_masks,
         })
     }
 
@@ -180,7 +203,7 @@ fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidCommand, message)
 }
 
-fn c_string(role: &str, text: impl AsRef<OsStr>) -> Result<CString, Error> {
+pub(crate) fn c_string(role: &str, text: impl AsRef<OsStr>) -> Result<CString, Error> {
     CString::new(text.as_ref().as_bytes()).map_err(|_| {
         let text = quote(&text.as_ref().to_string_lossy());
         invalid(format!(
@@ -189,7 +212,7 @@ fn c_string(role: &str, text: impl AsRef<OsStr>) -> Result<CString, Error> {
     })
 }
 
-fn c_strings(role: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<CString>, Error> {
+pub(crate) fn c_strings(role: &str, texts: &[impl AsRef<OsStr>]) -> Result<Vec<CString>, Error> {
     texts.iter().map(|text| c_string(role, text)).collect()
 }
 

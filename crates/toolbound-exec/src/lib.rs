@@ -33,6 +33,7 @@ mod hooks;
 mod launch;
 mod masks;
 mod outcome;
+mod private;
 mod probe;
 mod run;
 mod sandbox;
@@ -90,5 +91,6 @@ pub mod internal {
     pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{assume_landlock_version, is_open_for_writing, return_free_memory};
     pub use crate::outcome::remarks;
+    pub use crate::probe::how_to_get_namespaces;
     pub use crate::text::{Cleaner, mask};
 }

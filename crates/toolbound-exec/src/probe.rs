@@ -27,6 +27,14 @@ pub fn probe(limits: &Limits) -> Probe {
     crate::os::probe(limits)
 }
 
+/// What would give Toolbound namespaces, if the machine of `probe` has a sandbox without them.
+pub fn how_to_get_namespaces(probe: &Probe) -> Option<String> {
+    match probe.sandbox_containment? {
+        Containment::Namespace => None,
+        _ => Some(crate::os::how_to_get_namespaces()),
+    }
+}
+
 impl Probe {
     /// The level that a run without a sandbox gets.
     pub fn containment(&self) -> Containment {

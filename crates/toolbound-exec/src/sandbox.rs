@@ -10,6 +10,8 @@ use limits_core::internal::resolve_links_with;
 use serde::{Deserialize, Serialize};
 
 use crate::masks::SharedSource;
+use crate::os;
+use crate::private::is_in_shared_folder;
 
 /// Names the DNS servers. It is often a link into `/run`.
 pub(crate) const RESOLVER_FILE: &str = "/etc/resolv.conf";
@@ -68,6 +70,7 @@ pub enum Network {
 ///
 /// It can always read the system's folders and its own file, and it has a private temporary folder
 /// (`TMPDIR`) that is removed afterwards. The working folder is not included unless it is named.
+/// Where namespaces work, it also has a private `/tmp` and `/dev/shm`, and pseudo-terminals.
 ///
 /// Links are resolved when a folder is added. If one of the resolved folders has become a link by
 /// the time of a run, the run is refused, so what [`can_write`](Self::can_write) said still holds.
@@ -89,6 +92,8 @@ pub struct Sandbox {
     pub(crate) writes: Vec<PathBuf>,
     pub(crate) network: Network,
     pub(crate) masks: Option<SharedSource>,
+    /// The links on the way to those paths that a private folder would cover.
+    pub(crate) links: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -99,13 +104,15 @@ impl Sandbox {
 
     /// Allows reading and executing a file, or what is in a folder. A missing one allows nothing.
     pub fn read(mut self, path: impl AsRef<Path>) -> Self {
-        self.reads.push(resolve(path.as_ref()));
+        let path = self.resolve_and_note_links(path.as_ref());
+        self.reads.push(path);
         self
     }
 
     /// Allows changing, as well as reading, what is in a folder. A missing one is made at the run.
     pub fn write(mut self, folder: impl AsRef<Path>) -> Self {
-        self.writes.push(resolve(folder.as_ref()));
+        let folder = self.resolve_and_note_links(folder.as_ref());
+        self.writes.push(folder);
         self
     }
 
@@ -132,9 +139,17 @@ impl Sandbox {
         redirectable || self.writes.iter().any(|granted| overlap(granted, &path))
     }
 
+    fn resolve_and_note_links(&mut self, path: &Path) -> PathBuf {
+        resolve_with(path, |step| {
+            if is_in_shared_folder(step) && step.is_symlink() {
+                self.links.push(step.to_owned());
+            }
+        })
+    }
+
     /// A name for a private temporary folder that nobody could have guessed.
     pub(crate) fn new_temp_path() -> PathBuf {
-        static PARENT: LazyLock<PathBuf> = LazyLock::new(|| resolve(&env::temp_dir()));
+        static PARENT: LazyLock<PathBuf> = LazyLock::new(temp_parent);
         PARENT.join(format!(
             "toolbound-{:016x}",
             RandomState::new().hash_one(())
@@ -161,6 +176,20 @@ impl Sandbox {
             variables.push(("RES_OPTIONS", OsStr::new("use-vc")));
         }
         variables
+    }
+}
+
+/// The folder in which each run's temporary folder is made.
+///
+/// One in `/tmp` must be mounted into the private `/tmp` for each call. That takes time, and no
+/// file can then be renamed from it into the workspace. So `/var/tmp` is used if it is as good.
+fn temp_parent() -> PathBuf {
+    let [named, usual, other] =
+        [&env::temp_dir(), Path::new("/tmp"), Path::new("/var/tmp")].map(resolve);
+    if named == usual && os::can_stand_in_for(&other, &usual) {
+        other
+    } else {
+        named
     }
 }
 

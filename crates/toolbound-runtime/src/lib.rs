@@ -66,6 +66,7 @@ pub mod internal {
         escape_controls, fixed, format_duration, format_size, is_hidden, key, on_cancel,
         parse_duration, quote,
     };
+    pub use toolbound_exec::internal::how_to_get_namespaces;
     pub use toolbound_exec::{Probe, probe};
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolbound_runtime::Runtime;
-use toolbound_runtime::internal::{Operator, probe};
+use toolbound_runtime::internal::{Operator, how_to_get_namespaces, probe};
 
 use crate::{Outcome, terminal};
 
@@ -40,12 +40,16 @@ impl Doctor {
             .chain(operator.state_trouble().map(unwritable))
             .chain(operator.job_store_troubles())
             .collect();
+        let advice = how_to_get_namespaces(&machine);
         if self.json {
             let mut report = json!(machine);
             places
                 .into_iter()
                 .for_each(|(name, path)| report[name] = path.into());
             report["warnings"] = troubles.into();
+            if let Some(advice) = advice {
+                report["how_to_get_namespaces"] = advice.into();
+            }
             return terminal::json(&report);
         }
 
@@ -79,6 +83,9 @@ impl Doctor {
             .map(|(name, value)| vec![name.to_owned(), value])
             .collect();
         write!(io::stdout(), "\n{}", terminal::columns(&rows))?;
+        if let Some(advice) = advice {
+            writeln!(io::stdout(), "\nTo give Toolbound namespaces:\n\n{advice}")?;
+        }
         troubles.into_iter().for_each(terminal::warning);
         Ok(ExitCode::SUCCESS)
     }

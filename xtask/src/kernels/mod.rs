@@ -49,6 +49,12 @@ const SANDBOX_CASES: &[&str] = &[
     "sandbox_sockets::own_sockets",
     "sandbox_sockets::no_swap",
     "sandbox_runtimes::a_static_musl",
+    "private_folders::each_call",
+    "private_folders::python",
+    "private_folders::a_workspace",
+    "masks::stand_ins",
+    "masks::masked_paths",
+    "masks::a_file_replaced_during",
 ];
 
 /// The guest's kernel is old already, so the machines that simulate one are left out.

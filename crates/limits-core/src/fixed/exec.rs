@@ -38,3 +38,10 @@ pub const WAITING_SOCKETS: usize = 256;
 /// Unix sockets that one call can have bound, before Linux 7.1. Past this, the oldest can no longer
 /// be connected to.
 pub const REMEMBERED_LISTENERS: usize = 4_096;
+
+/// Pseudo-terminals that one sandbox can have open. By default the kernel has 4,096 for everyone.
+pub const MOST_TERMINALS: usize = 256;
+
+/// Entries of the folders that hold masked paths, in a sandbox without namespaces. Each needs a
+/// Landlock rule of its own in every call.
+pub const MOST_ENTRIES_BESIDE_MASKS: usize = 100_000;

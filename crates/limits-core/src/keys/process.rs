@@ -19,6 +19,12 @@ limit_group! {
     kill_wait: Time = 900 * MILLISECOND => at_least(700 * MILLISECOND);
     /// Time that an answer waits for a sandbox's temporary folder to be removed. The rest goes afterwards.
     temp_removal_wait: Time = 100 * MILLISECOND;
+    /// Bytes that a sandbox's private `/tmp` and `/dev/shm` hold together, in memory. Its `TMPDIR` is on disk, and does not count.
+    max_private_tmp_size: Size = GIB => at_least(64 * KIB);
+    /// Files and folders in a sandbox's private `/tmp` and `/dev/shm` together.
+    max_private_tmp_files: Count = 100_000 => at_least(100);
+    /// Hidden and protected paths of one sandbox. With more, its calls are refused.
+    max_masked_paths: Count = 2_000 => at_most(20_000);
     /// Longest line that a carriage return can overwrite. A longer one is kept.
     max_progress_line: Size = 16 * KIB => at_most(MIB);
     /// Time for a supervisor process to start, or to accept a call.

@@ -15,6 +15,7 @@ use limits_core::{Budget, Cancel, Limits};
 
 use super::cannot_watch;
 use crate::launch::{Descriptors, KillTimeouts, Launch, Report, Running};
+use crate::masks::CurrentMasks;
 use crate::os::{self, Interest, Wakeup};
 use crate::{Command, Containment, Ending, Error, Hooks};
 
@@ -103,6 +104,8 @@ pub(super) struct Monitor {
     program: Box<dyn Running>,
     conditions: StopConditions,
     cancel_wakeup: Option<CancelWakeup>,
+    /// The sandbox's masks, and what has the wake-up ring once they are outdated.
+    masks: Option<(CurrentMasks, Subscription)>,
     kill_timeouts: KillTimeouts,
     phase: Phase,
 }
@@ -123,14 +126,23 @@ impl Monitor {
         limits: &Limits,
         conditions: StopConditions,
     ) -> Result<Self, Error> {
-        let cancel_wakeup = match &conditions.cancel {
-            Some(cancel) => Some(CancelWakeup::new(cancel).map_err(cannot_watch)?),
-            None => None,
-        };
+        let grants = launch.grants.as_ref();
+        let current_masks = grants.and_then(|grants| grants.current_masks.clone());
+        let mut cancel_wakeup = None;
+        let mut masks = None;
+        if conditions.cancel.is_some() || current_masks.is_some() {
+            let wakeup = CancelWakeup::new(conditions.cancel.as_ref()).map_err(cannot_watch)?;
+            if let Some(current) = current_masks {
+                let subscription = wakeup.subscribe(&current.masks.outdated);
+                masks = Some((current, subscription));
+            }
+            cancel_wakeup = Some(wakeup);
+        }
         Ok(Self {
             program: os::start(launch, descriptors, limits)?,
             conditions,
             cancel_wakeup,
+            masks,
             kill_timeouts: launch.kill_timeouts,
             phase: Phase::Running,
         })
@@ -198,9 +210,27 @@ impl Monitor {
                 });
                 return Ok(Some(self.conditions.end(Some(report))));
             }
+            Phase::Running => self.renew_outdated_masks(),
             _ => {}
         }
         Ok(None)
+    }
+
+    fn renew_outdated_masks(&mut self) {
+        let (Some((current, subscription)), Some(wakeup)) = (&mut self.masks, &self.cancel_wakeup)
+        else {
+            return;
+        };
+        if current.masks.outdated.is_cancelled() {
+            let renewed = current.renew();
+            if renewed.is_ok() {
+                *subscription = wakeup.subscribe(&current.masks.outdated);
+            } else {
+                // The supervisor ends the program, and the source is not asked again.
+                self.masks = None;
+            }
+            self.program.mask(renewed);
+        }
     }
 }
 
@@ -212,20 +242,27 @@ thread_local! {
 /// Ends a wait when another thread cancels.
 struct CancelWakeup {
     wakeup: Arc<Wakeup>,
-    _subscription: Subscription,
+    subscription: Option<Subscription>,
 }
 
 impl CancelWakeup {
-    fn new(cancel: &Cancel) -> io::Result<Self> {
+    fn new(cancel: Option<&Cancel>) -> io::Result<Self> {
         let wakeup = match SPARE_WAKEUP.try_with(Cell::take) {
             Ok(Some(wakeup)) => wakeup,
             _ => Arc::new(Wakeup::new()?),
         };
-        let shared = Arc::clone(&wakeup);
-        Ok(Self {
+        let mut new = Self {
             wakeup,
-            _subscription: on_cancel(cancel, move || shared.wake()),
-        })
+            subscription: None,
+        };
+        new.subscription = cancel.map(|cancel| new.subscribe(cancel));
+        Ok(new)
+    }
+
+    /// Has `cancel` end a wait, for as long as the subscription is kept.
+    fn subscribe(&self, cancel: &Cancel) -> Subscription {
+        let wakeup = Arc::clone(&self.wakeup);
+        on_cancel(cancel, move || wakeup.wake())
     }
 }
 

@@ -5,7 +5,9 @@
 //! the program leaves behind (`sweep`). A runner that has not opted in to supervisors starts the
 //! program itself, and ends only its process `group`.
 
+mod advice;
 mod confine;
+mod files;
 mod group;
 mod inherited;
 mod orphans;
@@ -31,7 +33,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use limits_core::Limits;
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
 
+pub(crate) use self::advice::how_to_get_namespaces;
 pub use self::confine::assume_landlock_version;
+pub(crate) use self::files::{can_stand_in_for, file_id};
 use self::group::Group;
 pub(crate) use self::pipes::{WriteOrder, resize_pipe, set_nonblocking, unread_bytes};
 pub(crate) use self::pool::release_supervisors;

@@ -13,7 +13,7 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{env, io};
 
@@ -30,6 +30,7 @@ use super::sys::{self, Parent, Plan};
 use super::wait::wait_readable;
 use super::wire::{self, Abilities, Following, Ready, Setup, SetupFailure};
 use super::{procfs, supervisor};
+use crate::masks::Masks;
 use crate::{Error, ErrorKind};
 
 /// Leads to the running program even after its file has been replaced or deleted.
@@ -59,6 +60,8 @@ pub(super) struct Handle {
     pub(super) abilities: Abilities,
     socket: UnixStream,
     kind: Kind,
+    /// The masks of its first call. A supervisor never takes a mask away, so it serves no others.
+    masks: OnceLock<Weak<Masks>>,
     kill_wait: Duration,
 }
 
@@ -97,14 +100,21 @@ impl Kind {
 
 impl Handle {
     /// An idle supervisor of this kind. It may have been killed while it waited.
-    pub(super) fn take_idle(confinement: Option<Confinement>) -> Option<Arc<Self>> {
+    pub(super) fn take_idle(
+        confinement: Option<Confinement>,
+        masks: Option<&Arc<Masks>>,
+    ) -> Option<Arc<Self>> {
         let kind = Kind::new(confinement);
         let mut idle = idle();
-        if let Some(position) = idle.iter().rposition(|handle| handle.kind == kind) {
+        let fits = |handle: &Arc<Self>| {
+            handle.kind == kind && handle.masks.get().map(Weak::as_ptr) == masks.map(Arc::as_ptr)
+        };
+        if let Some(position) = idle.iter().rposition(fits) {
             return Some(idle.remove(position));
         }
         let is_stale = |handle: &mut Arc<Self>| {
             handle.kind.confinement.is_some() && handle.kind.mount_changes < kind.mount_changes
+                || handle.has_outdated_masks()
         };
         let stale: Vec<_> = idle.extract_if(.., is_stale).collect();
         drop(idle);
@@ -190,8 +200,23 @@ impl Handle {
             abilities: ready?,
             socket,
             kind,
+            masks: OnceLock::new(),
             kill_wait: limits.kill_wait(),
         })
+    }
+
+    /// Keeps this supervisor from any call that does not have these very masks.
+    pub(super) fn dedicate_to(&self, masks: &Arc<Masks>) {
+        self.masks.get_or_init(|| Arc::downgrade(masks));
+    }
+
+    fn has_outdated_masks(&self) -> bool {
+        let Some(masks) = self.masks.get() else {
+            return false;
+        };
+        masks
+            .upgrade()
+            .is_none_or(|masks| masks.outdated.is_cancelled())
     }
 
     pub(super) fn socket(&self) -> BorrowedFd<'_> {

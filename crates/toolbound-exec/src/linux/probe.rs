@@ -33,6 +33,10 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         }
         _ => needs_sandbox(None),
     };
+    let needs_namespaces = |price: &str| {
+        let refusal = NAMESPACES_UNAVAILABLE_REASON.get();
+        needs_sandbox(refusal.map(|_| format!("it needs namespaces, so {price}")))
+    };
     let broker_unavailable_reason = match &confined {
         Ok(handle) => handle.abilities.broker_unavailable_reason.clone(),
         Err(_) => None,
@@ -78,6 +82,19 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
             needs_sandbox(NAMESPACES_UNAVAILABLE_REASON.get().cloned()),
         ),
         (
+            "private_tmp",
+            "a sandboxed tool has its own `/tmp`, `/dev/shm` and pseudo-terminals",
+            needs_namespaces("a tool has only its `TMPDIR`"),
+        ),
+        (
+            "mask_mounts",
+            "a sandboxed tool can add and remove files beside hidden and protected ones",
+            needs_namespaces(
+                "hidden files cannot be opened, and no entry can be added or removed beside a \
+                 hidden or protected one",
+            ),
+        ),
+        (
             "file_attributes",
             "a sandboxed tool can change modes and times where it may write",
             needs_sandbox(broker_unavailable_reason),
@@ -108,7 +125,7 @@ fn try_supervisor(
     confinement: Option<Confinement>,
     limits: &Limits,
 ) -> Result<Arc<Handle>, String> {
-    let handle = match Handle::take_idle(confinement) {
+    let handle = match Handle::take_idle(confinement, None) {
         Some(idle) => idle,
         None => Handle::start(confinement, limits).map_err(|error| error.to_string())?,
     };

@@ -15,6 +15,7 @@ use super::pool::Handle;
 use super::procfs;
 use super::wire::{self, Following, Reply, Request};
 use crate::launch::{Descriptors, Launch, Report, Running};
+use crate::masks::MaskList;
 use crate::{Containment, Ending, Error};
 
 pub(super) struct Supervised {
@@ -42,9 +43,11 @@ impl Supervised {
     ) -> Result<Self, Error> {
         let grants = launch.grants.as_ref();
         let confinement = match grants {
-            Some(grants) => Some(Confinement::new(&grants.network).map_err(Error::no_sandbox)?),
+            Some(grants) => Some(Confinement::for_call(grants).map_err(Error::no_sandbox)?),
             None => None,
         };
+        let current_masks = grants.and_then(|grants| grants.current_masks.as_ref());
+        let masks = current_masks.map(|current| &current.masks);
         let mut passed = Vec::new();
         let Ok(expected) = descriptors.try_map(|descriptor| {
             passed.push(descriptor);
@@ -53,7 +56,7 @@ impl Supervised {
         let request = Request::Run(launch, expected);
         // An idle supervisor may have been killed while it waited. The next one is then tried.
         let supervisor = loop {
-            let (supervisor, is_new) = match Handle::take_idle(confinement) {
+            let (supervisor, is_new) = match Handle::take_idle(confinement, masks) {
                 Some(idle) => (idle, false),
                 None => (Handle::start(confinement, limits)?, true),
             };
@@ -66,6 +69,9 @@ impl Supervised {
                 return Err(Error::system("hand the call to a supervisor", cause));
             }
         };
+        if let Some(masks) = masks {
+            supervisor.dedicate_to(masks);
+        }
         Ok(Self {
             supervisor,
             temp: grants.map(|grants| grants.temp.clone()),
@@ -145,6 +151,13 @@ impl Running for Supervised {
         let process = &self.supervisor.process;
         if procfs::stat(process.pid).is_some_and(|stat| stat.is_stopped) {
             process.signal(Signal::KILL);
+        }
+    }
+
+    fn mask(&mut self, masks: Result<MaskList, String>) {
+        if wire::send(self.descriptor(), &Request::<()>::Mask(masks), &[]).is_err() {
+            // The program must not run on without the masks, and it dies with its supervisor.
+            self.supervisor.process.signal(Signal::KILL);
         }
     }
 

@@ -14,12 +14,12 @@
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid};
 
-use super::confine::{Confiner, remove_temp};
+use super::confine::{Confiner, View, remove_temp};
 use super::inherited::InheritedSettings;
 use super::start::start_in_supervisor;
 use super::sweep::Descendants;
@@ -57,7 +57,7 @@ fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
     wire::send(socket, &Ready::Ok(supervisor.abilities()), &[])?;
     loop {
         if let Some(confiner) = &mut supervisor.confiner {
-            confiner.prepare_next_call();
+            confiner.prepare_next_call().map_err(io::Error::other)?;
         }
         wait_readable([socket], None);
         let (request, received) = wire::receive(socket, Following::More)?;
@@ -65,7 +65,7 @@ fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
             let mut received = received.into_iter();
             let descriptors = expected.try_map(|()| received.next().ok_or(Errno::MFILE));
             let leader = match descriptors {
-                Ok(descriptors) => supervisor.start(&launch, &descriptors),
+                Ok(descriptors) => supervisor.start(&launch, descriptors),
                 Err(errno) => Err(Error::system("pass pipes to a supervisor", errno)),
             };
             supervisor.finish_call(&launch, leader)?;
@@ -80,8 +80,10 @@ impl<'a> Supervisor<'a> {
         rustix::thread::set_name(c"supervisor").map_err(failed)?;
         process::set_child_subreaper(Some(process::getpid())).map_err(failed)?;
         setup.tag.apply().map_err(failed)?;
+        let mut view = None;
         if let Some(namespaces) = setup.namespaces {
             namespaces.finish().map_err(SetupFailure::Namespaces)?;
+            view = Some(View::new().map_err(SetupFailure::Namespaces)?);
         }
         // Tools must not read the secrets of other calls from this process. This comes after the
         // namespaces, since a process that is not dumpable cannot write its own id maps.
@@ -89,7 +91,7 @@ impl<'a> Supervisor<'a> {
 
         let confiner = setup
             .confinement
-            .map(|confinement| Confiner::new(confinement, setup.namespaces.is_some()))
+            .map(|confinement| Confiner::new(confinement, view))
             .transpose();
         let confiner = confiner.map_err(SetupFailure::Other)?;
         let containment = match &confiner {
@@ -120,10 +122,14 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn start(&mut self, launch: &Launch, descriptors: &Descriptors<OwnedFd>) -> Result<Pid, Error> {
+    fn start(
+        &mut self,
+        launch: &Launch,
+        mut descriptors: Descriptors<OwnedFd>,
+    ) -> Result<Pid, Error> {
         let ruleset = match (&mut self.confiner, &launch.grants) {
             (Some(confiner), Some(grants)) => {
-                Some(confiner.open(grants, &launch.program, descriptors.borrowed().program)?)
+                Some(confiner.open(grants, &launch.program, &mut descriptors.program)?)
             }
             (None, None) => None,
             _ => {
@@ -132,7 +138,7 @@ impl<'a> Supervisor<'a> {
                 ));
             }
         };
-        start_in_supervisor(launch, descriptors, ruleset.as_ref().map(AsFd::as_fd))
+        start_in_supervisor(launch, &descriptors, ruleset.as_ref().map(AsFd::as_fd))
     }
 
     /// Waits for the program if it has started, clears up, and answers the runner.
@@ -154,6 +160,9 @@ impl<'a> Supervisor<'a> {
                 .inherited
                 .as_ref()
                 .is_none_or(InheritedSettings::are_unchanged);
+        if let (Some(confiner), Some(grants)) = (&self.confiner, &launch.grants) {
+            is_reusable &= confiner.close(grants);
+        }
         if is_reusable && let Some(grants) = &launch.grants {
             let deadline = Instant::now() + grants.temp_removal_wait;
             is_reusable = remove_temp(&grants.temp, Some(deadline));
@@ -183,10 +192,23 @@ impl<'a> Supervisor<'a> {
             // If this fails the runner has gone, which the wait below will see.
             let _ = wire::send(self.socket, &Reply::Started, &[]);
         }
-        // A request to stop and the socket's closing both make it readable, and both mean stop.
-        let own_ending = descendants.wait_for_leader(self.socket);
-        let all_ended = descendants.sweep(launch.kill_timeouts);
         let mut remarks = Vec::new();
+        let mut kill_timeouts = launch.kill_timeouts;
+        let mut own_ending = descendants.wait_for_leader(self.socket);
+        // Anything on the socket but new masks means stop, and so does its closing.
+        while own_ending.is_none()
+            && let Some(masked) = self.receive_masks(launch)
+        {
+            if let Err(reason) = masked {
+                remarks.push(format!(
+                    "the call was ended to keep files hidden or protected: {reason}"
+                ));
+                kill_timeouts.kill_grace = Duration::ZERO;
+                break;
+            }
+            own_ending = descendants.wait_for_leader(self.socket);
+        }
+        let all_ended = descendants.sweep(kill_timeouts);
         if let (Some(confiner), Some(grants)) = (&self.confiner, &launch.grants) {
             remarks.extend(confiner.shortfalls(grants, own_ending != Some(Ending::Exited(0))));
         }
@@ -200,5 +222,15 @@ impl<'a> Supervisor<'a> {
                 Containment::Incomplete
             },
         }
+    }
+
+    /// Reads the next request. If it brings new masks, enforces them and says how that went.
+    fn receive_masks(&self, launch: &Launch) -> Option<Result<(), String>> {
+        let (request, _) = wire::receive::<Request<()>>(self.socket, Following::More).ok()?;
+        let Request::Mask(masks) = request else {
+            return None;
+        };
+        let (confiner, grants) = (self.confiner.as_ref()?, launch.grants.as_ref()?);
+        Some(masks.and_then(|masks| confiner.mask_again(&masks, grants)))
     }
 }

@@ -364,6 +364,28 @@ pub(super) fn hide_environment() {
     }
 }
 
+/// Sets `MOUNT_ATTR_*` flags on a mount and on every mount below it.
+pub(super) fn add_mount_attributes(mount: BorrowedFd<'_>, attributes: u64) -> Result<(), Errno> {
+    let change = libc::mount_attr {
+        attr_set: attributes,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    // SAFETY: the path is a C string, and the other pointer is to a structure of the size given.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+            &raw const change,
+            size_of_val(&change),
+        )
+    })?;
+    Ok(())
+}
+
 /// The version of Landlock that this kernel offers.
 pub(super) fn landlock_version() -> Result<u32, Errno> {
     const ASK_VERSION: u32 = 1;

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::confine::{Confinement, Namespaces};
 use super::orphans::SupervisorTag;
 use crate::launch::{Descriptors, Report};
+use crate::masks::MaskList;
 use crate::{Containment, Error};
 
 /// Room for the three standard streams and the program's file.
@@ -58,6 +59,8 @@ pub(super) enum Request<L> {
     Run(L, Descriptors<()>),
     /// Ignored if the program has already ended.
     Stop,
+    /// The masks have changed, or could not be found. Ignored if the program has already ended.
+    Mask(Result<MaskList, String>),
 }
 
 /// A supervisor's answers to [`Request::Run`].

@@ -59,10 +59,10 @@ fn a_sandbox_can_reschedule_only_its_own_processes() {
     find_scheduling_programs();
     let before = printed(site.sh(SETTINGS));
     let own_priority = getpriority_process(None).unwrap();
-    // The supervisor, its other thread, and the runner where the sandbox can see it.
+    // The supervisor, another of its threads, and the runner where the sandbox can see it.
     let mut others = vec![
         "$PPID".to_owned(),
-        "$(ls /proc/$PPID/task | grep -vx $PPID)".to_owned(),
+        "$(ls /proc/$PPID/task | grep -vx $PPID | tail -1)".to_owned(),
     ];
     if unavailable_reason("namespaces").is_some() {
         others.push(getpid().to_string());

@@ -100,8 +100,9 @@ impl Machine {
 
     pub(crate) fn run_case(self, name: &str) -> Result<Completion, Failed> {
         let log = tempfile::NamedTempFile::new().unwrap();
-        // Cases that kill a supervisor leave its temporary folder behind.
-        let temp = tempfile::tempdir().unwrap();
+        // Cases that kill a supervisor leave its temporary folder behind. It is not in `/tmp`,
+        // where a sandbox with namespaces would find a file missing and not forbidden.
+        let temp = tempfile::tempdir_in("/var/tmp").unwrap();
         let mut command = self.command(name);
         command.env("TMPDIR", temp.path());
         command.stdin(Stdio::null()).stderr(log.reopen().unwrap());

@@ -11,7 +11,9 @@ mod cleaner;
 mod endings;
 mod isolation;
 mod machine;
+mod masks;
 mod output;
+mod private_folders;
 mod sandbox;
 mod sandbox_gaps;
 mod sandbox_network;
@@ -54,6 +56,8 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         with(Kernel::Debian12),
         with(Kernel::DockerOnDebian12),
     ];
+    let with_namespaces = [usual, with(Kernel::Debian12)];
+    let without_namespaces = [with(Kernel::NoNamespaces), with(Kernel::Ubuntu2404)];
     vec![
         (cleaner::CASES, vec![usual]),
         (output::CASES, vec![usual]),
@@ -93,6 +97,14 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (sandbox_sockets::BAREST_CASES, vec![with(Kernel::Barest)]),
         (sandbox_tools::CASES, for_each_user(&sandboxing)),
         (sandbox_tools::TOOLCHAIN_CASES, sandboxing.into()),
+        (private_folders::CASES, for_each_user(&with_namespaces)),
+        (
+            private_folders::NO_NAMESPACE_CASES,
+            without_namespaces.into(),
+        ),
+        (masks::CASES, for_each_user(&sandboxing)),
+        (masks::MOUNT_CASES, for_each_user(&with_namespaces)),
+        (masks::LANDLOCK_CASES, for_each_user(&without_namespaces)),
         (soak::CASES, vec![usual]),
         (unavailable::CASES, vec![usual]),
     ]
@@ -104,6 +116,8 @@ fn main() {
         let mut roles = cases
             .chain(survivors::ROLES)
             .chain(start::ROLES)
+            .chain(masks::ROLES)
+            .chain(private_folders::ROLES)
             .chain(unavailable::ROLES);
         let (_, case) = roles
             .find(|(name, _)| *name == role)

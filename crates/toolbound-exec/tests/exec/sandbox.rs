@@ -55,8 +55,12 @@ pub(crate) struct Site(TempDir);
 
 impl Site {
     pub(crate) fn new() -> Self {
+        Self::new_in(std::env::temp_dir())
+    }
+
+    pub(crate) fn new_in(folder: impl AsRef<Path>) -> Self {
         level();
-        let site = Self(tempfile::tempdir().unwrap());
+        let site = Self(tempfile::tempdir_in(folder).unwrap());
         write_file(site.path("work/file"), "content\n");
         write_file(site.path("outside/secret"), "hidden\n");
         site

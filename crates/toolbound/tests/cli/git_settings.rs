@@ -7,7 +7,8 @@ use crate::support::Project;
 
 /// The first release's rows, a git that can commit, and a shell.
 fn project() -> Project {
-    let project = Project::empty();
+    // In `/tmp`, a sandbox with namespaces would find the home folder missing and not forbidden.
+    let project = Project::empty_in("/var/tmp");
     let own = "git | /usr/bin/git | GREEN | {words:any...} | write=.\n\
                sh | /bin/sh | GREEN | -c {script:text}\n";
     keep_policy(&project, ".", &(released_git_rows() + own));

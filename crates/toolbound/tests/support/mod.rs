@@ -22,7 +22,11 @@ pub(crate) struct Project {
 impl Project {
     /// A project without an allowlist.
     pub(crate) fn empty() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::empty_in(std::env::temp_dir())
+    }
+
+    pub(crate) fn empty_in(parent: impl AsRef<Path>) -> Self {
+        let folder = tempfile::tempdir_in(parent).unwrap();
         let project = Self {
             root: folder.path().canonicalize().unwrap(),
             _folder: folder,

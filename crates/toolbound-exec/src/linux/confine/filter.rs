@@ -103,6 +103,9 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
         code.extend(on(&[libc::SYS_socket], unix));
         code.extend(on(&sockets::CALLS, refer.clone()));
     }
+    if confinement.has_masks && surroundings.has_namespaces {
+        code.extend(mount_namespaces());
+    }
     [
         code,
         file_creation(),
@@ -114,6 +117,17 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
         scheduling_changes(&refer),
         network(confinement),
         allow(),
+    ]
+    .concat()
+}
+
+/// Refuses a new mount namespace, which the masks that are added during a call would not reach.
+fn mount_namespaces() -> Code {
+    let asks_for_one = when_any_bit(argument(0), libc::CLONE_NEWNS as u32, fail(libc::EPERM));
+    [
+        on(&[libc::SYS_clone, libc::SYS_unshare], asks_for_one),
+        // Its flags are in memory. Programs fall back on `clone`.
+        on(&[libc::SYS_clone3], fail(libc::ENOSYS)),
     ]
     .concat()
 }
@@ -229,6 +243,13 @@ fn device_requests() -> Code {
     let harmless =
         [libc::FICLONE, libc::FICLONERANGE, libc::FS_IOC_GETFLAGS].map(|request| request as u32);
     [
+        // This would load one of the kernel's line disciplines, which have had many faults.
+        when(
+            argument(1),
+            WHOLE,
+            &[libc::TIOCSETD as u32],
+            fail(libc::EPERM),
+        ),
         when(
             argument(1),
             FAMILY,
@@ -241,7 +262,11 @@ fn device_requests() -> Code {
     .concat()
 }
 
-fn network(Confinement { landlock, internet }: Confinement) -> Code {
+fn network(
+    Confinement {
+        landlock, internet, ..
+    }: Confinement,
+) -> Code {
     let is = |index, mask, values: &[c_int], then| {
         let values: Vec<u32> = values.iter().map(|&value| value as u32).collect();
         when(argument(index), mask, &values, then)

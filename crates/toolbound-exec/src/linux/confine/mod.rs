@@ -4,8 +4,8 @@
 //! say which files a program may open and which ports it may reach. A seccomp `filter` refuses the
 //! system calls that Landlock does not check. Builds need some of those, such as `chmod` and `nice`,
 //! so the filter refers them to a `broker`, which judges each one. `namespaces` hide other processes, and
-//! end the program's if the supervisor dies. Only the namespaces are optional, so a program is
-//! allowed the same with and without them.
+//! end the program's if the supervisor dies. Only the namespaces are optional. With them comes a
+//! `view` that has a private `/tmp`. It also enforces `masks`, which otherwise fall to Landlock.
 //!
 //! What all calls have in common is a [`Confinement`]. A supervisor applies it to itself once, as
 //! it makes its [`Confiner`], and its programs inherit it: the namespaces, fewer capabilities and
@@ -15,14 +15,18 @@
 mod bpf;
 mod broker;
 mod filter;
+mod masks;
 mod namespaces;
 mod rules;
 mod shortfalls;
 mod temp;
+mod view;
+mod writable;
 
+use std::cell::RefCell;
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -30,13 +34,17 @@ use serde::{Deserialize, Serialize};
 
 use self::broker::Broker;
 use self::filter::Surroundings;
+use self::masks::Masker;
 pub(super) use self::namespaces::Namespaces;
 pub(super) use self::rules::Landlock;
-use self::rules::Rules;
 pub use self::rules::assume_landlock_version;
+use self::rules::{Program, Rules};
 pub(super) use self::temp::remove_temp;
+pub(super) use self::view::View;
+use self::writable::Writable;
 use super::sys;
 use crate::launch::{Grants, as_path};
+use crate::masks::MaskList;
 use crate::{Error, Network};
 
 /// The part of a sandbox that is fixed for the life of a supervisor.
@@ -44,6 +52,7 @@ use crate::{Error, Network};
 pub(super) struct Confinement {
     pub(super) landlock: Landlock,
     internet: Internet,
+    has_masks: bool,
 }
 
 /// The internet sockets that a program may create.
@@ -71,7 +80,19 @@ impl Confinement {
                     .into());
             }
         };
-        Ok(Self { landlock, internet })
+        Ok(Self {
+            landlock,
+            internet,
+            has_masks: false,
+        })
+    }
+
+    /// What enforces `grants` on this machine, or why nothing can.
+    pub(super) fn for_call(grants: &Grants) -> Result<Self, String> {
+        Ok(Self {
+            has_masks: grants.masks.is_some(),
+            ..Self::new(&grants.network)?
+        })
     }
 
     /// Whether only the broker can give a program its own Unix sockets. With a list of ports
@@ -86,11 +107,14 @@ pub(super) struct Confiner {
     confinement: Confinement,
     rules: Rules,
     broker: Result<Broker, Errno>,
+    view: Option<View>,
+    masker: RefCell<Masker>,
 }
 
 impl Confiner {
     /// Confines the calling thread for good, as far as all of its calls have in common.
-    pub(super) fn new(confinement: Confinement, has_namespaces: bool) -> Result<Self, Error> {
+    pub(super) fn new(confinement: Confinement, view: Option<View>) -> Result<Self, Error> {
+        let has_namespaces = view.is_some();
         let refused = |step: &'static str| {
             move |errno| {
                 let cause = io::Error::from(errno);
@@ -119,8 +143,10 @@ impl Confiner {
         }
         Ok(Self {
             confinement,
-            rules: Rules::new(confinement),
+            rules: Rules::new(confinement, view.as_ref().is_some_and(View::has_terminals)),
             broker,
+            view,
+            masker: RefCell::default(),
         })
     }
 
@@ -136,28 +162,50 @@ impl Confiner {
         ))
     }
 
-    /// Does what can be done for the next call before it has come.
-    pub(super) fn prepare_next_call(&mut self) {
+    /// Clears away what the last call has left, and does what can be done for the next.
+    pub(super) fn prepare_next_call(&mut self) -> Result<(), Error> {
+        if let Some(view) = &self.view {
+            view.discard_if_used()?;
+        }
         self.rules.prepare();
+        Ok(())
     }
 
     /// Makes the folders of one call, and returns the ruleset that its program must obey.
+    ///
+    /// It may put another descriptor of the same file in place of `program_file`.
     pub(super) fn open(
         &mut self,
         grants: &Grants,
         program: &CStr,
-        program_file: Option<BorrowedFd<'_>>,
+        program_file: &mut Option<OwnedFd>,
     ) -> Result<OwnedFd, Error> {
-        temp::make_temp(&grants.temp)?;
-        if let Ok(broker) = &self.broker {
-            broker.allow(
-                grants
-                    .writable()
-                    .map(|folder| as_path(folder).to_owned())
-                    .collect(),
-            );
+        let view = self.view.as_ref();
+        if let Some(view) = view {
+            view.discard_unless_made_for(&grants.private)?;
         }
-        let ruleset = self.rules.build(grants, program, program_file)?;
+        let masker = self.masker.get_mut();
+        if let Some(list) = &grants.masks {
+            masker.adopt(list)?;
+        }
+        temp::make_temp(&grants.temp)?;
+        let mut private_folders = &[][..];
+        if let Some(view) = view {
+            view.make_private(&grants.private)?;
+            private_folders = &grants.private.folders;
+        }
+        if grants.masks.is_some() {
+            masker.enforce(view, program_file)?;
+        }
+        self.tell_broker(grants);
+        let program = Program {
+            path: program,
+            file: program_file.as_ref().map(AsFd::as_fd),
+        };
+        let narrowing = self.masker.get_mut().narrowing();
+        let ruleset = self
+            .rules
+            .build(grants, program, private_folders, narrowing)?;
         if let Ok(broker) = &self.broker
             && self.confinement.needs_socket_broker()
         {
@@ -169,9 +217,46 @@ impl Confiner {
 
     /// What this machine could not give the call that has just ended, where that may have mattered.
     pub(super) fn shortfalls(&self, grants: &Grants, has_failed: bool) -> Vec<String> {
-        match &self.broker {
+        let mut remarks = match &self.broker {
             Ok(broker) => shortfalls::with_broker(broker.close_sockets(), has_failed),
             Err(_) => shortfalls::without_broker(self.confinement, grants, has_failed),
+        };
+        remarks.extend(self.masker.borrow().remark());
+        remarks
+    }
+
+    /// Enforces `list` on the running program too, or says why that must end.
+    pub(super) fn mask_again(&self, list: &MaskList, grants: &Grants) -> Result<(), String> {
+        self.masker
+            .borrow_mut()
+            .adopt(list)
+            .map_err(|error| error.reason())?;
+        self.tell_broker(grants);
+        self.masker
+            .borrow()
+            .enforce_again(self.view.as_ref(), grants)
+    }
+
+    /// Lets the call's temporary folder be removed. Says whether another call may follow.
+    pub(super) fn close(&self, grants: &Grants) -> bool {
+        let view = self.view.as_ref();
+        view.is_none_or(|view| view.uncover(&grants.temp).is_ok() && view.is_reusable())
+    }
+
+    fn tell_broker(&self, grants: &Grants) {
+        if let Ok(broker) = &self.broker {
+            broker.allow(Writable {
+                folders: grants
+                    .writable()
+                    .map(|folder| as_path(folder).to_owned())
+                    .collect(),
+                private_mounts: self
+                    .view
+                    .as_ref()
+                    .map(View::private_mounts)
+                    .unwrap_or_default(),
+                masks: self.masker.borrow().set(),
+            });
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Landlock rules: which files a program may open, and which ports and processes it may reach.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -15,6 +15,8 @@ use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::masks::Narrowing;
+use super::view::TERMINALS;
 use super::{Confinement, Internet};
 use crate::error::show;
 use crate::launch::{Grants, as_path};
@@ -78,6 +80,14 @@ impl Landlock {
 
 type Rights = BitFlags<AccessFs>;
 
+/// The program of a call.
+#[derive(Clone, Copy)]
+pub(super) struct Program<'a> {
+    pub(super) path: &'a CStr,
+    /// The file to execute in place of the path.
+    pub(super) file: Option<BorrowedFd<'a>>,
+}
+
 /// What all of a supervisor's rulesets have in common.
 pub(super) struct Rules {
     confinement: Confinement,
@@ -88,14 +98,20 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    pub(super) fn new(confinement: Confinement) -> Self {
+    pub(super) fn new(confinement: Confinement, has_terminals: bool) -> Self {
         let abi = ABI::from(confinement.landlock.0 as i32);
         let reads = SYSTEM_PATHS
             .iter()
             .map(|path| (path.as_path(), AccessFs::from_read(abi)));
         let sinks = SINKS.map(|sink| (Path::new(sink), AccessFs::ReadFile | AccessFs::WriteFile));
+        let mut paths: Vec<_> = reads.chain(sinks).collect();
+        if has_terminals {
+            let to_use =
+                AccessFs::ReadDir | AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev;
+            paths.extend(TERMINALS.map(|path| (Path::new(path), to_use & AccessFs::from_all(abi))));
+        }
         let mut system = Vec::new();
-        for (path, rights) in reads.chain(sinks) {
+        for (path, rights) in paths {
             if let Ok(file) = fs::open(path, NAME_ONLY, Mode::empty()) {
                 system.push((file, rights));
             }
@@ -119,13 +135,15 @@ impl Rules {
     pub(super) fn build(
         &mut self,
         grants: &Grants,
-        program: &CStr,
-        program_file: Option<BorrowedFd<'_>>,
+        program: Program<'_>,
+        private_folders: &[CString],
+        narrowing: Option<&mut Narrowing>,
     ) -> Result<OwnedFd, Error> {
         let never =
             AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev | AccessFs::ResolveUnix;
         let mut own = Vec::new();
-        for folder in grants.writable().map(as_path) {
+        let private_folders = private_folders.iter().map(CString::as_c_str);
+        for folder in grants.writable().chain(private_folders).map(as_path) {
             let opened = open_or_make(folder).map_err(|errno| unusable(folder, errno))?;
             own.push((opened, AccessFs::from_all(self.abi) & !never));
         }
@@ -144,24 +162,27 @@ impl Rules {
         }
         let to_execute = AccessFs::ReadFile | AccessFs::Execute;
         // If the program cannot be opened, executing it will say why.
-        if program_file.is_none()
-            && let Ok(opened) = fs::open(program, NAME_ONLY, Mode::empty())
+        if program.file.is_none()
+            && let Ok(opened) = fs::open(program.path, NAME_ONLY, Mode::empty())
         {
             own.push((opened, to_execute));
         }
 
-        let files = own.iter().map(|(file, rights)| (file.as_fd(), *rights));
-        let program_file = program_file.map(|file| (file, to_execute));
-        self.ruleset(files.chain(program_file), &grants.network)
-            .map_err(|cause| Error::no_sandbox(format!("Landlock refused the rules: {cause}")))?
+        let own = own.iter().map(|(file, rights)| (file.as_fd(), *rights));
+        let files = own.chain(program.file.map(|file| (file, to_execute)));
+        let ruleset = match narrowing {
+            Some(narrowing) => self.narrowed_ruleset(files, narrowing)?,
+            None => self.whole_ruleset(files).map_err(refused)?,
+        };
+        Self::with_ports(ruleset, &grants.network)
+            .map_err(refused)?
             .ok_or_else(|| Error::no_sandbox("Landlock made no ruleset"))
     }
 
-    fn ruleset<'a>(
+    fn whole_ruleset<'a>(
         &mut self,
         files: impl Iterator<Item = (BorrowedFd<'a>, Rights)>,
-        network: &Network,
-    ) -> Result<Option<OwnedFd>, RulesetError> {
+    ) -> Result<RulesetCreated, RulesetError> {
         let mut ruleset = match self.prepared.take() {
             Some(prepared) => prepared,
             None => self.system_ruleset()?,
@@ -169,6 +190,35 @@ impl Rules {
         for (file, rights) in files {
             ruleset = ruleset.add_rule(PathBeneath::new(file, rights))?;
         }
+        Ok(ruleset)
+    }
+
+    /// The system's folders are narrowed too, since a workspace may lie in `/usr`.
+    fn narrowed_ruleset<'a>(
+        &'a self,
+        files: impl Iterator<Item = (BorrowedFd<'a>, Rights)>,
+        narrowing: &mut Narrowing,
+    ) -> Result<RulesetCreated, Error> {
+        let mut ruleset = self.empty_ruleset().map_err(refused)?;
+        let mut add_rule = |file: BorrowedFd<'_>, rights| {
+            let rule = PathBeneath::new(file, rights);
+            ruleset.as_mut().add_rule(rule).map_err(refused)?;
+            Ok(())
+        };
+        let system = self
+            .system
+            .iter()
+            .map(|(file, rights)| (file.as_fd(), *rights));
+        for (file, rights) in system.chain(files) {
+            narrowing.grant(file, rights, &mut add_rule)?;
+        }
+        Ok(ruleset)
+    }
+
+    fn with_ports(
+        mut ruleset: RulesetCreated,
+        network: &Network,
+    ) -> Result<Option<OwnedFd>, RulesetError> {
         if let Network::Ports(ports) = network {
             for &port in ports {
                 ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
@@ -180,6 +230,14 @@ impl Rules {
     }
 
     fn system_ruleset(&self) -> Result<RulesetCreated, RulesetError> {
+        let mut ruleset = self.empty_ruleset()?;
+        for (file, rights) in &self.system {
+            ruleset = ruleset.add_rule(PathBeneath::new(file, *rights))?;
+        }
+        Ok(ruleset)
+    }
+
+    fn empty_ruleset(&self) -> Result<RulesetCreated, RulesetError> {
         let mut ruleset = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
             .handle_access(AccessFs::from_all(self.abi))?;
@@ -190,18 +248,18 @@ impl Rules {
             ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
         }
         // From here on, best effort only leaves out the rights of a folder from a rule for a file.
-        let mut ruleset = ruleset.create()?.set_compatibility(CompatLevel::BestEffort);
-        for (file, rights) in &self.system {
-            ruleset = ruleset.add_rule(PathBeneath::new(file, *rights))?;
-        }
-        Ok(ruleset)
+        Ok(ruleset.create()?.set_compatibility(CompatLevel::BestEffort))
     }
+}
+
+fn refused(cause: RulesetError) -> Error {
+    Error::no_sandbox(format!("Landlock refused the rules: {cause}"))
 }
 
 /// A granted path had no links when it was checked, so one that it has now was put there since.
 ///
 /// `openat2` would do this in one call, but the supervisor is under the filter that refuses it.
-fn open_without_links(path: &Path) -> Result<OwnedFd, Errno> {
+pub(super) fn open_without_links(path: &Path) -> Result<OwnedFd, Errno> {
     // If the kernel's own path for the file is the one that was asked for, no link was followed.
     if let Ok(file) = fs::open(path, NAME_ONLY, Mode::empty())
         && fs::readlink(path_of(&file), Vec::new()).is_ok_and(|real| as_path(&real) == path)
@@ -225,7 +283,7 @@ fn open_entry(folder: impl AsFd, name: &OsStr) -> Result<OwnedFd, Errno> {
     Ok(entry)
 }
 
-fn open_or_make(folder: &Path) -> Result<OwnedFd, Errno> {
+pub(super) fn open_or_make(folder: &Path) -> Result<OwnedFd, Errno> {
     let opened = open_without_links(folder);
     if matches!(opened, Err(Errno::NOENT))
         && let (Some(parent), Some(name)) = (folder.parent(), folder.file_name())
@@ -239,7 +297,7 @@ fn open_or_make(folder: &Path) -> Result<OwnedFd, Errno> {
     opened
 }
 
-fn unusable(path: &Path, errno: Errno) -> Error {
+pub(super) fn unusable(path: &Path, errno: Errno) -> Error {
     let problem = match errno {
         Errno::LOOP => {
             "it leads through a link that is new or circular; remove the link".to_owned()

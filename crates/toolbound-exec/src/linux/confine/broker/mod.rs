@@ -17,19 +17,16 @@ pub(super) mod signals;
 pub(super) mod sockets;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use libc::seccomp_notif_resp;
-use rustix::fs;
 use rustix::io::Errno;
 
 use self::caller::Caller;
 use self::sockets::{Refusal, Sockets};
+use super::writable::Writable;
 use crate::Error;
-use crate::launch::as_path;
-use crate::linux::procfs::path_of;
 use crate::linux::sys;
 
 /// The supervisor's end of the broker.
@@ -44,10 +41,6 @@ struct CurrentCall {
     /// `None` where the broker has no part in Unix sockets.
     sockets: Option<Sockets>,
 }
-
-/// The folders that the current call may write.
-#[derive(Default)]
-struct Writable(Vec<PathBuf>);
 
 /// How a referred call succeeds.
 enum Answer {
@@ -82,9 +75,9 @@ impl Broker {
         Ok(Ok(Self { call }))
     }
 
-    /// Sets the folders of the next call.
-    pub(super) fn allow(&self, folders: Vec<PathBuf>) {
-        lock(&self.call).writable = Writable(folders);
+    /// Sets what may be changed from now on.
+    pub(super) fn allow(&self, writable: Writable) {
+        lock(&self.call).writable = writable;
     }
 
     /// Serves the Unix sockets of the next call, whose program obeys `ruleset`.
@@ -95,14 +88,6 @@ impl Broker {
     /// Forgets the sockets of the call that has ended, and says whether one was refused.
     pub(super) fn close_sockets(&self) -> Option<Refusal> {
         lock(&self.call).sockets.take()?.refusal()
-    }
-}
-
-impl Writable {
-    fn contains(&self, file: &OwnedFd) -> Result<bool, Errno> {
-        let place = fs::readlink(path_of(file), Vec::new())?;
-        let place = as_path(&place);
-        Ok(self.0.iter().any(|folder| place.starts_with(folder)))
     }
 }
 
