@@ -53,7 +53,7 @@ const SANDBOX_CASES: &[&str] = &[
     "private_folders::python",
     "private_folders::a_workspace",
     "masks::stand_ins",
-    "masks::masked_paths",
+    "masks::a_protected_program",
     "masks::a_file_replaced_during",
 ];
 

@@ -20,6 +20,7 @@ use crate::support::{
 pub(crate) const CASES: crate::Cases = cases![
     hidden_paths_cannot_be_read_by_any_path,
     masked_paths_and_their_folders_cannot_be_changed,
+    a_folder_that_holds_a_match_cannot_be_closed_to_its_owner,
     files_still_move_between_other_folders,
     a_file_replaced_between_calls_is_masked_again,
     a_file_replaced_during_a_call_is_masked_or_ends_it,
@@ -233,6 +234,14 @@ fn masked_paths_and_their_folders_cannot_be_changed() {
         let read = "cat hooks/commit deep/settings link";
         assert_eq!(printed(project.sh(read)), "plain\nplain\ncontent\n");
     }
+}
+
+fn a_folder_that_holds_a_match_cannot_be_closed_to_its_owner() {
+    let project = Project::new();
+    for script in ["chmod 0 deep/er", "chmod u-r deep", "chmod u-x ."] {
+        assert_fails(project.sh(script));
+    }
+    printed(project.sh("chmod 700 . deep && chmod 0 lib && chmod 700 lib"));
 }
 
 fn files_still_move_between_other_folders() {

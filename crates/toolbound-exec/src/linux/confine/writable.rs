@@ -31,4 +31,9 @@ impl Writable {
         Ok(self.folders.iter().any(|folder| place.starts_with(folder))
             || self.private_mounts.contains(&mount_id(file)?))
     }
+
+    pub(super) fn holds_masked_path(&self, folder: &OwnedFd) -> Result<bool, Errno> {
+        let place = fs::readlink(path_of(folder), Vec::new())?;
+        Ok(self.masks.below(as_path(&place)).is_some())
+    }
 }

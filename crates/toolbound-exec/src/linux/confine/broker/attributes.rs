@@ -114,6 +114,11 @@ pub(super) fn change(call: &Call, caller: &Caller<'_>, writable: &Writable) -> R
             {
                 return Err(Errno::PERM);
             }
+            // The search for matches could not look into a closed folder, and so a later call
+            // could open it again and find its files unmasked.
+            if !mode.contains(Mode::RUSR | Mode::XUSR) && writable.holds_masked_path(&file)? {
+                return Err(Errno::PERM);
+            }
             fs::chmod(path, mode)
         }
         Change::Owner => {

@@ -45,7 +45,7 @@ impl MaskSet {
     }
 
     /// The strictest mask on anything inside `folder`.
-    fn below(&self, folder: &Path) -> Option<Mask> {
+    pub(super) fn below(&self, folder: &Path) -> Option<Mask> {
         let after = (Bound::Excluded(folder), Bound::Unbounded);
         let later = self.paths.range::<Path, _>(after);
         let inside = later.take_while(|(path, _)| path.starts_with(folder));
