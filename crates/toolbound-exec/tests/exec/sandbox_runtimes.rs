@@ -5,7 +5,7 @@ use std::{fs, process};
 
 use toolbound_exec::{Capture, Command};
 
-use crate::sandbox::Site;
+use crate::sandbox::{Site, unavailable_reason};
 use crate::sandbox_tools::python;
 use crate::support::{find_program, limits, printed, write_file};
 
@@ -106,8 +106,11 @@ class Main {
 "#;
     let site = site_with("Main.java", source);
     let (java, home) = installation("java");
+    let mut sandbox = site.sandbox().read(&home);
     // The JVM ignores `TMPDIR`, and without namespaces there is no private `/tmp`.
-    let sandbox = site.sandbox().read(&home).write("/tmp");
+    if unavailable_reason("namespaces").is_some() {
+        sandbox = sandbox.write("/tmp");
+    }
     let java = run_in(&site, &(java, home)).sandbox(sandbox);
     let output = printed(java.args(["-XX:TieredStopAtLevel=1", "Main.java"]));
     assert!(

@@ -16,6 +16,7 @@ pub(crate) const CASES: crate::Cases = cases![
     own_sockets_behave_as_they_do_outside,
     no_swap_leads_to_another_programs_socket,
     a_refused_datagram_socket_is_explained,
+    interfaces_can_be_listed_but_not_set_up,
 ];
 pub(crate) const BAREST_CASES: crate::Cases = cases![what_needs_a_listener_is_explained];
 
@@ -39,12 +40,13 @@ def talk(name, kind=SOCK_STREAM):
     return server
 
 os.chdir("out")
-os.umask(0o027)
+os.umask(0o077)
 unique = f"\0{os.getcwd()}".encode()
 for name in "relative", os.environ["TMPDIR"] + "/absolute", unique:
     assert talk(name).getsockname() == name
-assert stat.S_IMODE(os.stat("relative").st_mode) == 0o750
+assert stat.S_IMODE(os.stat("relative").st_mode) == 0o700
 talk("")
+talk("/proc/self/cwd/by_folder")
 talk("packets", SOCK_SEQPACKET)
 talk(f"/proc/self/fd/{os.open('.', os.O_PATH)}/by_descriptor")
 
@@ -129,8 +131,7 @@ for _ in range(300):
         libc.connect(client.fileno(), buffer, 110)
     libc.connect(slot, buffer, 110)
 os.kill(swapper, 9)
-own.setblocking(False)
-own.accept()
+socket(AF_UNIX).connect("own")
 "#;
 
 fn no_swap_leads_to_another_programs_socket() {
@@ -150,6 +151,25 @@ fn no_swap_leads_to_another_programs_socket() {
         listener.set_nonblocking(true).unwrap();
         assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
     }
+}
+
+/// A program has every right over the network of namespaces that it has made.
+const ROUTER: &str = r#"
+import ctypes
+from socket import *
+
+assert if_nameindex()
+CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+if ctypes.CDLL(None).unshare(CLONE_NEWUSER | CLONE_NEWNET) == 0:
+    try:
+        socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)
+        print("opened")
+    except PermissionError:
+        pass
+"#;
+
+fn interfaces_can_be_listed_but_not_set_up() {
+    assert_eq!(printed(python_in(&Site::new(), ROUTER)), "");
 }
 
 /// Whether the sandbox had something with these words to say about the run.

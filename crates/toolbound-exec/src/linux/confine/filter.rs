@@ -115,7 +115,7 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
         on(&attribute_calls, refer.clone()),
         on(&[libc::SYS_prlimit64], own_process_only),
         scheduling_changes(&refer),
-        network(confinement),
+        network(confinement, surroundings),
         allow(),
     ]
     .concat()
@@ -266,6 +266,7 @@ fn network(
     Confinement {
         landlock, internet, ..
     }: Confinement,
+    surroundings: Surroundings,
 ) -> Code {
     let is = |index, mask, values: &[c_int], then| {
         let values: Vec<u32> = values.iter().map(|&value| value as u32).collect();
@@ -295,16 +296,17 @@ fn network(
     );
     // This reaches only the kernel, and shows no more than `/proc/net` does. Node asks for the
     // interfaces even when it will use none.
-    let list_interfaces = is(
-        0,
-        WHOLE,
-        &[libc::AF_NETLINK],
-        is(2, WHOLE, &[libc::NETLINK_ROUTE], allow()),
-    );
+    let list_interfaces = |then| {
+        let routes = is(2, WHOLE, &[libc::NETLINK_ROUTE], then);
+        is(0, WHOLE, &[libc::AF_NETLINK], routes)
+    };
     let internet_sockets = match internet {
-        Internet::None => list_interfaces,
-        Internet::OutgoingTcp => [inet(tcp), list_interfaces].concat(),
-        Internet::Any => [inet(allow()), list_interfaces].concat(),
+        Internet::None if surroundings.has_broker => {
+            list_interfaces(verdict(libc::SECCOMP_RET_USER_NOTIF))
+        }
+        Internet::None => list_interfaces(allow()),
+        Internet::OutgoingTcp => [inet(tcp), list_interfaces(allow())].concat(),
+        Internet::Any => [inet(allow()), list_interfaces(allow())].concat(),
     };
     let mut code = [
         on(

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ffi::{CStr, c_long};
 use std::fs::File;
+use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
@@ -69,9 +70,13 @@ impl<'a> Caller<'a> {
 
     /// The C library names open files through `/proc/self`, which here would be the supervisor.
     fn without_self<'p>(&self, path: &'p [u8]) -> Cow<'p, [u8]> {
-        for prefix in ["/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"] {
+        for (prefix, entry) in [
+            ("/proc/self/", ""),
+            ("/proc/thread-self/", ""),
+            ("/dev/fd/", "fd/"),
+        ] {
             if let Some(rest) = path.strip_prefix(prefix.as_bytes()) {
-                let own = format!("/proc/{}/fd/", self.thread());
+                let own = format!("/proc/{}/{entry}", self.thread());
                 return [own.as_bytes(), rest].concat().into();
             }
         }
@@ -116,6 +121,19 @@ impl<'a> Caller<'a> {
         let content = String::from_utf8_lossy(&content);
         let field = content.lines().find_map(|line| line.strip_prefix(label));
         u32::from_str_radix(field.ok_or(Errno::IO)?.trim(), 8).map_err(|_| Errno::IO)
+    }
+
+    /// Whether the thread is known to be in the supervisor's user namespace. Only the thread itself
+    /// could change that, and it is suspended.
+    pub(super) fn shares_user_namespace(&self) -> bool {
+        let own = std::fs::read_link("/proc/self/ns/user");
+        let other = std::fs::read_link(format!("/proc/{}/ns/user", self.thread()));
+        match (own, other) {
+            (Ok(own), Ok(other)) => own == other,
+            // A kernel without user namespaces has no such link.
+            (Err(error), _) => error.kind() == ErrorKind::NotFound,
+            _ => false,
+        }
     }
 
     pub(super) fn is_readable(&self) -> bool {

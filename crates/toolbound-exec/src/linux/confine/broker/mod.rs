@@ -134,6 +134,14 @@ fn judge(caller: &Caller<'_>, call: &Mutex<CurrentCall>) -> Result<Answer, Errno
         signals::check(caller)?;
         return Ok(Answer::GoOn);
     }
+    if number == libc::SYS_socket && caller.arguments()[0] as i32 == libc::AF_NETLINK {
+        // In a user namespace of its own making, a program could use this socket to set up routes
+        // and queues, which is a common way to attack a kernel. Elsewhere it can only look.
+        if !caller.shares_user_namespace() {
+            return Err(Errno::ACCESS);
+        }
+        return Ok(Answer::GoOn);
+    }
     let CurrentCall { writable, sockets } = &mut *lock(call);
     if number == libc::SYS_socket {
         return sockets.as_mut().ok_or(Errno::ACCESS)?.create(caller);

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::thread;
 
+use rustix::fs::{self, Mode};
 use rustix::io::Errno;
 use rustix::net::{self, SocketAddrUnix};
 use rustix::process;
@@ -24,13 +25,17 @@ pub(super) fn to_path(
     ruleset: BorrowedFd<'_>,
 ) -> Result<(), Errno> {
     let (folder, path) = starting_point(caller, Path::new(OsStr::from_bytes(path)))?;
-    let (address, umask) = (SocketAddrUnix::new(path)?, caller.umask()?);
+    let address = SocketAddrUnix::new(path)?;
+    // The file gets the socket's mode, less the supervisor's own umask.
+    fs::fchmod(
+        socket,
+        (Mode::RWXU | Mode::RWXG | Mode::RWXO) - caller.umask()?,
+    )?;
     caller.confirm()?;
 
-    // The working folder and the umask are the whole supervisor's, and Docker lets no thread have
-    // its own. No other thread uses them while a program runs.
+    // The working folder is the whole supervisor's, and Docker lets no thread have its own. The
+    // other threads use only absolute paths.
     process::fchdir(folder)?;
-    let own_umask = process::umask(umask);
     let bound = thread::scope(|scope| {
         let confined = thread::Builder::new().spawn_scoped(scope, || {
             sys::obey_ruleset(ruleset)?;
@@ -39,7 +44,6 @@ pub(super) fn to_path(
         let confined = confined.map_err(|_| Errno::NOBUFS)?;
         confined.join().unwrap_or(Err(Errno::IO))
     });
-    process::umask(own_umask);
     process::chdir("/")?;
     bound
 }
