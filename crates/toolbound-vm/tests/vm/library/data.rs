@@ -76,6 +76,52 @@ fn csv_with_another_delimiter_is_an_error_that_names_it() {
 }
 
 #[test]
+fn another_delimiter_is_named_despite_commas_or_a_title() {
+    for (text, row, delimiter) in [
+        ("name;price, EUR\nAda;1,5\nLin;2,5", 1, ";"),
+        ("price, EUR;name\r\n1,5;Ada\r\n", 1, ";"),
+        ("name, first|n\nAda|1", 1, "|"),
+        ("Ada;1,5\nLin;2,5", 1, ";"),
+        ("Report\nname;n\nAda;1", 2, ";"),
+        ("Report, June\nDraft\nname\tn\nAda\t1,5\n", 3, "\\t"),
+    ] {
+        for function in ["parse", "parse_maps"] {
+            let printed = run(&format!(
+                "import \"std:csv\" as csv; print(csv.{function}({text:?}))"
+            ));
+            let cause = format!("row {row}: its fields seem to be separated by \"{delimiter}\"");
+            // Two titles of different widths are already refused as uneven rows.
+            let is_uneven = function == "parse_maps" && row == 3;
+            let expected = if is_uneven { "it has 1 fields" } else { &cause };
+            assert!(printed.contains(expected), "{text:?}: {printed}");
+        }
+    }
+}
+
+#[test]
+fn a_comma_file_may_hold_other_delimiters() {
+    for text in [
+        "name,tags\nAda,a;b\nLin,1;2",
+        "name, tags\nAda, a;b\nLin, c;1",
+        "id,ids\n1,2;3\n4,5;6",
+        "1,2;3\n4,5;6",
+        "a;b,x\nc;d,y",
+        "Ada, a;b\nLin, c;d",
+        "tags\nred;blue\ngreen;red",
+        "ids\n1;2\n3;4",
+        "\"a;b\",n\n\"c;1\",2",
+        "a,\tb\n1,\t2",
+    ] {
+        let parse = |arguments| {
+            run(&format!(
+                "import \"std:csv\" as csv; print(csv.parse({text:?}{arguments}))"
+            ))
+        };
+        assert_eq!(parse(""), parse(", \",\""), "{text:?}");
+    }
+}
+
+#[test]
 fn empty_columns_and_lines_of_spaces_leave_the_clean_result() {
     for text in [
         "name,n,,\nAda,1,,\nLin,2,,\n",

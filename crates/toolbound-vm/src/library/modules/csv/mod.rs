@@ -1,5 +1,6 @@
 //! `std:csv`, as in RFC 4180. Every field is a string.
 
+mod delimiter;
 mod maps;
 mod read;
 

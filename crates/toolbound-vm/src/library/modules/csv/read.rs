@@ -7,6 +7,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use limits_core::internal::fixed::vm::PIECE_BYTES;
 use memchr::{memchr, memchr_iter, memchr2};
 
+use super::delimiter::{OTHER_DELIMITERS, find_other_table};
 use crate::cost;
 use crate::machine::Vm;
 use crate::unwind::Result;
@@ -14,9 +15,6 @@ use crate::value::Value;
 
 /// Bytes of a field that are read at a time.
 const READ_SIZE: usize = 256;
-
-/// What files use in place of a comma.
-const OTHER_DELIMITERS: [char; 3] = [';', '\t', '|'];
 
 #[derive(Clone, Copy)]
 pub(super) struct Field {
@@ -52,6 +50,10 @@ pub(super) fn rows(
         field_start: 0,
     };
     let mut position = 0;
+    let other_table = match delimiter {
+        Some(_) => None,
+        None => find_other_table(text),
+    };
     // The extra line break ends the last row, unless a quote is still open.
     for mut input in text.as_bytes().chunks(PIECE_BYTES).chain([&b"\n"[..]]) {
         vm.pay(input.len() / cost::CONVERTED_BYTES_PER_STEP)?;
@@ -69,10 +71,16 @@ pub(super) fn rows(
             }
             // The last byte that was consumed is the delimiter or the line break.
             let source = &text[place.field_start..position - 1];
-            let may_guess = delimiter.is_none() && place.row_number == 1 && row.is_empty();
-            if may_guess
-                && let Some(other) = other_delimiter(source, record_end, &text[position - 1..])
+            let mut other = None;
+            if let Some(table) = &other_table
+                && table.first_row == place.row_number
+                && !is_blank(source)
             {
+                other = Some(table.delimiter);
+            } else if delimiter.is_none() && place.row_number == 1 && row.is_empty() {
+                other = other_delimiter(source, record_end, &text[position - 1..]);
+            }
+            if let Some(other) = other {
                 let other = other.escape_default();
                 let cause = format!(
                     "its fields seem to be separated by \"{other}\"; pass that as the delimiter"
@@ -80,7 +88,7 @@ pub(super) fn rows(
                 return place.error(
                     vm,
                     &cause,
-                    "if the text is one column, pass \",\" as the delimiter",
+                    "if the text is one column or is separated by commas, pass \",\" as the delimiter",
                 );
             }
             if let Some(closing) = closing_quote(source)
