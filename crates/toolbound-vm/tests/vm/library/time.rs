@@ -81,6 +81,15 @@ fn another_librarys_token_is_refused_with_a_hint() {
         ("2006-01-02", "2006", "`yyyy-MM-dd"),
         ("%Y %S.%L", "%L", "`%3f`"),
         ("%Y %i", "%i", "`%M`"),
+        ("%Y-MM-DD", "MM", "`%Y-%m-%d"),
+        ("%F – HH:mm", "HH", "%H:%M"),
+        ("%Y-m-d", "m", "`%Y-%m-%d"),
+        ("%FT%T.SSSZ", "SSSZ", "%3f"),
+        ("MMM do", "do", "`dd`"),
+        ("{year}", "year", "`yyyy`"),
+        ("yyyy [hour]", "hour", "`HH`"),
+        ("yyyy at HH:mm", "at", "single quotes"),
+        ("yyyy HH:mm GMT", "GMT", "single quotes"),
     ] {
         let error = failure(&format!("time_format(time_now(), {format:?})"), &[]);
         assert!(error.message().contains(&format!("`{token}`")), "{error}");
@@ -113,6 +122,7 @@ fn plain_words_in_a_format_are_still_written() {
         r#"
         time.format(time.from_epoch_ms(0i), "yyyy-MM-ddTHH:mm UTC, EST, SAST") => "1970-01-01T00:00 UTC, EST, SAST"
         time.format(time.from_epoch_ms(0i), "Week 1 of Q1 in yyyy年, 'YYYY-DD' vyy") => "Week 1 of Q1 in 1970年, YYYY-DD v70"
+        time.format(time.from_epoch_ms(0i), "%Hh:%Mm:%Ss, add a mass in m/s, %Y-W%V-H1 %FT%TZ") => "00h:00m:00s, add a mass in m/s, 1970-W01-H1 1970-01-01T00:00:00Z"
         time.format(time.from_epoch_ms(60i), "Day %d: 100%, 5%% %S.%3N %S%.3f") => "Day 01: 100%, 5% 00.060 00.060"
     "#,
     );

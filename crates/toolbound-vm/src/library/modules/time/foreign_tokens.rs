@@ -2,12 +2,13 @@
 //!
 //! A letter that is no token of Nodus is plain text, so these would otherwise be printed as they
 //! stand. Plain words such as `UTC` or `Week` must still pass, so a word counts as foreign only
-//! if it is a known token, or is made of nothing but tokens.
+//! if it is a known token, or is made of nothing but tokens. A word that would come out garbled, as
+//! `year` would by its `a`, is refused too, and so is a token of Nodus among `%` directives.
 
 use limits_core::internal::fixed::vm::CHECKED_TIME_FORMAT_BYTES;
 use limits_core::internal::quote;
 
-use super::tokens::{Part, TOKENS, strftime_parts};
+use super::tokens::{Part, TOKENS, nodus_parts, strftime_parts};
 
 /// The letters that follow a `%`.
 const DIRECTIVE_LETTERS: &str = "AaBbCcDdeFfGgHhIjklMmNnPpQqRrSsTtUuVWwXxYyZz";
@@ -50,7 +51,55 @@ pub(super) fn in_strftime(format: &str) -> Option<ForeignToken> {
             return Some(unknown_directive(directive));
         }
     }
+    among_directives(format)
+}
+
+/// The first token that lacks its `%` in a format such as `%Y-MM-DD`.
+pub(super) fn among_directives(format: &str) -> Option<ForeignToken> {
+    // The format with a bare `%` for each directive, and for nothing else.
+    let mut outline = String::new();
+    for part in strftime_parts(checked_part(format)) {
+        outline.push_str(match part {
+            Part::Literal("%") => " ",
+            Part::Literal(text) => text,
+            _ => "%",
+        });
+    }
+    if !outline.contains('%') {
+        return None;
+    }
+    let mut start = 0;
+    for word in outline.split(|c: char| !c.is_ascii_alphabetic()) {
+        let (before, rest) = outline.split_at(start);
+        let after = &rest[word.len()..];
+        if is_doubled_tokens(word) || is_lone_field(before, word, after) {
+            return Some(ForeignToken {
+                message: format!("{} is not a token of a time format that has `%`", quote(word)),
+                hint: "write every field with `%`, as in `%Y-%m-%d %H:%M:%S.%3f`, or none, as in `yyyy-MM-dd HH:mm:ss.SSS`".to_owned(),
+            });
+        }
+        start += word.len() + after.chars().next().map_or(0, char::len_utf8);
+    }
     None
+}
+
+/// Whether `word` is like `MM`, `DDTHH` or `SSSZ`, as no plain word is.
+fn is_doubled_tokens(word: &str) -> bool {
+    let runs = word.as_bytes().chunk_by(|a, b| a == b);
+    let mut fields = runs.filter(|run| !matches!(*run, b"T" | b"Z")).peekable();
+    fields.peek().is_some() && fields.all(|run| run.len() > 1 && b"YyMDdEHhmSs".contains(&run[0]))
+}
+
+/// Whether `word` is like the `m` of `%Y-m`. The `h` of `%Hh:%M` is a unit, since it touches a directive.
+fn is_lone_field(before: &str, word: &str, after: &str) -> bool {
+    let is_field = matches!(
+        word,
+        "Y" | "y" | "M" | "m" | "D" | "d" | "H" | "h" | "i" | "s"
+    );
+    let is_joined = matches!(before.as_bytes(), [.., b'%', b'-' | b'/' | b':'])
+        || matches!(after.as_bytes(), [b'-' | b'/' | b':', b'%', ..]);
+    let touches = |c: char| c == '%' || c.is_ascii_digit();
+    is_field && is_joined && !before.ends_with(touches) && !after.starts_with(touches)
 }
 
 pub(super) fn unknown_directive(directive: &str) -> ForeignToken {
@@ -87,6 +136,9 @@ pub(super) fn in_nodus_format(format: &str) -> Option<ForeignToken> {
             if let Some((run, advice)) = first_foreign_run(word) {
                 return found(run, advice);
             }
+            if would_be_garbled(word) {
+                return found(word, advice_for_name(word));
+            }
         }
     }
     None
@@ -96,7 +148,7 @@ pub(super) fn in_nodus_format(format: &str) -> Option<ForeignToken> {
 fn advice_for_word(word: &str) -> Option<&'static str> {
     Some(match word {
         "F" | "n" | "LL" | "LLL" | "LLLL" | "MON" | "Mon" | "MONTH" | "Month" => MONTH,
-        "Do" | "j" => DAY,
+        "Do" | "do" | "j" => DAY,
         "E" | "EE" | "e" | "l" => WEEKDAY,
         "G" | "g" | "K" | "KK" | "k" | "kk" | "HH12" | "HH24" => HOUR,
         "MI" | "mi" => MINUTE,
@@ -104,6 +156,34 @@ fn advice_for_word(word: &str) -> Option<&'static str> {
         "Q" | "QQ" | "QQQ" | "q" | "W" | "WW" | "w" | "ww" | "Www" => ONLY_STRFTIME,
         _ => return None,
     })
+}
+
+/// Whether `word` has both plain letters and a token of one letter, as `at` and `GMT` have.
+fn would_be_garbled(word: &str) -> bool {
+    let mut has_plain_letter = false;
+    let mut has_short_token = false;
+    for part in nodus_parts(word) {
+        match part {
+            Part::Token { name, .. } => has_short_token |= name.len() == 1,
+            // A `T` stands between date and time.
+            Part::Literal("T") | Part::Directive(_) => {}
+            Part::Literal(text) => has_plain_letter |= text.starts_with(char::is_alphabetic),
+        }
+    }
+    has_plain_letter && has_short_token
+}
+
+/// For a word that may be the name of a field, as in `{year}` or `[hour]`.
+fn advice_for_name(word: &str) -> &'static str {
+    match &*word.to_ascii_lowercase() {
+        "year" => YEAR,
+        "month" => MONTH,
+        "weekday" => WEEKDAY,
+        "hour" => HOUR,
+        "minute" => MINUTE,
+        "second" => SECOND,
+        _ => "some of its letters are tokens, like those of `yyyy-MM-dd HH:mm:ss`",
+    }
 }
 
 /// The first foreign token in a word such as `YYYYMMDDTHHmm`, if all of the word is tokens.

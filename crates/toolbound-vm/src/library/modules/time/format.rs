@@ -39,6 +39,9 @@ pub(super) fn with_format(vm: &mut Vm, time: Value, format: Value) -> Result<Val
     let time = zoned_argument(vm, "format", time)?;
     let format = vm.expect_text(format, "time.format: format must be a string")?;
     if format.contains('%') {
+        if let Some(foreign) = foreign_tokens::among_directives(&format) {
+            return Err(refusal(foreign));
+        }
         return write_parts(vm, &time, strftime_parts(&format));
     }
     if let Some(foreign) = foreign_tokens::in_nodus_format(&format) {
