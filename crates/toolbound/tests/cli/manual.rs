@@ -206,6 +206,13 @@ fn the_sqlite_recipe_reads_a_wal_database_whether_or_not_it_is_open() {
 }
 
 #[test]
+fn the_sqlite_recipe_takes_an_empty_file_as_an_empty_database() {
+    let project = following("sqlite3", with_installed("sqlite3", "sqlite3"));
+    let script = ": > db; toolbound call sql database=db 'query=select 7 as n' 2>&1";
+    assert_eq!(shell(&project, script).stdout, "n\n7\n");
+}
+
+#[test]
 fn the_make_recipe_builds_in_its_folder() {
     let project = following("make", with_installed("make", "make"));
     project.write("Makefile", "all:\n\t@echo made > build/out\n");
