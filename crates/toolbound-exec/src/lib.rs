@@ -92,5 +92,6 @@ pub mod internal {
     pub use crate::os::{assume_landlock_version, is_open_for_writing, return_free_memory};
     pub use crate::outcome::remarks;
     pub use crate::probe::how_to_get_namespaces;
+    pub use crate::sandbox::with_incidental_read;
     pub use crate::text::{Cleaner, mask};
 }

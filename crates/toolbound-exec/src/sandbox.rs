@@ -89,6 +89,8 @@ pub enum Network {
 #[must_use]
 pub struct Sandbox {
     pub(crate) reads: Vec<PathBuf>,
+    /// Those of `reads` that came from [`with_incidental_read`].
+    incidental_reads: Vec<PathBuf>,
     pub(crate) writes: Vec<PathBuf>,
     pub(crate) network: Network,
     pub(crate) masks: Option<SharedSource>,
@@ -139,6 +141,17 @@ impl Sandbox {
         redirectable || self.writes.iter().any(|granted| overlap(granted, &path))
     }
 
+    /// Whether neither `path` nor anything in it was granted for its own sake.
+    fn hides(&self, path: &Path) -> bool {
+        let path = resolve(path);
+        let reads = self
+            .reads
+            .iter()
+            .filter(|read| !self.incidental_reads.contains(read));
+        let mut readable = reads.chain(&self.writes).chain(&*SYSTEM_PATHS);
+        !readable.any(|granted| overlap(granted, &path))
+    }
+
     fn resolve_and_note_links(&mut self, path: &Path) -> PathBuf {
         resolve_with(path, |step| {
             if is_in_shared_folder(step) && step.is_symlink() {
@@ -164,7 +177,7 @@ impl Sandbox {
     ) -> Vec<(&'static str, &'a OsStr)> {
         let mut variables = vec![("TMPDIR", temp.as_os_str())];
         // Git gives up on a configuration file that exists and cannot be read.
-        let is_hidden = |name| home.is_some_and(|home| !self.can_read(home.join(name)));
+        let is_hidden = |name| home.is_some_and(|home| self.hides(&home.join(name)));
         if is_hidden(".gitconfig") {
             variables.push(("GIT_CONFIG_GLOBAL", OsStr::new("/dev/null")));
         }
@@ -177,6 +190,18 @@ impl Sandbox {
         }
         variables
     }
+}
+
+/// Allows reading `path`, and leaves the program's variables as they would be without it.
+///
+/// So a grant of `~/.config/git/ignore` does not cost the program its private `XDG_CONFIG_HOME`.
+pub fn with_incidental_read(mut sandbox: Sandbox, path: &Path) -> Sandbox {
+    let path = sandbox.resolve_and_note_links(path);
+    if !sandbox.reads.contains(&path) {
+        sandbox.reads.push(path.clone());
+        sandbox.incidental_reads.push(path);
+    }
+    sandbox
 }
 
 /// The folder in which each run's temporary folder is made.

@@ -325,3 +325,70 @@ fn a_result_says_when_settings_are_missing() {
     fs::write(project.state().join("git"), "").unwrap();
     assert!(notes().contains("cannot be written"), "{}", notes());
 }
+
+#[test]
+fn the_users_git_files_leave_a_sandbox_its_private_settings_folder() {
+    let project = project();
+    write_home(&project, ".config/git/ignore", "*.local\n");
+    write_home(&project, ".config/git/attributes", "*.dat -diff\n");
+    let script =
+        r#"script=mkdir "${XDG_CONFIG_HOME:-$HOME/.config}/t" && git check-ignore a.local"#;
+    assert_eq!(output_of(&project, &["sh", script]), "a.local\n");
+
+    // A row that asks for something in the real folder is not steered away from it.
+    write_home(&project, ".config/app/settings", "");
+    for grant in ["app", "git/ignore"] {
+        let row = format!("sh | /bin/sh | GREEN | -c {{script:text}} | read=~/.config/{grant}\n");
+        keep_policy(&project, ".", &row);
+        let script = "script=echo ${XDG_CONFIG_HOME:-unset}";
+        assert_eq!(output_of(&project, &["sh", script]), "unset\n", "{grant}");
+    }
+}
+
+#[test]
+fn search_finds_tracked_files_whatever_ignores_them() {
+    let project = project();
+    write_home(&project, ".config/git/ignore", "*.log\nbuild\n.env\n");
+    shell(
+        &project,
+        "mkdir build; echo '*.out' > .gitignore
+         echo word | tee plain .env a.log 'b [1].log' build/kept c.out; git add -f .
+         echo word | tee new loose.log 'b 1.log' build/loose loose.out",
+    );
+    assert_eq!(
+        output_of(&project, &["search", "pattern=word"]),
+        "new:1:word\nplain:1:word\na.log:1:word\nb [1].log:1:word\nbuild/kept:1:word\nc.out:1:word\n"
+    );
+    for (pattern, path, found, code) in [
+        ("word|$(exit) '\"", "a.log", "a.log:1:word\n", 0),
+        ("word", "build", "build/kept:1:word\n", 0),
+        ("word", "loose.log", "", 1),
+        ("word", ".env", "", 1),
+        ("absent", ".", "", 1),
+    ] {
+        let (pattern, path) = (format!("pattern={pattern}"), format!("path={path}"));
+        let result = result_of(&project, &["search", &pattern, &path]);
+        assert_eq!(result["output"], found, "{result}");
+        assert_eq!(result["exit_code"], code, "{result}");
+    }
+}
+
+#[test]
+fn search_follows_a_link_that_it_is_given() {
+    let project = project();
+    shell(
+        &project,
+        "mkdir 'd[1]' d1; echo word | tee 'd[1]/file' 'd[1]/.env' d1/file
+         ln -s 'd[1]' folder; ln -s folder/file 'file*'; ln -s . here",
+    );
+    let search = |path| {
+        output_of(
+            &project,
+            &["search", "pattern=word", &format!("path={path}")],
+        )
+    };
+    for path in ["folder", "folder/", "folder/file", "file*"] {
+        assert_eq!(search(path), "d[1]/file:1:word\n", "{path}");
+    }
+    assert_eq!(search("here"), search("."));
+}

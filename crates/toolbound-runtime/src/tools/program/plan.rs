@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use toolbound_allowlist::Row;
+use toolbound_exec::internal::with_incidental_read;
 use toolbound_exec::{Capture, Command};
 
-use super::git::GitSetup;
+use super::git::{GitSetup, search};
 use super::values;
 use crate::model::Refusal;
 use crate::policy::{Config, LoadedAllowlist, Pin, sandbox_for};
@@ -48,18 +49,18 @@ pub(super) fn bind(
         values.push((*name, values::value_of(json)));
     }
     let invocation = row.bind(&values, &context.services.policy.workspace, &context.limits)?;
+    let mut argv = invocation.argv().to_vec();
+    let mut notes = invocation.notes().to_vec();
+    notes.extend(search::follow_links(row, &mut argv, invocation.cwd()));
     let secrets = Secrets::of(row);
-    let argv = invocation
-        .argv()
-        .iter()
-        .map(|argument| secrets.mask(argument));
+    let masked = argv.iter().map(|argument| secrets.mask(argument));
     let tokens = &context.services.stores.tokens;
-    context.entry.set_argv(argv, tokens, &context.limits);
+    context.entry.set_argv(masked, tokens, &context.limits);
     Ok(Bound {
-        argv: invocation.argv().to_vec(),
+        argv,
         cwd: invocation.cwd().to_owned(),
         input_bytes: invocation.stdin().len(),
-        notes: invocation.notes().to_vec(),
+        notes,
     })
 }
 
@@ -75,19 +76,24 @@ impl Plan {
         } else {
             Capture::Window
         };
-        let mut command = Command::new(row.program(), &context.limits)
-            .args(bound.argv.iter().skip(1))
-            .cwd(&bound.cwd)
-            .capture(capture);
+        let mut command =
+            Command::new(row.program(), &context.limits).args(bound.argv.iter().skip(1));
         let policy = &context.services.policy;
         let mut git = GitSetup::default();
         if let Some(mut sandbox) = sandbox_for(policy, allowlist, row)? {
             git = GitSetup::new(row, policy, &bound.cwd, &sandbox);
             for path in &git.reads {
-                sandbox = sandbox.read(path);
+                sandbox = with_incidental_read(sandbox, path);
+            }
+            if git.can_read_repository
+                && let Some(whole) = search::with_tracked_files(row, &bound.argv, &context.limits)
+            {
+                command = whole;
+                sandbox = with_incidental_read(sandbox, row.program());
             }
             command = command.sandbox(sandbox);
         }
+        command = command.cwd(&bound.cwd).capture(capture);
         for (name, value) in git.variables {
             command = command.env(name, value);
         }
