@@ -44,12 +44,23 @@ fn every_key_takes_its_own_default_and_refuses_zero() {
 }
 
 #[test]
-fn only_steps_and_two_timeouts_can_be_lifted() {
+fn only_these_limits_can_be_lifted() {
     let lifted: Vec<_> = Key::all()
         .map(Key::name)
         .filter(|key| with(key, "unlimited").is_ok())
         .collect();
-    assert_eq!(lifted, ["max_steps", "direct_timeout", "job_timeout"]);
+    assert_eq!(
+        lifted,
+        [
+            "max_steps",
+            "max_processes",
+            "max_tool_memory",
+            "max_cpu_time",
+            "max_disk_write",
+            "direct_timeout",
+            "job_timeout"
+        ]
+    );
 }
 
 #[test]

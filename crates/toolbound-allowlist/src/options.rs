@@ -11,7 +11,7 @@ use limits_core::{LimitError, Overrides, Value};
 use crate::fields::{CURLY_QUOTES, words};
 use crate::problem::{Problem, SpannedProblem};
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 19] = [
     "timeout",
     "max_output",
     "lane",
@@ -27,6 +27,10 @@ const KEYS: [&str; 15] = [
     "read",
     "write",
     "net",
+    "max_processes",
+    "max_tool_memory",
+    "max_cpu_time",
+    "max_disk_write",
 ];
 /// Writing one of these again adds to it. For the others, a second value is a contradiction.
 const LIST_KEYS: [&str; 4] = ["env", "secret", "read", "write"];
@@ -140,7 +144,11 @@ impl<'a> Options<'a> {
         };
         match (key, value) {
             ("timeout", _) => self.limit(|overrides| overrides.timeout(value))?,
-            ("max_output", _) => self.limit(|overrides| overrides.set(key, Value::from(value)))?,
+            (
+                "max_output" | "max_processes" | "max_tool_memory" | "max_cpu_time"
+                | "max_disk_write",
+                _,
+            ) => self.limit(|overrides| overrides.set(key, Value::from(value)))?,
             ("lane", "sync") => self.lane = RowLane::Sync,
             ("lane", "job") => self.lane = RowLane::Job,
             ("lane", "auto") => self.lane = RowLane::Auto,

@@ -109,6 +109,7 @@ impl Collector {
             duration: end.duration,
             leftovers: end.leftovers,
             containment: end.containment,
+            usage: end.usage,
             binary: false,
             masked: false,
             overwritten_lines: 0,

@@ -32,6 +32,8 @@ pub enum ErrorKind {
     SandboxUnavailable,
     /// The system refused something that every run needs, such as a process or a descriptor.
     System,
+    /// A [`Bound`](crate::Bound) was set that cannot be enforced here.
+    BoundUnavailable,
 }
 
 impl Error {

@@ -11,10 +11,11 @@ use std::time::Duration;
 use limits_core::internal::quote;
 use serde::{Deserialize, Serialize};
 
+use crate::bounds::Bounds;
 use crate::error::show;
 use crate::masks::{CurrentMasks, MaskList};
 use crate::private::PrivatePlan;
-use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox};
+use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox, Usage};
 
 /// A checked command, in the form that the kernel takes.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +26,7 @@ pub(crate) struct Launch {
     pub(crate) environment: Vec<u8>,
     pub(crate) cwd: CString,
     pub(crate) memory: Option<u64>,
+    pub(crate) bounds: Bounds,
     pub(crate) kill_timeouts: KillTimeouts,
     pub(crate) grants: Option<Grants>,
     /// Whether a supervisor says that the program has started. A run does not ask, since the
@@ -119,11 +121,12 @@ pub(crate) trait Running: Send {
 /// How a program and its descendants ended.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
-    /// `None` if the program was still running when it was told to stop.
+    /// `None` if the program was still running when the runner told it to stop.
     pub(crate) own_ending: Option<Ending>,
     pub(crate) leftovers: usize,
     pub(crate) containment: Containment,
     pub(crate) remarks: Vec<String>,
+    pub(crate) usage: Option<Usage>,
 }
 
 impl Launch {
@@ -148,6 +151,7 @@ impl Launch {
             environment,
             cwd: c_string("the working folder", &cwd)?,
             memory: command.memory,
+            bounds: Bounds::new(&command.limits),
             kill_timeouts: KillTimeouts {
                 kill_grace: command.limits.kill_grace(),
                 kill_wait: command.limits.kill_wait(),

@@ -24,6 +24,7 @@
 //! }
 //! ```
 
+mod bounds;
 mod capture;
 mod child;
 mod command;
@@ -47,6 +48,7 @@ use linux as os;
 #[cfg(not(target_os = "linux"))]
 compile_error!("toolbound-exec runs on Linux only");
 
+pub use bounds::{Bound, Enforcement, Usage};
 pub use child::{Child, Event, Input};
 pub use command::{Capture, Command};
 pub use error::{Error, ErrorKind};
@@ -63,7 +65,7 @@ pub use sandbox::{Network, Sandbox};
 /// deleting the program's file does not disturb it.
 ///
 /// Without this line a call ends only its process group, reports [`Containment::ProcessGroup`],
-/// and cannot have a [`Sandbox`].
+/// and cannot have a [`Sandbox`]. It is held to no [`Bound`], and is refused if one has been set.
 pub fn init() {
     os::init();
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 use limits_core::Rendered;
 use serde::{Deserialize, Serialize};
 
+use crate::{Bound, Usage};
+
 /// Why a run ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,11 +23,14 @@ pub enum Ending {
     Cancelled,
     /// Full capture would have passed `max_capture`, or was refused the memory.
     OutputTooLarge,
+    /// The program and its descendants passed this bound, and were killed.
+    OverLimit(Bound),
 }
 
 impl Ending {
     /// The code that a shell would give: the program's own, 128 plus a signal, 124 for a timeout,
-    /// 130 for a cancel, and 141 (as for a closed pipe) for too much output.
+    /// 130 for a cancel, 137 (as for SIGKILL) past a bound, and 141 (as for a closed pipe) for too
+    /// much output.
     pub fn exit_code(self) -> i32 {
         match self {
             Self::Exited(code) => code,
@@ -33,6 +38,7 @@ impl Ending {
             Self::TimedOut => 124,
             Self::Cancelled => 130,
             Self::OutputTooLarge => 141,
+            Self::OverLimit(_) => 137,
         }
     }
 }
@@ -64,7 +70,7 @@ impl fmt::Display for Containment {
     }
 }
 
-/// What was kept of a program's output. After a timeout or a cancel, that is the output so far.
+/// What was kept of a program's output. If it was ended early, that is the output so far.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Output {
@@ -107,6 +113,7 @@ pub struct Outcome {
     pub(crate) duration: Duration,
     pub(crate) leftovers: usize,
     pub(crate) containment: Option<Containment>,
+    pub(crate) usage: Option<Usage>,
     pub(crate) binary: bool,
     pub(crate) masked: bool,
     pub(crate) overwritten_lines: u64,
@@ -153,6 +160,11 @@ impl Outcome {
     /// The level that held. `None` if the run timed out or was cancelled before anything started.
     pub fn containment(&self) -> Option<Containment> {
         self.containment
+    }
+
+    /// What the program took, if it ran under a supervisor for long enough to be measured.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
     }
 
     /// Whether the window had to replace NUL or bytes that are not UTF-8.

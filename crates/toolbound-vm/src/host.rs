@@ -60,6 +60,8 @@ pub struct ToolReply {
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: Vec<u8>,
     pub(crate) error: Option<(String, String)>,
+    /// The key of the bound for which the tool was ended.
+    pub(crate) limit: Option<String>,
     pub(crate) masked: bool,
     /// Bytes of output that found no room in the script's memory.
     pub(crate) overflow: Option<usize>,
@@ -114,6 +116,11 @@ impl ToolReply {
             ..self
         }
     }
+}
+
+/// Names, in a reply's error, the bound for which the tool was ended.
+pub fn with_limit(reply: ToolReply, limit: Option<String>) -> ToolReply {
+    ToolReply { limit, ..reply }
 }
 
 /// Keeps memory reserved for a reply's output until the script's heap takes the output over.

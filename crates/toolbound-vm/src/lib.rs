@@ -69,7 +69,7 @@ pub const PRIMER: &str = include_str!("primer.md");
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::host::with_reservation;
+    pub use crate::host::{with_limit, with_reservation};
     pub use crate::inventory::{LibraryFunction, library_functions};
     pub use crate::outcome::caret_of;
     pub use crate::script::{with_allowance, with_eager_collection};

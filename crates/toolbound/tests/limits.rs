@@ -18,11 +18,14 @@ use mcp::StdioClient;
 use support::Project;
 
 const AS_LIBRARY: &str = "--as-library";
+/// The same, in a program that has called `init`.
+const AS_SUPERVISING_LIBRARY: &str = "--as-supervising-library";
 const TOOLS: &str = "sh | /bin/sh | GREEN | -c {script:text} {more:any...} | stdin=on\n";
 
 const RUNAWAY: &str = "fn f(n) { return f(n + 1i) }\nf(0i)";
 const SPIN: &str = "let n = 0i\ntry { while (true) { n += 1i; if (n % 100i == 0i) { print(n) } } } finally { print(\"finally\") }";
 const HOARD: &str = "let xs = []\nwhile (true) { push(xs, \"x\" * 1000i) }";
+const SLEEPERS: &str = "for n in $(seq 50); do sleep 50 & done; wait";
 const OVERLAP: &str = r#"for r in tool_call_all([["sh", {"script": "mkdir held && sleep 0.05 && rmdir held"}]] * 4i) { print(r["ok"]) }"#;
 
 struct Case {
@@ -238,13 +241,51 @@ fn cases() -> Vec<Case> {
     ]
 }
 
-fn through_the_library(project: &Project, (name, arguments): &(&str, Value)) -> Value {
+/// The cases of the bounds on a tool, which need a supervisor.
+fn bound_cases() -> Vec<Case> {
+    let ended = |limits, key: &str, greedy: &str| {
+        tool(
+            limits,
+            json!({"script": format!("echo so far; {greedy}")}),
+            json!({"/status": "over_limit", "/ok": false, "/exit_code": 137, "/output": "so far\n",
+                "/error/kind": "resource", "/error/limit": key, "/usage/enforced_by": "sampling"}),
+        )
+    };
+    let hogs = "for n in 1 2 3 4; do dd if=/dev/zero bs=16M count=1 | sleep 50 & done; wait";
+    let shows_ending = format!(
+        r#"let r = tool_call("sh", {{"script": "echo so far; {SLEEPERS}"}})
+print([r["status"], r["exit_code"], r["error"]["kind"], r["error"]["limit"], r["stdout"]]
+    == ["over_limit", 137i, "resource", "max_processes", "so far\n"])"#
+    );
+    vec![
+        ended("max_processes = 20", "max_processes", SLEEPERS),
+        ended("max_tool_memory = '40MiB'", "max_tool_memory", hogs),
+        ended(
+            "max_cpu_time = '100ms'",
+            "max_cpu_time",
+            "while :; do :; done",
+        ),
+        ended(
+            "max_disk_write = '1MiB'",
+            "max_disk_write",
+            "exec >big; head -c 2M /dev/zero; sleep 50",
+        ),
+        script("max_processes = 20", &shows_ending, printed("true\n")),
+    ]
+}
+
+fn through_the_library(project: &Project, call: &(&str, Value)) -> Value {
+    through_an_embedder(AS_LIBRARY, project, call)
+}
+
+fn through_a_supervising_library(project: &Project, call: &(&str, Value)) -> Value {
+    through_an_embedder(AS_SUPERVISING_LIBRARY, project, call)
+}
+
+fn through_an_embedder(flag: &str, project: &Project, (name, arguments): &(&str, Value)) -> Value {
     let mut embedder = project.program(env::current_exe().unwrap());
     project
-        .feed(
-            embedder.args([AS_LIBRARY, name, &arguments.to_string()]),
-            b"",
-        )
+        .feed(embedder.args([flag, name, &arguments.to_string()]), b"")
         .json()
 }
 
@@ -284,11 +325,12 @@ fn check(
         call,
         expected,
     }: &Case,
+    library: fn(&Project, &(&str, Value)) -> Value,
 ) {
     let project = Project::allowing(TOOLS);
     project.configure(&format!("[limits]\n{limits}"));
-    let results = [through_the_library, through_the_command, through_the_server]
-        .map(|path| path(&project, call));
+    let results =
+        [library, through_the_command, through_the_server].map(|path| path(&project, call));
     for (path, result) in ["library", "command", "server"].iter().zip(&results) {
         for (pointer, value) in expected.as_object().unwrap() {
             assert_eq!(
@@ -334,22 +376,48 @@ fn no_path_starts_without_a_frame_cap() {
     }
 }
 
+fn a_rows_bound_is_enforced_and_logged_or_refused() {
+    let project = Project::allowing("sh | /bin/sh | GREEN | -c {script:text} | max_processes=20");
+    let call = ("sh", json!({"script": SLEEPERS}));
+    let result = through_the_command(&project, &call);
+    assert_eq!(result["error"]["limit"], "max_processes", "{result}");
+    let record = &project.run(&["audit", "--json"]).json()[0];
+    assert_eq!(record["status"], "over_limit");
+    assert_eq!(record["limit"], "max_processes");
+    assert_eq!(record["usage"], result["usage"]);
+    assert!(record["usage"]["peak_processes"].as_u64() > Some(20));
+
+    let unsupervised = through_the_library(&project, &call);
+    assert_eq!(unsupervised["status"], "refused");
+    assert_eq!(unsupervised["error"]["kind"], "bound_unavailable");
+}
+
 fn main() {
+    if env::args().nth(1).as_deref() != Some(AS_LIBRARY) {
+        toolbound_runtime::init();
+    }
     if let [_, flag, name, arguments] = &env::args().collect::<Vec<_>>()[..]
-        && flag == AS_LIBRARY
+        && (flag == AS_LIBRARY || flag == AS_SUPERVISING_LIBRARY)
     {
         return embed(name, arguments);
     }
-    let cases = cases();
+    let (cases, bound_cases) = (cases(), bound_cases());
     for key in Key::all().filter(|key| key.is_per_call()) {
         assert!(
             cases
                 .iter()
+                .chain(&bound_cases)
                 .any(|case| case.limits.contains(&format!("{key} ="))),
             "`{key}` has no case"
         );
     }
-    cases.iter().for_each(check);
+    for case in &cases {
+        check(case, through_the_library);
+    }
+    for case in &bound_cases {
+        check(case, through_a_supervising_library);
+    }
+    a_rows_bound_is_enforced_and_logged_or_refused();
     no_path_starts_without_a_frame_cap();
-    println!("{} passed, 0 failed", cases.len() + 1);
+    println!("{} passed, 0 failed", cases.len() + bound_cases.len() + 2);
 }

@@ -119,6 +119,12 @@ impl Client {
         Ok(result["structuredContent"].take())
     }
 
+    /// The result of a call, even one that failed.
+    pub(super) fn call_to_any_end(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        let mut result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}))?;
+        Ok(result["structuredContent"].take())
+    }
+
     pub(super) fn server_id(&self) -> u32 {
         self.server.id()
     }

@@ -30,15 +30,21 @@ pub(super) fn cost_of(command: &mut Command) -> Result<Cost> {
         WaitId::Pid(Pid::from_child(&child)),
         WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
     )?;
-    let schedule = fs::read_to_string(format!("/proc/{}/schedstat", child.id()))?;
-    let nanoseconds: f64 = schedule.split(' ').next().unwrap_or_default().parse()?;
+    let cpu = cpu_seconds(child.id())?;
     let used = child.wait4()?;
     Ok(Cost {
-        cpu: nanoseconds / 1e9,
+        cpu,
         peak_bytes: used.rusage.maxrss as f64,
         succeeded: used.status.success(),
         stdout: String::from_utf8_lossy(&stdout).into_owned(),
     })
+}
+
+/// The CPU time of a process's main thread so far.
+pub(super) fn cpu_seconds(process: u32) -> Result<f64> {
+    let schedule = fs::read_to_string(format!("/proc/{process}/schedstat"))?;
+    let nanoseconds: f64 = schedule.split(' ').next().unwrap_or_default().parse()?;
+    Ok(nanoseconds / 1e9)
 }
 
 pub(super) fn spawn(command: &mut Command) -> Result<Child> {

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: Toolbound beside its peers, measured in turn in one run and shown as ratios.
 
+mod bounds;
 mod calls;
 mod chart;
 mod drain;
@@ -22,6 +23,7 @@ const PARTS: &[Part] = &[
     ("scripts", scripts::programs),
     ("start", scripts::start_up),
     ("calls", calls::beside_a_spawn),
+    ("bounds", bounds::cost_and_overshoot),
     ("drain", drain::beside_tail),
     ("server", calls::beside_a_python_server),
     ("http", |_| {

@@ -8,6 +8,7 @@ pub mod command;
 pub mod exec;
 pub(crate) mod own;
 pub mod runtime;
+pub mod sampling;
 pub mod server;
 pub mod syntax;
 pub mod vm;

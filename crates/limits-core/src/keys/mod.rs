@@ -50,6 +50,7 @@ macro_rules! limit_group {
     };
 }
 
+mod bounds;
 mod lanes;
 mod policy;
 mod process;
@@ -60,6 +61,7 @@ mod storage;
 
 /// Each [`Key`] as a constant of its own name, so that the compiler finds a misspelt one.
 pub mod key {
+    pub use super::bounds::by_name::*;
     pub use super::lanes::by_name::*;
     pub use super::policy::by_name::*;
     pub use super::process::by_name::*;
@@ -73,6 +75,7 @@ const GROUPS: &[&[Spec]] = &[
     script::SPECS,
     source::SPECS,
     process::SPECS,
+    bounds::SPECS,
     lanes::SPECS,
     policy::SPECS,
     storage::SPECS,
@@ -111,6 +114,7 @@ mod kinds {
     pub struct Size;
     pub struct Time;
     pub struct OpenCount;
+    pub struct OpenSize;
     pub struct OpenTime;
 
     impl Kind for Count {
@@ -150,6 +154,15 @@ mod kinds {
         }
     }
 
+    impl Kind for OpenSize {
+        type Typed = Budget<u64>;
+        const UNIT: Unit = Unit::Bytes;
+        const MAY_BE_UNLIMITED: bool = true;
+        fn typed(raw: u64) -> Budget<u64> {
+            OpenCount::typed(raw)
+        }
+    }
+
     impl Kind for OpenTime {
         type Typed = Budget<Duration>;
         const UNIT: Unit = Unit::Milliseconds;
@@ -159,7 +172,7 @@ mod kinds {
         }
     }
 }
-pub(crate) use kinds::{Count, Kind, OpenCount, OpenTime, Size, Time};
+pub(crate) use kinds::{Count, Kind, OpenCount, OpenSize, OpenTime, Size, Time};
 
 /// One row of the table.
 #[derive(Debug)]

@@ -17,7 +17,7 @@ use super::cannot_watch;
 use crate::launch::{Descriptors, KillTimeouts, Launch, Report, Running};
 use crate::masks::CurrentMasks;
 use crate::os::{self, Interest, Wakeup};
-use crate::{Command, Containment, Ending, Error, Hooks};
+use crate::{Command, Containment, Ending, Error, Hooks, Usage};
 
 /// All of an outcome that does not come from the output.
 pub(crate) struct End {
@@ -28,6 +28,7 @@ pub(crate) struct End {
     pub(crate) leftovers: usize,
     pub(crate) containment: Option<Containment>,
     pub(crate) remarks: Vec<String>,
+    pub(crate) usage: Option<Usage>,
 }
 
 /// The reasons for which a program may have to stop, and the first one that has come.
@@ -86,6 +87,7 @@ impl StopConditions {
             duration: self.began.elapsed(),
             leftovers: report.as_ref().map_or(0, |report| report.leftovers),
             containment: report.as_ref().map(|report| report.containment),
+            usage: report.as_ref().and_then(|report| report.usage),
             remarks: report.map(|report| report.remarks).unwrap_or_default(),
         }
     }
@@ -207,6 +209,7 @@ impl Monitor {
                     leftovers: 0,
                     containment: Containment::Incomplete,
                     remarks: Vec::new(),
+                    usage: None,
                 });
                 return Ok(Some(self.conditions.end(Some(report))));
             }

@@ -132,6 +132,7 @@ impl Running for Group {
             } else {
                 Containment::Incomplete
             },
+            usage: None,
         }))
     }
 }

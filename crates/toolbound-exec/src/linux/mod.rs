@@ -1,9 +1,9 @@
 //! Starting, containing and confining processes on Linux.
 //!
 //! The runner is the process that uses this crate. It (`supervised`, `pool`) hands each call over a
-//! socket (`wire`) to a `supervisor`, which starts the program (`start`, `confine`) and ends what
-//! the program leaves behind (`sweep`). A runner that has not opted in to supervisors starts the
-//! program itself, and ends only its process `group`.
+//! socket (`wire`) to a `supervisor`, which starts the program (`start`, `confine`), holds it to
+//! its bounds (`watch`) and ends what it leaves behind (`sweep`). A runner that has not opted in to
+//! supervisors starts the program itself, and ends only its process `group`.
 
 mod advice;
 mod confine;
@@ -23,6 +23,7 @@ mod sweep;
 mod sys;
 mod tree;
 mod wait;
+mod watch;
 mod wire;
 mod writers;
 
@@ -44,8 +45,8 @@ use self::supervised::Supervised;
 pub use self::sys::return_free_memory;
 pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
 pub use self::writers::is_open_for_writing;
-use crate::Error;
 use crate::launch::{Descriptors, Launch, Running};
+use crate::{Bound, Error};
 
 static OPTED_IN: AtomicBool = AtomicBool::new(false);
 
@@ -74,9 +75,20 @@ pub(crate) fn start(
     limits: &Limits,
 ) -> Result<Box<dyn Running>, Error> {
     match why_no_supervisors() {
-        None => Ok(Box::new(Supervised::start(launch, descriptors, limits)?)),
+        None => {
+            if !procfs::counts_writes() {
+                let reason = "this kernel does not count a process's writes; lift the limit";
+                Bound::MaxDiskWrite.refuse_if_set(limits, reason)?;
+            }
+            Ok(Box::new(Supervised::start(launch, descriptors, limits)?))
+        }
         Some(reason) if launch.grants.is_some() => Err(Error::no_sandbox(reason)),
-        Some(_) => Ok(Box::new(Group::start(launch, descriptors)?)),
+        Some(reason) => {
+            for bound in Bound::ALL {
+                bound.refuse_if_set(limits, reason)?;
+            }
+            Ok(Box::new(Group::start(launch, descriptors)?))
+        }
     }
 }
 

@@ -28,6 +28,7 @@ use super::pipes::null_device;
 use super::process::Process;
 use super::sys::{self, Parent, Plan};
 use super::wait::wait_readable;
+use super::watch::Reservation;
 use super::wire::{self, Abilities, Following, Ready, Setup, SetupFailure};
 use super::{procfs, supervisor};
 use crate::masks::Masks;
@@ -63,6 +64,7 @@ pub(super) struct Handle {
     /// The masks of its first call. A supervisor never takes a mask away, so it serves no others.
     masks: OnceLock<Weak<Masks>>,
     kill_wait: Duration,
+    _ledger_slot: Reservation,
 }
 
 pub(crate) fn release_supervisors() {
@@ -157,12 +159,14 @@ impl Handle {
         socket
             .set_write_timeout(Some(limits.supervisor_wait()))
             .map_err(failed)?;
+        let ledger = Reservation::new().map_err(failed)?;
         let setup = Setup {
+            ledger_slot: ledger.slot,
             tag: SupervisorTag::new(),
             confinement: kind.confinement,
             namespaces,
         };
-        wire::send(socket.as_fd(), &setup, &[]).map_err(failed)?;
+        wire::send(socket.as_fd(), &setup, &[ledger.file()]).map_err(failed)?;
 
         let null = null_device().map_err(failed)?;
         let process =
@@ -202,6 +206,7 @@ impl Handle {
             kind,
             masks: OnceLock::new(),
             kill_wait: limits.kill_wait(),
+            _ledger_slot: ledger,
         })
     }
 
@@ -257,7 +262,7 @@ fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<P
         cwd: c"/",
         program_file: None,
         stdio,
-        limit: None,
+        limits: &[],
         parent: Parent::Unknown,
         // A supervisor outlives this thread, and learns of the runner's death from its socket.
         dies_with_parent: false,

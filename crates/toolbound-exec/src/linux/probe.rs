@@ -62,6 +62,11 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
             plain.as_ref().err().cloned(),
         ),
         (
+            "bounds",
+            "a tool's processes, memory, processor time and disk use are bounded, by sampling",
+            plain.as_ref().err().cloned(),
+        ),
+        (
             "sandbox",
             "a tool reaches only the folders and the network that it is given",
             confined.as_ref().err().cloned(),

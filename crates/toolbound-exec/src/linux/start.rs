@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 
+use limits_core::internal::fixed::sampling::PROCESS_BACKSTOP_MARGIN;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource};
 
@@ -25,6 +26,7 @@ pub(super) fn start_in_runner(
         descriptors,
         Parent::Unknown,
         None,
+        None,
         sys::spawn_with_pidfd,
     )?;
     Ok(Process::new(pid, pidfd))
@@ -35,12 +37,19 @@ pub(super) fn start_in_supervisor(
     launch: &Launch,
     descriptors: &Descriptors<OwnedFd>,
     ruleset: Option<BorrowedFd<'_>>,
+    has_user_namespace: bool,
 ) -> Result<Pid, Error> {
+    // Outside a user namespace, the kernel would count all of the user's processes against this.
+    let task_limit = match launch.bounds.max_processes {
+        Some(most) if has_user_namespace => Some(most + PROCESS_BACKSTOP_MARGIN),
+        _ => None,
+    };
     start(
         launch,
         descriptors.borrowed(),
         Parent::Clean,
         ruleset,
+        task_limit,
         sys::spawn,
     )
 }
@@ -50,6 +59,7 @@ fn start<T>(
     descriptors: Descriptors<BorrowedFd<'_>>,
     parent: Parent,
     ruleset: Option<BorrowedFd<'_>>,
+    task_limit: Option<u64>,
     spawn: fn(&Plan<'_>) -> Result<T, (Step, Errno)>,
 ) -> Result<T, Error> {
     let stdin = match descriptors.stdin {
@@ -64,10 +74,16 @@ fn start<T>(
         .split_inclusive(|&byte| byte == 0)
         .flat_map(CStr::from_bytes_with_nul)
         .collect();
-    let data_limit = launch.memory.map(|bytes| {
-        let ceiling = process::getrlimit(Resource::Data).maximum;
-        (Resource::Data, bytes.min(ceiling.unwrap_or(u64::MAX)))
-    });
+    let mut limits = Vec::new();
+    for (resource, value) in [
+        (Resource::Data, launch.memory),
+        (Resource::Nproc, task_limit),
+    ] {
+        if let Some(value) = value {
+            let ceiling = process::getrlimit(resource).maximum;
+            limits.push((resource, value.min(ceiling.unwrap_or(u64::MAX))));
+        }
+    }
     let pinned_path = descriptors.program.and_then(path_under_proc);
     let (program, program_file) = match &pinned_path {
         Some(path) => (path, None),
@@ -80,7 +96,7 @@ fn start<T>(
         environment: &environment,
         cwd: &launch.cwd,
         stdio: [stdin, stdout, descriptors.stderr.unwrap_or(stdout)],
-        limit: data_limit,
+        limits: &limits,
         parent,
         // The thread that starts a program monitors it to its end, so this cannot fire early.
         dies_with_parent: true,

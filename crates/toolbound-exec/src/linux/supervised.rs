@@ -126,6 +126,7 @@ impl Supervised {
                 Containment::Incomplete
             },
             remarks: Vec::new(),
+            usage: None,
         }
     }
 }

@@ -6,8 +6,8 @@
 //! every orphan that it adopts belongs to that call.
 //!
 //! Its standard input is a socket to the runner. It reads a `Setup`, confines itself if it is for
-//! sandboxes, and says that it is ready. For each call it then starts the program, waits until the
-//! program exits or the runner asks for a stop, sweeps up the descendants, and sends a report. The
+//! sandboxes, and says that it is ready. For each call it then starts the program, watches it until it
+//! exits, passes a bound or must stop, sweeps up the descendants, and sends a report. The
 //! program's input and output go straight to the runner's pipes. When the socket closes, the runner
 //! has gone or has retired this supervisor, which ends what is running and exits.
 
@@ -25,6 +25,7 @@ use super::start::start_in_supervisor;
 use super::sweep::Descendants;
 use super::sys;
 use super::wait::wait_readable;
+use super::watch::{Ledger, Watch};
 use super::wire::{self, Abilities, Following, Ready, Reply, Request, Setup, SetupFailure};
 use crate::launch::{Descriptors, Launch, Report};
 use crate::{Containment, Ending, Error};
@@ -37,6 +38,8 @@ struct Supervisor<'a> {
     child_events: OwnedFd,
     containment: Containment,
     confiner: Option<Confiner>,
+    ledger: Ledger,
+    has_user_namespace: bool,
     /// `None` for sandboxes, whose programs cannot change these.
     inherited: Option<InheritedSettings>,
 }
@@ -49,8 +52,8 @@ pub(super) fn main() -> ! {
 
 fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
     wait_readable([socket], None);
-    let (setup, _) = wire::receive(socket, Following::Nothing)?;
-    let mut supervisor = match Supervisor::new(socket, &setup) {
+    let (setup, mut received) = wire::receive(socket, Following::Nothing)?;
+    let mut supervisor = match Supervisor::new(socket, &setup, received.pop()) {
         Ok(supervisor) => supervisor,
         Err(failure) => return wire::send(socket, &Ready::Err(failure), &[]),
     };
@@ -64,18 +67,24 @@ fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
         if let Request::Run(launch, expected) = request {
             let mut received = received.into_iter();
             let descriptors = expected.try_map(|()| received.next().ok_or(Errno::MFILE));
+            let began = Instant::now();
             let leader = match descriptors {
                 Ok(descriptors) => supervisor.start(&launch, descriptors),
                 Err(errno) => Err(Error::system("pass pipes to a supervisor", errno)),
             };
-            supervisor.finish_call(&launch, leader)?;
+            supervisor.finish_call(&launch, leader, began)?;
         }
     }
 }
 
 impl<'a> Supervisor<'a> {
-    fn new(socket: BorrowedFd<'a>, setup: &Setup) -> Result<Self, SetupFailure> {
+    fn new(
+        socket: BorrowedFd<'a>,
+        setup: &Setup,
+        ledger: Option<OwnedFd>,
+    ) -> Result<Self, SetupFailure> {
         let failed = |errno| SetupFailure::Other(Error::system("set up a supervisor", errno));
+        let ledger = ledger.ok_or(Errno::MFILE).map_err(failed)?;
         let child_events = sys::become_clean_parent().map_err(failed)?;
         rustix::thread::set_name(c"supervisor").map_err(failed)?;
         process::set_child_subreaper(Some(process::getpid())).map_err(failed)?;
@@ -103,6 +112,10 @@ impl<'a> Supervisor<'a> {
             socket,
             child_events,
             containment,
+            ledger: Ledger::new(ledger, setup.ledger_slot),
+            has_user_namespace: setup
+                .namespaces
+                .is_some_and(|namespaces| namespaces.clone_flags() & libc::CLONE_NEWUSER != 0),
             inherited: if confiner.is_none() {
                 Some(InheritedSettings::note())
             } else {
@@ -138,16 +151,23 @@ impl<'a> Supervisor<'a> {
                 ));
             }
         };
-        start_in_supervisor(launch, &descriptors, ruleset.as_ref().map(AsFd::as_fd))
+        let ruleset = ruleset.as_ref().map(AsFd::as_fd);
+        start_in_supervisor(launch, &descriptors, ruleset, self.has_user_namespace)
     }
 
     /// Waits for the program if it has started, clears up, and answers the runner.
-    fn finish_call(&self, launch: &Launch, leader: Result<Pid, Error>) -> io::Result<()> {
+    fn finish_call(
+        &self,
+        launch: &Launch,
+        leader: Result<Pid, Error>,
+        began: Instant,
+    ) -> io::Result<()> {
         let mut survivors = None;
         let outcome = match leader {
             Ok(leader) => {
                 let mut descendants = Descendants::new(leader, self.child_events.as_fd());
-                let report = self.follow(launch, &mut descendants);
+                let watch = Watch::new(launch, &self.ledger, self.confiner.as_ref(), began);
+                let report = self.follow(launch, &mut descendants, watch);
                 if report.containment == Containment::Incomplete {
                     survivors = Some(descendants);
                 }
@@ -186,15 +206,20 @@ impl<'a> Supervisor<'a> {
         sent
     }
 
-    /// Waits for the program's end or a request to stop, and then ends every descendant.
-    fn follow(&self, launch: &Launch, descendants: &mut Descendants<'_>) -> Report {
+    /// Waits for the program's end, a bound or a request to stop, and then ends every descendant.
+    fn follow(
+        &self,
+        launch: &Launch,
+        descendants: &mut Descendants<'_>,
+        mut watch: Watch<'_>,
+    ) -> Report {
         if launch.confirm_start {
             // If this fails the runner has gone, which the wait below will see.
             let _ = wire::send(self.socket, &Reply::Started, &[]);
         }
         let mut remarks = Vec::new();
         let mut kill_timeouts = launch.kill_timeouts;
-        let mut own_ending = descendants.wait_for_leader(self.socket);
+        let mut own_ending = descendants.wait_for_leader(self.socket, &mut watch);
         // Anything on the socket but new masks means stop, and so does its closing.
         while own_ending.is_none()
             && let Some(masked) = self.receive_masks(launch)
@@ -206,7 +231,12 @@ impl<'a> Supervisor<'a> {
                 kill_timeouts.kill_grace = Duration::ZERO;
                 break;
             }
-            own_ending = descendants.wait_for_leader(self.socket);
+            own_ending = descendants.wait_for_leader(self.socket, &mut watch);
+        }
+        watch.leave_ledger();
+        if matches!(own_ending, Some(Ending::OverLimit(_))) {
+            // A program that is taking the machine down would go on with that during its grace.
+            kill_timeouts.kill_grace = Duration::ZERO;
         }
         let all_ended = descendants.sweep(kill_timeouts);
         if let (Some(confiner), Some(grants)) = (&self.confiner, &launch.grants) {
@@ -221,6 +251,7 @@ impl<'a> Supervisor<'a> {
             } else {
                 Containment::Incomplete
             },
+            usage: watch.usage(),
         }
     }
 

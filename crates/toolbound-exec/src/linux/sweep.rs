@@ -4,7 +4,7 @@
 //! supervisor's own. So once the supervisor has no child left, no descendant is left either,
 //! however they have forked or changed sessions. The leader is the program that the call started.
 //!
-//! The sweep begins when the leader has exited or the runner has asked for a stop. Every descendant
+//! The sweep begins when the leader has exited, passed a bound or been asked to stop. Every descendant
 //! gets SIGTERM, and whatever is left after `kill_grace` gets SIGKILL. Each signal goes down the
 //! whole tree in one pass. Waiting for a generation to die before killing the next would take a
 //! turn of the scheduler for each, and on a busy machine a long chain would outlast `kill_wait`.
@@ -12,12 +12,14 @@
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use rustix::process::{self, Pid, WaitOptions};
+use limits_core::internal::fixed::sampling::SHORTEST_WAIT;
+use rustix::process::{self, Pid, Signal, WaitOptions};
 
 use super::process::ending;
-use super::procfs;
 use super::tree::TreeWalk;
 use super::wait::{is_past, wait_readable};
+use super::watch::Watch;
+use super::{procfs, sys};
 use crate::Ending;
 use crate::launch::KillTimeouts;
 
@@ -43,13 +45,34 @@ impl<'a> Descendants<'a> {
         }
     }
 
-    /// How the program ended, or `None` if `interruption` became readable first.
-    pub(super) fn wait_for_leader(&mut self, interruption: BorrowedFd<'_>) -> Option<Ending> {
+    /// How the program ended or must be ended, or `None` if `interruption` became readable first.
+    pub(super) fn wait_for_leader(
+        &mut self,
+        interruption: BorrowedFd<'_>,
+        watch: &mut Watch<'_>,
+    ) -> Option<Ending> {
+        let mut has_reaped_all = true;
         loop {
-            let [_, interrupted] = wait_readable([self.child_events, interruption], None);
-            self.reap();
-            if interrupted || self.leader_ending.is_some() {
-                return self.leader_ending;
+            let due = watch.due();
+            let wake_at = if has_reaped_all { due } else { Instant::now() };
+            let [_, interrupted] = wait_readable([self.child_events, interruption], Some(wake_at));
+            // A fork bomb makes orphans faster than they can be reaped, which must not put off a check.
+            has_reaped_all = self.reap_until(Some(due.max(Instant::now() + SHORTEST_WAIT)));
+            if let Some(ending) = self.leader_ending {
+                return match watch.check_at_exit(self.leader, self.any_left) {
+                    Ok(()) => Some(ending),
+                    Err(bound) => Some(Ending::OverLimit(bound)),
+                };
+            }
+            if interrupted {
+                return None;
+            }
+            if is_past(Some(due))
+                && let Err(bound) = watch.check(self.leader)
+            {
+                // One signal stops most of a call, before the sweep has had to list anything.
+                sys::signal_group(self.leader, Signal::STOP);
+                return Some(Ending::OverLimit(bound));
             }
         }
     }
@@ -85,9 +108,17 @@ impl<'a> Descendants<'a> {
     }
 
     fn reap(&mut self) {
+        self.reap_until(None);
+    }
+
+    /// Reaps the children that have ended. Returns false if `deadline` came first.
+    fn reap_until(&mut self, deadline: Option<Instant>) -> bool {
         let mut event = [0; size_of::<libc::signalfd_siginfo>()];
         let _ = rustix::io::read(self.child_events, &mut event);
         self.any_left = loop {
+            if is_past(deadline) {
+                return false;
+            }
             match process::wait(WaitOptions::NOHANG) {
                 Ok(Some((pid, status))) if pid == self.leader && self.leader_ending.is_none() => {
                     self.leader_ending =
@@ -98,5 +129,6 @@ impl<'a> Descendants<'a> {
                 Err(_) => break false,
             }
         };
+        true
     }
 }

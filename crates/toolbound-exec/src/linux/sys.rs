@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::sync::LazyLock;
+use std::time::Duration;
 use std::{io, ptr};
 
 use limits_core::internal::fixed::exec::CHILD_STACK_SIZE;
@@ -27,7 +28,7 @@ pub(super) struct Plan<'a> {
     pub(super) environment: &'a [&'a CStr],
     pub(super) cwd: &'a CStr,
     pub(super) stdio: [BorrowedFd<'a>; 3],
-    pub(super) limit: Option<(Resource, u64)>,
+    pub(super) limits: &'a [(Resource, u64)],
     pub(super) parent: Parent,
     /// Whether the process gets SIGKILL when the calling thread ends.
     pub(super) dies_with_parent: bool,
@@ -150,7 +151,7 @@ fn kill_and_reap(child: Pid) {
 }
 
 impl Plan<'_> {
-    /// Runs in the child: session, descriptors, limit, folder, sandbox, signals, then the program.
+    /// Runs in the child: session, descriptors, limits, folder, sandbox, signals, then the program.
     fn carry_out(
         &self,
         args: &[*const c_char],
@@ -186,7 +187,7 @@ impl Plan<'_> {
             close_others_on_exec();
             reset_signal_handling();
         }
-        if let Some((resource, value)) = self.limit {
+        for &(resource, value) in self.limits {
             process::setrlimit(
                 resource,
                 Rlimit {
@@ -446,14 +447,14 @@ pub(super) fn signal_password() -> u64 {
     *PASSWORD
 }
 
-/// Sends SIGKILL to a process or, if `id` is negative, to a process group. It may have gone.
-fn kill(id: c_int) {
+/// Signals a process or, if `id` is negative, to a process group. It may have gone.
+fn kill(id: c_int, signal: Signal) {
     // SAFETY: the call takes no pointer.
     unsafe {
         libc::syscall(
             libc::SYS_kill,
             id,
-            libc::SIGKILL,
+            signal.as_raw(),
             0,
             0,
             0,
@@ -463,13 +464,13 @@ fn kill(id: c_int) {
 }
 
 pub(super) fn kill_process(process: Pid) {
-    kill(process.as_raw_pid());
+    kill(process.as_raw_pid(), Signal::KILL);
 }
 
-pub(super) fn kill_group(group: Pid) {
+pub(super) fn signal_group(group: Pid, signal: Signal) {
     // The id -1 would mean every process.
     if !group.is_init() {
-        kill(-group.as_raw_pid());
+        kill(-group.as_raw_pid(), signal);
     }
 }
 
@@ -622,6 +623,32 @@ pub(super) fn try_read_lease(file: BorrowedFd<'_>) -> Result<(), Errno> {
     control(libc::F_SETLEASE, libc::F_RDLCK)?;
     control(libc::F_SETLEASE, libc::F_UNLCK)?;
     Ok(())
+}
+
+/// The processor time of all reaped descendants, and the blocks that they wrote.
+pub(super) fn usage_of_children() -> (Duration, u64) {
+    // SAFETY: the structure is all integers, and is the one that this call fills in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
+        usage
+    };
+    let time = |time: libc::timeval| {
+        Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+    };
+    let cpu = time(usage.ru_utime) + time(usage.ru_stime);
+    (cpu, usage.ru_oublock as u64)
+}
+
+/// The processor time that the calling thread has taken.
+pub(super) fn thread_cpu_time() -> Duration {
+    // SAFETY: the structure is all integers, and is the one that this call fills in.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 fn checked(result: c_long) -> Result<c_long, Errno> {

@@ -52,7 +52,7 @@ impl TreeWalk {
             if let Ok(group) = process::getpgid(Some(child))
                 && own_group.is_some_and(|own| own != group.as_raw_pid())
             {
-                sys::kill_group(group);
+                sys::signal_group(group, Signal::KILL);
             }
             sys::kill_process(child);
         }

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::confine::{Confinement, Namespaces};
 use super::orphans::SupervisorTag;
+use super::watch::Slot;
 use crate::launch::{Descriptors, Report};
 use crate::masks::MaskList;
 use crate::{Containment, Error};
@@ -27,9 +28,10 @@ const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(4));
 
 const HEADER_SIZE: usize = size_of::<usize>();
 
-/// The first message to a supervisor.
+/// The first message to a supervisor. The file of the ledger travels with it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Setup {
+    pub(super) ledger_slot: Slot,
     pub(super) tag: SupervisorTag,
     pub(super) confinement: Option<Confinement>,
     /// The namespaces that the supervisor was started in, and must finish setting up.

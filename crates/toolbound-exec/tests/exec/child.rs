@@ -46,7 +46,7 @@ fn expect(child: &mut Child, expected: &str) {
 
 /// Reads to the end.
 #[track_caller]
-fn outcome_of(child: &mut Child) -> Outcome {
+pub(crate) fn outcome_of(child: &mut Child) -> Outcome {
     loop {
         match child.read(LONG_WAIT).unwrap() {
             Event::Ended(outcome) => return outcome,

@@ -6,6 +6,7 @@ macro_rules! cases {
     ($($case:ident),+ $(,)?) => { &[$((concat!(module_path!(), "::", stringify!($case)), $case)),+] };
 }
 
+mod bounds;
 mod child;
 mod cleaner;
 mod endings;
@@ -62,6 +63,15 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (cleaner::CASES, vec![usual]),
         (output::CASES, vec![usual]),
         (endings::CASES, for_each_user(&[usual, group_only])),
+        (
+            bounds::CASES,
+            for_each_user(&[usual, with(Kernel::NoNamespaces)]),
+        ),
+        (bounds::UNCONFINED_CASES, for_each_user(&[usual])),
+        (bounds::NAMESPACE_CASES, for_each_user(&[usual])),
+        (bounds::MOUNTING_CASES, vec![usual]),
+        (bounds::CONFINED_CASES, for_each_user(&sandboxing)),
+        (bounds::UNSUPERVISED_CASES, vec![group_only]),
         (child::CASES, for_each_user(&[usual, group_only])),
         (child::CONFINED_CASES, for_each_user(&sandboxing)),
         (start::CASES, for_each_user(&[usual, group_only])),
@@ -115,6 +125,7 @@ fn main() {
         let cases = plan().into_iter().flat_map(|(cases, _)| cases);
         let mut roles = cases
             .chain(survivors::ROLES)
+            .chain(bounds::ROLES)
             .chain(start::ROLES)
             .chain(masks::ROLES)
             .chain(private_folders::ROLES)

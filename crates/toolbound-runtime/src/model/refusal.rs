@@ -35,6 +35,8 @@ pub enum Cause {
     OutputTooLarge,
     Interrupted,
     Internal,
+    Resource,
+    BoundUnavailable,
 }
 
 impl Cause {
@@ -99,6 +101,7 @@ impl Refusal {
             Cause::Cancelled => Status::Cancelled,
             Cause::SpawnFailed | Cause::Storage => Status::NotStarted,
             Cause::OutputTooLarge => Status::OutputTooLarge,
+            Cause::Resource => Status::OverLimit,
             Cause::Interrupted => Status::Interrupted,
             Cause::Internal | Cause::JobUnreadable => Status::Failed,
             _ => Status::Refused,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use limits_core::Rendered;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use toolbound_exec::Usage;
 
 use super::{CallError, Refusal, Status};
 
@@ -41,6 +42,8 @@ pub struct CallResult {
     pub(crate) leftovers: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) containment: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) binary: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,7 +67,7 @@ impl CallResult {
         self.ok == Some(true)
     }
 
-    /// The exit code of a process that ended: its own, 124, 130, or 128 plus a signal.
+    /// The exit code of a process that ended: its own, 124, 130, 137, or 128 plus a signal.
     pub fn exit_code(&self) -> Option<i32> {
         self.exit_code
     }
@@ -97,6 +100,11 @@ impl CallResult {
     /// What kept the tool's descendants from outliving the call, such as `supervisor`.
     pub fn containment(&self) -> Option<&str> {
         self.containment.as_deref()
+    }
+
+    /// What the tool took from the machine, if it ran long enough to be measured.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
     }
 
     /// How long the call took, time in the sync queue included.
@@ -141,6 +149,7 @@ impl CallResult {
             signal: None,
             leftovers: 0,
             containment: None,
+            usage: None,
             binary: false,
             masked: false,
             notes: Vec::new(),

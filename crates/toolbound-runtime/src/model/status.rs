@@ -35,6 +35,8 @@ pub enum Status {
     Running,
     /// The job's server stopped before the job ended.
     Interrupted,
+    /// The program passed a bound on its processes, memory, processor time or disk use.
+    OverLimit,
 }
 
 impl Status {

@@ -237,6 +237,7 @@ impl Vm<'_> {
             mut stdout,
             mut stderr,
             error,
+            limit,
             masked,
             overflow,
             reservations,
@@ -250,10 +251,13 @@ impl Vm<'_> {
         self.reserve(stdout.bytes() + stderr.bytes())?;
         let error = match error {
             Some((kind, message)) => {
-                let entries = [
+                let mut entries = vec![
                     ("kind", self.string(&kind)?),
                     ("message", self.string(&message)?),
                 ];
+                if let Some(limit) = limit {
+                    entries.push(("limit", self.string(&limit)?));
+                }
                 self.map_of(&entries)?
             }
             None => Value::Nil,

@@ -7,7 +7,10 @@ macro_rules! cases {
     ($($case:ident),+ $(,)?) => { &[$((concat!(module_path!(), "::", stringify!($case)), $case)),+] };
 }
 
+mod bounds;
 mod machine;
+#[path = "../support/mcp.rs"]
+mod mcp;
 mod sandbox;
 #[path = "../support/mod.rs"]
 mod support;
@@ -20,10 +23,15 @@ use libtest_mimic::{Arguments, Trial};
 type Cases = &'static [(&'static str, fn())];
 
 /// What runs as the unprivileged user.
-const USER_CASES: &[Cases] = &[machine::CASES, machine::USER_CASES, sandbox::CASES];
+const USER_CASES: &[Cases] = &[
+    machine::CASES,
+    machine::USER_CASES,
+    sandbox::CASES,
+    bounds::CASES,
+];
 
 /// What runs as root. A case that changes a kernel setting puts it back.
-const ROOT_CASES: &[Cases] = &[machine::CASES, sandbox::CASES];
+const ROOT_CASES: &[Cases] = &[machine::CASES, sandbox::CASES, bounds::CASES];
 
 fn main() -> ExitCode {
     let kernel_options = fs::read_to_string("/proc/cmdline").unwrap_or_default();

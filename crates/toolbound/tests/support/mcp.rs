@@ -134,7 +134,12 @@ impl StdioClient {
 
     #[track_caller]
     pub(crate) fn next(&mut self) -> Value {
-        serde_json::from_str(&self.lines.recv_timeout(PATIENCE).expect("no message came")).unwrap()
+        self.next_within(PATIENCE)
+    }
+
+    #[track_caller]
+    pub(crate) fn next_within(&mut self, time: std::time::Duration) -> Value {
+        serde_json::from_str(&self.lines.recv_timeout(time).expect("no message came")).unwrap()
     }
 
     /// Sends a request and returns its id.

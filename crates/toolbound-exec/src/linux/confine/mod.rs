@@ -40,7 +40,7 @@ pub(super) use self::rules::Landlock;
 pub use self::rules::assume_landlock_version;
 use self::rules::{Program, Rules};
 pub(super) use self::temp::remove_temp;
-pub(super) use self::view::View;
+pub(super) use self::view::{PrivateContents, View};
 use self::writable::Writable;
 use super::sys;
 use crate::launch::{Grants, as_path};
@@ -223,6 +223,11 @@ impl Confiner {
         };
         remarks.extend(self.masker.borrow().remark());
         remarks
+    }
+
+    /// What the running call's private `/tmp` and `/dev/shm` hold, if it has them.
+    pub(super) fn private_contents(&self) -> Option<PrivateContents> {
+        self.view.as_ref()?.private_contents()
     }
 
     /// Enforces `list` on the running program too, or says why that must end.

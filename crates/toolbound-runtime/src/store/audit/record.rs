@@ -3,6 +3,7 @@
 use std::io;
 
 use serde::Serialize;
+use toolbound_exec::Usage;
 
 use super::AuditEntry;
 use super::floods::Summary;
@@ -28,6 +29,11 @@ pub(super) struct Record<'a> {
     /// Only the error's kind is logged, since its message can quote values or output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) error: Option<&'a str>,
+    /// The key of the limit that ended the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Usage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) job_id: Option<&'a str>,
     /// Whether the call was still running.
@@ -48,6 +54,8 @@ impl<'a> Record<'a> {
             exit_code: result.exit_code,
             duration_ms: result.duration_ms,
             error: result.error().map(|error| error.kind()),
+            limit: result.error().and_then(|error| error.limit()),
+            usage: result.usage,
             job_id: result.job_id.as_deref(),
             ..Self::bare(entry, entry.shown_tool(tokens), result.status)
         }
@@ -74,6 +82,8 @@ impl<'a> Record<'a> {
             exit_code: None,
             duration_ms: 0,
             error: None,
+            limit: None,
+            usage: None,
             job_id: None,
             provisional: false,
             count: None,

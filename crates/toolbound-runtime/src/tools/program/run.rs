@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
-use toolbound_exec::{Containment, Ending, ErrorKind, Hooks, Outcome, Output};
+use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
 use super::notes::notes_on;
 use super::plan::Plan;
@@ -50,6 +50,7 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
             ErrorKind::SandboxUnavailable => {
                 Cause::SandboxUnavailable.because(error).at_line(plan.line)
             }
+            ErrorKind::BoundUnavailable => Cause::BoundUnavailable.because(error),
             _ => Cause::SpawnFailed.because(error),
         }
     })?;
@@ -93,6 +94,7 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
             let refusal = Cause::OutputTooLarge.because(message);
             refusal.by_limit(key::max_capture).into()
         }
+        Ending::OverLimit(bound) => over_limit(bound, limits).into(),
         _ => CallResult::new(Status::Cancelled),
     };
     // A run has a containment only if its program was started.
@@ -101,6 +103,7 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
         result.exit_code = Some(ending.exit_code());
     }
     result.leftovers = outcome.leftovers();
+    result.usage = outcome.usage();
     result.binary = outcome.binary();
     result.masked = outcome.masked();
     result.notes = notes_on(&outcome);
@@ -109,6 +112,40 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
         Output::Full { stdout, stderr, .. } => result.with_streams(stdout, stderr),
         _ => Refusal::lost().into(),
     }
+}
+
+fn over_limit(bound: Bound, limits: &Limits) -> Refusal {
+    let key = bound.key();
+    let value = limits.get(key);
+    let (cause, remedy) = match bound {
+        Bound::MaxProcesses => (
+            format!("had more than {value} processes and threads at once"),
+            "run fewer at a time, or raise",
+        ),
+        Bound::MaxToolMemory => (
+            format!("held more than {value} of memory"),
+            "work on less at a time, or raise",
+        ),
+        Bound::ToolMemoryShare => (
+            format!("was the largest when all tools together held over {value}% of the memory"),
+            "work on less at a time, or raise",
+        ),
+        Bound::MaxCpuTime => (
+            format!("took more than {value} of processor time"),
+            "do less in one call, or raise",
+        ),
+        Bound::MaxDiskWrite => (
+            format!("wrote more than {value} to files"),
+            "remove what it left and write less, or raise",
+        ),
+        Bound::MinFreeDisk => (
+            format!("was writing to a disk that has less than {value} free"),
+            "remove what it left and make room, or lower",
+        ),
+        _ => ("passed a bound".to_owned(), "check"),
+    };
+    let message = format!("the tool {cause}, so it was ended; {remedy} `{key}`");
+    Cause::Resource.because(message).by_limit(key)
 }
 
 /// Follows a running program on behalf of its call.

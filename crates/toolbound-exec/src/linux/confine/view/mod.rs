@@ -30,6 +30,7 @@ use rustix::mount::MountAttrFlags;
 pub(super) use self::calls::mount_id;
 use self::calls::{attach, copy_tree, new_file_system};
 use self::covers::Covers;
+pub(in crate::linux) use self::private::PrivateContents;
 use self::private::PrivateFolders;
 use super::masks::MaskSet;
 use crate::Error;
@@ -129,6 +130,10 @@ impl View {
         let mounts = self.mounts();
         let ids = mounts.private.as_ref().map(PrivateFolders::mount_ids);
         ids.unwrap_or_default()
+    }
+
+    pub(super) fn private_contents(&self) -> Option<PrivateContents> {
+        self.mounts().private.as_ref()?.contents().ok()
     }
 
     /// Covers each of `masks` that is not covered yet, and returns the folders among those.

@@ -40,6 +40,13 @@ pub(super) struct PrivateFolders {
     fresh_state: Option<State>,
 }
 
+/// What the private folders hold in memory, and the device by which their files are known.
+#[derive(Clone, Copy)]
+pub(in crate::linux) struct PrivateContents {
+    pub(in crate::linux) device: u64,
+    pub(in crate::linux) bytes: u64,
+}
+
 /// All that a program can change in the private folders.
 #[derive(PartialEq)]
 struct State {
@@ -130,6 +137,14 @@ impl PrivateFolders {
 
     pub(super) fn file_system(&self) -> &OwnedFd {
         &self.file_system
+    }
+
+    pub(super) fn contents(&self) -> Result<PrivateContents, Errno> {
+        let space = rustix::fs::fstatvfs(&self.file_system)?;
+        Ok(PrivateContents {
+            device: rustix::fs::fstat(&self.file_system)?.st_dev,
+            bytes: (space.f_blocks - space.f_bfree) * space.f_frsize,
+        })
     }
 
     fn way_to(&self, path: &Path) -> PathBuf {

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use limits_core::{Budget, Limits};
 use serde_json::Value;
-use toolbound_vm::internal::with_reservation;
+use toolbound_vm::internal::{with_limit, with_reservation};
 use toolbound_vm::{CallId, Data, Host, ToolReply};
 
-use crate::model::{Arguments, CallResult};
+use crate::model::{Arguments, CallResult, Status};
 use crate::tools::script::nested::Shortage;
 use crate::tools::script::session::{Reply, Session};
 
@@ -85,6 +85,9 @@ fn reply_of(result: CallResult) -> ToolReply {
             result.stderr.unwrap_or_default().0,
         );
     match result.error {
+        Some(error) if result.status == Status::OverLimit => {
+            with_limit(reply.error(error.kind, error.message), error.limit)
+        }
         Some(error) => reply.error(error.kind, error.message),
         None => reply,
     }
