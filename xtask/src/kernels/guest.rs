@@ -68,7 +68,10 @@ impl Guest {
             .read()?;
 
         let mut qemu = packages.qemu()?;
-        qemu.args("-accel tcg -smp 2 -m 3G -nodefaults -nic none -display none".split(' '))
+        // With a thread for each processor, one of them can run stale code while the kernel patches
+        // itself, and the guest then panics.
+        qemu.args(["-accel", "tcg,thread=single"])
+            .args("-smp 2 -m 3G -nodefaults -nic none -display none".split(' '))
             .args(["-no-reboot", "-append", KERNEL_OPTIONS, "-serial", "stdio"])
             .args(["-serial", &format!("file:{}", codes.display())])
             .arg("-kernel")
