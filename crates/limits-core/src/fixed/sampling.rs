@@ -48,7 +48,7 @@ pub const CROWD_NICENESS: i32 = 19;
 /// about 13 ms for each GiB.
 pub const LARGEST_UNPAUSED_COUNT: u64 = 1 << 30;
 
-/// How far the kernel's limit on processes lies above `max_processes`. The gap holds the
+/// How far the kernel's limit on processes lies above twice `max_processes`. The gap holds the
 /// supervisor's own threads, and lets a sample see that the bound was passed.
 pub const PROCESS_BACKSTOP_MARGIN: u64 = 64;
 

@@ -41,7 +41,7 @@ pub(super) fn start_in_supervisor(
 ) -> Result<Pid, Error> {
     // Outside a user namespace, the kernel would count all of the user's processes against this.
     let task_limit = match launch.bounds.max_processes {
-        Some(most) if has_user_namespace => Some(most + PROCESS_BACKSTOP_MARGIN),
+        Some(most) if has_user_namespace => Some(2 * most + PROCESS_BACKSTOP_MARGIN),
         _ => None,
     };
     start(

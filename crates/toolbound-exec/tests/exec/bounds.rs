@@ -374,7 +374,7 @@ fn the_kernel_backs_up_the_bound_on_processes() {
     if crate::sandbox::level() == Containment::Namespace && !geteuid().is_root() {
         let words = limit_in(&sandboxed);
         let words: Vec<_> = words.split_whitespace().collect();
-        assert_eq!(words, ["Max", "processes", "84", "84", "processes"]);
+        assert_eq!(words, ["Max", "processes", "104", "104", "processes"]);
     } else {
         assert!(own.contains(&limit_in(&sandboxed)));
     }
