@@ -69,6 +69,9 @@ pub const DIAGNOSTIC_CONTEXT_CHARS: usize = 100;
 /// Bytes of a long stored line that are searched between two looks at the deadline.
 pub const SEARCH_PIECE_BYTES: usize = 4 << 10;
 
+/// Notes from a script's tools that the script's own result repeats.
+pub const NOTES_FROM_TOOLS: usize = 10;
+
 /// Bytes of a `read_output` pattern.
 pub const SEARCH_PATTERN_BYTES: usize = 4 << 10;
 

@@ -23,7 +23,7 @@ limit_group! {
     job_queue: Count = 64 => at_most(100_000);
     /// Tools that run at once in every lane together, those called by scripts included.
     max_running_tools: Count = 64 => at_most(4_096);
-    /// Requests about jobs that are served at once, apart from both lanes so that neither holds them up.
+    /// Look-ups in the job store that are served at once, apart from both lanes so that neither holds them up.
     job_desk_workers: Count = 4 => at_most(4_096);
     /// Percentage of each pool, each queue and `max_total_memory` that one token may hold.
     token_share: Count = 50 => at_most(100);

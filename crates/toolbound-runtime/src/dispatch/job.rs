@@ -18,7 +18,7 @@ use crate::support::sync::lock;
 use crate::tools::{Context, Origin};
 
 /// Stores `call` as a job and gives it a place in the job lane, or does neither. Returns the
-/// answer for its client.
+/// answer for its client. The caller holds the one permit of `job_admission`.
 pub(super) fn enqueue(
     shared: &Arc<Shared>,
     call: Call,
@@ -30,10 +30,9 @@ pub(super) fn enqueue(
     let services = &shared.services;
     let job_lane = &services.schedule.job_lane;
     let owners = ShareOwner::of(&call.caller);
-    let _admission = shared
-        .job_admission
-        .lock_until(deadline)
-        .map_err(|error| services.stores.jobs.unavailable(&error))?;
+    if call.cancel.is_cancelled() {
+        return Err(Refusal::cancelled_before_start());
+    }
     job_lane
         .has_room(&owners)
         .map_err(|error| job_lane.refusal(error))?;
@@ -48,21 +47,18 @@ pub(super) fn enqueue(
         deadline,
     )?;
     let answer = job.announce();
+    // A client that has cancelled while the job was stored will never learn its id.
+    if call.cancel.is_cancelled() {
+        cancel.cancel();
+    }
     let services = Arc::clone(services);
-    job_lane.acquire_later(owners, None, &cancel, move |permit| {
-        let schedule = &services.schedule;
-        let permit = permit.map_err(|error| schedule.job_lane.refusal(error));
-        // A job that was cancelled in the queue needs a worker too, to store that ending.
-        schedule.threads.run(move |claim| {
-            match permit {
-                Ok(permit) => {
-                    let _worker = Worker { claim, permit };
-                    job.run(&call);
-                }
-                Err(refusal) => job.refuse(refusal),
-            }
+    job_lane.acquire_later(owners, None, &cancel, move |permit| match permit {
+        Ok(permit) => services.schedule.threads.run(move |claim| {
+            let _worker = Worker { claim, permit };
+            job.run(&call);
             drop((call, memory));
-        });
+        }),
+        Err(error) => job.refuse_later(services.schedule.job_lane.refusal(error)),
     });
     Ok(answer)
 }
@@ -144,6 +140,25 @@ impl JobGuard {
         self.live.complete(&mut result);
         self.shared.services.record(&self.entry, &mut result);
         self.finish(result);
+    }
+
+    /// The same from a thread that must not block. Jobs take turns at this, so that cancelling a
+    /// whole queue does not start a thread for each.
+    fn refuse_later(self, refusal: Refusal) {
+        let services = Arc::clone(&self.shared.services);
+        let pool = Arc::clone(&services.schedule.quick_answers);
+        pool.acquire_later(
+            vec![ShareOwner::JobLane],
+            None,
+            &Cancel::new(),
+            move |permit| {
+                services.schedule.threads.run(move |claim| {
+                    self.refuse(refusal);
+                    drop(claim);
+                    drop(permit);
+                });
+            },
+        );
     }
 
     /// Stores an ending that has been recorded.

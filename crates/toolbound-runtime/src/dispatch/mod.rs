@@ -28,7 +28,7 @@ use crate::runtime::Runtime;
 use crate::schedule::{Alarm, ShareCounter, WaitList};
 use crate::store::audit::AuditEntry;
 use crate::store::tokens::TokenError;
-use crate::support::sync::{TimedMutex, lock};
+use crate::support::sync::lock;
 use crate::tools::{Audience, Services};
 use in_flight::InFlight;
 use memory::CallMemory;
@@ -48,8 +48,6 @@ struct Shared {
     /// Cancelled with `stopping`, or before it. No job starts afterwards.
     winding_down: Cancel,
     in_flight: InFlight,
-    /// Held from finding room for a job until it is queued, so that two cannot take one place.
-    job_admission: TimedMutex<()>,
     /// Calls of `job_cancel` that wait for their jobs to end. They have a list of their own, since
     /// callers of `job_status` can fill the other.
     cancel_waiters: Arc<WaitList>,
@@ -72,7 +70,6 @@ impl Dispatcher {
             winding_down: stopping.child(),
             stopping,
             in_flight: InFlight::default(),
-            job_admission: TimedMutex::new(()),
             next_save: Mutex::default(),
         };
         Self {

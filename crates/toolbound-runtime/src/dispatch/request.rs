@@ -76,10 +76,11 @@ impl Request {
             let message = "the server is stopping; try again when it is back";
             return self.refuse(Cause::Busy.because(message));
         }
-        if BuiltIn::named(&self.call.name).is_some_and(BuiltIn::is_about_jobs) {
+        let policy = &shared.services.policy;
+        if BuiltIn::named(&self.call.name).is_some_and(|tool| tool.runs_outside_lanes(policy)) {
             return self.do_quickly(Self::advance);
         }
-        let deadline = self.client.reply.arrived + shared.services.policy.limits.sync_budget();
+        let deadline = self.client.reply.arrived + policy.limits.sync_budget();
         let owners = self.own_turn();
         let intake = &shared.services.schedule.intake;
         self.with_permit(intake, owners, Some(deadline), Self::advance);
@@ -149,20 +150,18 @@ impl Request {
     fn wait(self, wait: Wait) {
         let shared = self.shared();
         let schedule = &shared.services.schedule;
-        let mut owners = ShareOwner::of(&self.call.caller);
+        let owners = ShareOwner::of(&self.call.caller);
         match wait {
             Wait::ForPermit { pool, deadline } => {
                 tracing::debug!(id = self.client.reply.entry.id, "a call waits for a worker");
                 self.with_permit(&pool, owners, deadline, Self::advance);
             }
             Wait::AsJob(output) => {
-                // Storing can wait for the store's lock, so it must leave permits for questions.
-                owners.push(ShareOwner::JobLane);
                 let deadline =
                     self.client.reply.arrived + shared.services.policy.limits.sync_budget();
                 let store =
                     move |request: Self, worker| request.become_job(output, deadline, worker);
-                self.with_permit(&schedule.job_queries, owners, Some(deadline), store);
+                self.with_permit(&schedule.job_admission, owners, Some(deadline), store);
             }
             Wait::ForJob { job, deadline } => {
                 let event = match &job {

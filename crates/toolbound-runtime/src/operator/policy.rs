@@ -10,11 +10,12 @@ use toolbound_allowlist::Verdict;
 
 use super::{Operator, failed};
 use crate::model::{Call, CallError, CallResult, Caller, RUN_SCRIPT, Refusal, ScriptFile};
+use crate::pipeline;
 use crate::policy::{self, CurrentPolicy, Diagnostic, Severity};
 use crate::runtime::Builder;
 use crate::support::files;
 use crate::tools::catalog::Listing;
-use crate::tools::program::{DryRun, dry_run};
+use crate::tools::program::DryRun;
 use crate::tools::{Audience, Context, Target, script};
 
 /// What is wrong with the files that `builder` would use, in the order of their lines.
@@ -80,7 +81,7 @@ impl Operator<'_> {
 
     /// What `call` would run, or the refusal that it would get. Nothing is recorded.
     pub fn dry_run(self, call: &Call) -> Result<DryRun, Box<CallResult>> {
-        dry_run(&mut Context::direct(self.services, call))
+        pipeline::dry_run(&mut Context::direct(self.services, call))
             .map_err(|refusal| Box::new(refusal.into()))
     }
 

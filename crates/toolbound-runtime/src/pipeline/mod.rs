@@ -14,6 +14,7 @@ mod record;
 mod resolve;
 
 use crate::model::{Answer, CallResult, Refusal};
+use crate::tools::program::DryRun;
 use crate::tools::script::NestedCalls;
 use crate::tools::{Context, Prepared, Stop, Wait};
 use admit::{Admission, admit};
@@ -49,6 +50,12 @@ pub(crate) fn run_to_end(context: &mut Context<'_>) -> CallResult {
         Ok(answer) => answer.result,
         Err(_) => record(context, Refusal::lost().into()).result,
     }
+}
+
+/// Takes a call through the steps before `prepare`, and says what it would run. Nothing is recorded.
+pub(crate) fn dry_run(context: &mut Context<'_>) -> Result<DryRun, Refusal> {
+    authorize(context)?;
+    resolve(context)?.dry_run(context)
 }
 
 /// Prepares a call afresh if it was kept waiting, since its token, its row or the files that it

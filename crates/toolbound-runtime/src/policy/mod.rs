@@ -11,6 +11,7 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, io};
 
 use limits_core::internal::{escape_controls, key};
@@ -47,6 +48,8 @@ pub(crate) struct Policy {
     pub(crate) state_folder: PathBuf,
     /// Neither the settings nor the workspace could be known at the start, so no tool may run.
     policy_dir_was_missing: bool,
+    /// Whether the allowlist could be read the last time, so that its loss is logged once.
+    was_readable: AtomicBool,
 }
 
 /// One version of both files.
@@ -104,6 +107,7 @@ impl Policy {
             policy_dir_was_missing: !allowlist.parent().is_some_and(Path::is_dir),
             allowlist: Watched::new(allowlist, size_limit, PartialRead::CutLineMatters),
             settings,
+            was_readable: AtomicBool::new(false),
             limits,
             workspace,
             state_folder: source.state_folder,
@@ -126,7 +130,12 @@ impl Policy {
 
     /// The policy as it stands now, or why no tool can run.
     pub(crate) fn current(&self) -> Result<CurrentPolicy, Refusal> {
-        let allowlist = self.read_allowlist().map_err(|error| {
+        let allowlist = self.read_allowlist();
+        let was_readable = self.was_readable.swap(allowlist.is_ok(), Ordering::Relaxed);
+        let allowlist = allowlist.map_err(|error| {
+            if was_readable {
+                tracing::warn!(%error, "no tool can run, because the allowlist can no longer be read");
+            }
             let path = self.allowlist_path().to_string_lossy();
             Cause::NoAllowlist.because(format!(
                 "no tool can run, because the allowlist {} cannot be read: {error}; {}",

@@ -39,7 +39,10 @@ pub(crate) struct Schedule {
     pub(crate) quick_answers: Arc<FairSemaphore>,
     pub(crate) sync_lane: Arc<FairSemaphore>,
     pub(crate) job_lane: Arc<FairSemaphore>,
-    /// For storing a job or looking one up in the store, which can wait for the store's lock.
+    /// For storing a new job and queueing it. There is one permit, so that jobs keep their order
+    /// and two cannot be promised the same place.
+    pub(crate) job_admission: Arc<FairSemaphore>,
+    /// For looking a job up in the store, which can wait for the store's lock.
     pub(crate) job_queries: Arc<FairSemaphore>,
     /// One permit for each running process, in any lane.
     pub(crate) processes: Arc<FairSemaphore>,
@@ -74,6 +77,7 @@ impl Schedule {
                 limits.sync_queue(),
             ),
             job_lane: pool(key::job_workers, limits.job_workers(), limits.job_queue()),
+            job_admission: pool(key::job_queue, 1, limits.sync_queue()),
             job_queries: pool(
                 key::job_desk_workers,
                 limits.job_desk_workers(),

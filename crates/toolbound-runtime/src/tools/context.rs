@@ -155,6 +155,13 @@ impl<'a> Context<'a> {
         Some(self.budget())
     }
 
+    /// Puts `note` in the result of the script that made this call, if one did.
+    pub(super) fn tell_script(&self, note: &str) {
+        if let Origin::Script(script) = &self.origin {
+            script.pass_on(&self.call.name, note);
+        }
+    }
+
     /// What keeps the call's output for `read_output`.
     pub(crate) fn recorder(&self) -> Recorder<'a> {
         let store = &*self.services.stores.output;

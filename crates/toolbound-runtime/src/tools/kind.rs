@@ -20,7 +20,7 @@ pub(crate) trait Kind: Sync {
     }
 
     /// Checks the call's arguments, and adds to its audit entry. It must be quick and change
-    /// nothing else, since a call is prepared again after each wait and may never be run.
+    /// nothing but caches, since a call is prepared again after each wait and may never be run.
     fn prepare(&self, context: &mut Context<'_>) -> Result<Self::Plan, Refusal>;
 
     /// What the plan needs a permit for, besides its lane.

@@ -16,13 +16,13 @@ pub(crate) mod script;
 mod services;
 mod wait;
 
-use crate::model::{Caller, RUN_SCRIPT, Refusal};
+use crate::model::{Caller, Cause, RUN_SCRIPT, Refusal};
 use crate::policy::Policy;
 pub(crate) use context::{Client, Context, Origin};
 pub use jobs::{JOB_CANCEL, JOB_STATUS};
 pub(crate) use kind::{AnyKind, Audience, Placement, Prepared, Resource};
 use kind::{Kind, Terms};
-use program::Program;
+use program::{DryRun, Program};
 pub use services::Total;
 pub(crate) use services::{CallTotals, Services};
 pub(crate) use wait::{AwaitedJob, Stop, Wait};
@@ -62,12 +62,12 @@ impl BuiltIn {
         BUILT_INS.iter().find(|built_in| built_in.name == name)
     }
 
-    pub(crate) fn is_about_jobs(&self) -> bool {
-        self.access == Access::OwnJobs
+    pub(crate) fn runs_outside_lanes(&self, policy: &Policy) -> bool {
+        self.kind.terms(policy).placement == Placement::OutsideLanes
     }
 
     fn is_offered_to(&self, audience: Audience) -> bool {
-        audience == Audience::Remote || !self.is_about_jobs()
+        audience == Audience::Remote || self.access != Access::OwnJobs
     }
 }
 
@@ -87,6 +87,17 @@ impl Target {
         match BuiltIn::named(name) {
             Some(built_in) if built_in.is_offered_to(audience) => Ok(Self::BuiltIn(built_in)),
             _ => Program::find(name, policy, caller).map(Self::Program),
+        }
+    }
+
+    /// Prepares the call of `context`, and describes its plan.
+    pub(crate) fn dry_run(&self, context: &mut Context<'_>) -> Result<DryRun, Refusal> {
+        match self {
+            Self::Program(program) => program::dry_run(program, context),
+            Self::BuiltIn(built_in) => Err(Cause::NotFound.because(format!(
+                "`{}` is built in and runs no program; a dry run needs a tool of the allowlist",
+                built_in.name
+            ))),
         }
     }
 

@@ -202,3 +202,34 @@ fn a_jobs_output_cannot_be_cut_again() {
     );
     remote.stop();
 }
+
+#[test]
+fn a_call_that_was_cancelled_first_becomes_no_job() {
+    let site = Site::new(SHELL, "");
+    let (remote, cancel) = (Dispatcher::new(&site.runtime), Cancel::new());
+    cancel.cancel();
+    let call = json!({"script": "touch ran", "_async": true});
+    let answer = wait(&submit(&remote, "sh", call, &cancel));
+    assert!(
+        answer["status"] == "cancelled" && answer["job_id"].is_null(),
+        "{answer}"
+    );
+}
+
+#[test]
+fn jobs_that_are_sent_together_run_in_their_order() {
+    let site = Site::new(SHELL, "[limits]\njob_workers = 1");
+    let remote = Dispatcher::new(&site.runtime);
+    let answers = Vec::from_iter((0..20).map(|number| {
+        let call = json!({"script": format!("echo {number} >> order"), "_async": true});
+        submit(&remote, "sh", call, &Cancel::new())
+    }));
+    for answer in &answers {
+        end_of(&remote, &wait(answer));
+    }
+    let order = std::fs::read_to_string(site.path("work/order")).unwrap();
+    assert_eq!(
+        order,
+        String::from_iter((0..20).map(|number| format!("{number}\n")))
+    );
+}

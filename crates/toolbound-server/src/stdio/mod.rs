@@ -58,7 +58,8 @@ async fn serve_connection(state: Arc<ServerState>) {
             drop(timeout(grace, all_answered()).await);
         }
     }
-    state.dispatcher.stop();
+    let dispatcher = state.dispatcher.clone();
+    drop(tokio::task::spawn_blocking(move || dispatcher.stop()).await);
     let send_last_answers = async {
         all_answered().await;
         output.flushed().await;

@@ -82,13 +82,28 @@ while not os.path.exists('held'):
 
 #[test]
 fn an_incomplete_ending_has_a_note() {
+    let result = end_incompletely(&["call", "leave", "--json"]);
+    assert_eq!(result["containment"], "incomplete", "{result}");
+    let note = result["notes"][0].as_str().unwrap_or_default();
+    assert!(note.contains("may still be running"), "{result}");
+}
+
+#[test]
+fn a_script_has_that_note_too() {
+    let result = end_incompletely(&["run", "--json", "-e", r#"tool_call("leave", {})"#]);
+    let note = result["notes"][0].as_str().unwrap_or_default();
+    assert!(
+        note.contains("`leave`") && note.contains("may still be running"),
+        "{result}"
+    );
+}
+
+/// The result of a command whose tool `leave` leaves a process that cannot be ended.
+fn end_incompletely(arguments: &[&str]) -> serde_json::Value {
     let project = Project::empty();
     let leaver = project.write_program("leaver", LEAVER);
     project.allow(&format!("leave | {} | GREEN\n", leaver.display()));
-    let call = project
-        .command(&["call", "leave", "--json"])
-        .spawn()
-        .unwrap();
+    let call = project.command(arguments).spawn().unwrap();
     let id = poll(|| {
         let line = fs::read_to_string(project.workspace().join("id")).ok()?;
         Some(line.strip_suffix('\n')?.to_owned())
@@ -107,7 +122,5 @@ fn an_incomplete_ending_has_a_note() {
     debugger.wait().unwrap();
 
     assert_eq!(answer.unwrap().unwrap(), "0", "the debugger cannot attach");
-    assert_eq!(result["containment"], "incomplete", "{result}");
-    let note = result["notes"][0].as_str().unwrap_or_default();
-    assert!(note.contains("may still be running"), "{result}");
+    result
 }

@@ -5,8 +5,9 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use crate::mcp::{StdioClient, call_params};
+use crate::mcp::{HttpServer, StdioClient, call_params};
 use crate::scene::*;
+use crate::support::PATIENCE;
 
 /// A name that would forge a line, colour the terminal and reverse the text, if it were let.
 const HOSTILE_NAME: &str = "a\n2026 ERROR forged \u{1b}[31m\u{202e}\u{2028}\"";
@@ -57,6 +58,22 @@ fn failures_that_no_caller_would_report_are_logged() {
     ] {
         assert!(log.contains(event), "{log}");
     }
+}
+
+#[test]
+fn the_loss_of_the_allowlist_is_logged() {
+    let project = project("");
+    let (server, client) = HttpServer::open(&project);
+    assert_eq!(client.call("echo", json!({}))["ok"], true);
+    fs::remove_file(project.workspace().join("tool_allowlist.conf")).unwrap();
+    assert_eq!(client.call("echo", json!({}))["status"], "refused");
+    assert!(
+        server
+            .stderr
+            .recv_timeout(PATIENCE)
+            .unwrap()
+            .contains("allowlist")
+    );
 }
 
 #[test]

@@ -80,6 +80,19 @@ fn a_list_as_text_is_checked_like_any_list() {
 }
 
 #[test]
+fn a_missing_path_that_looks_like_something_else_gets_a_note() {
+    let project = Project::allowing(SHOW);
+    project.write("[id]", "");
+    let mut client = StdioClient::start(&project);
+    for paths in [json!("null"), json!("[a.txt]"), json!(["a", "*.txt"])] {
+        let result = client.call("show", json!({"paths": paths}));
+        assert_says(&result["notes"][0], "nothing is named");
+    }
+    let plain = client.call("show", json!({"paths": ["[id]", "new.txt"]}));
+    assert_eq!(plain["notes"], Value::Null);
+}
+
+#[test]
 fn a_scripts_text_stays_one_item() {
     let source = r#"print(tool_call("texts", {"items": "[\"a\"]"})["stdout"])"#;
     let ran = Project::allowing(SHOW).run(&["run", "-e", source]);

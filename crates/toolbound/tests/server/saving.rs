@@ -30,6 +30,8 @@ fn no_tool_runs_while_the_settings_are_faulty() {
     let project = Project::allowing(&format!("{UNCONFINED}\n"));
     project.configure("");
     let (server, client) = HttpServer::open(&project);
+    // Once this is answered, the server has made its own first look at the policy.
+    assert_eq!(client.get("/healthz").status, 200);
     let utf16: Vec<u8> = "\u{feff}sandbox = 'on'"
         .encode_utf16()
         .flat_map(u16::to_le_bytes)

@@ -42,11 +42,8 @@ pub struct Confinement {
     pub net: String,
 }
 
-/// Prepares the call of `context` as the pipeline would, and describes the plan.
-pub(crate) fn dry_run(context: &mut Context<'_>) -> Result<DryRun, Refusal> {
+pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<DryRun, Refusal> {
     let policy = &context.services.policy;
-    let program = Program::find(&context.call.name, policy, &context.call.caller)?;
-    context.adopt_terms(&program)?;
     let row = program.row()?;
     let bound = plan::bind(&row, &program.version.config, context)?;
     let plan = Plan::new(&program.version.allowlist, &row, &bound, context)?;

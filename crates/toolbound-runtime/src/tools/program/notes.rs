@@ -7,11 +7,7 @@ use toolbound_exec::{Containment, Outcome};
 pub(super) fn notes_on(outcome: &Outcome) -> Vec<String> {
     let mut notes = remarks(outcome).to_vec();
     if outcome.containment() == Some(Containment::Incomplete) {
-        notes.push(format!(
-            "some of this tool's processes may still be running: their end was not confirmed \
-             within `{}`; check before running it again",
-            key::kill_wait
-        ));
+        notes.push(incomplete_note());
     }
     if outcome.utf16() {
         notes.push(
@@ -30,4 +26,12 @@ pub(super) fn notes_on(outcome: &Outcome) -> Vec<String> {
          a script that calls the tool gets every byte"
     ));
     notes
+}
+
+pub(super) fn incomplete_note() -> String {
+    format!(
+        "some of this tool's processes may still be running: their end was not confirmed \
+             within `{}`; check before running it again",
+        key::kill_wait
+    )
 }

@@ -52,6 +52,7 @@ pub(super) fn bind(
     let mut argv = invocation.argv().to_vec();
     let mut notes = invocation.notes().to_vec();
     notes.extend(search::follow_links(row, &mut argv, invocation.cwd()));
+    notes.extend(values::doubtful_path(row, &arguments, invocation.cwd()));
     let secrets = Secrets::of(row);
     let masked = argv.iter().map(|argument| secrets.mask(argument));
     let tokens = &context.services.stores.tokens;

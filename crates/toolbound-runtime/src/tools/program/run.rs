@@ -8,7 +8,7 @@ use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
 use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
-use super::notes::notes_on;
+use super::notes::{incomplete_note, notes_on};
 use super::plan::Plan;
 use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::policy::Pin;
@@ -57,6 +57,7 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
     if outcome.containment() == Some(Containment::Incomplete) {
         let tool = &hooks.context.entry.tool;
         tracing::warn!(tool, "a tool's processes may have outlived its call");
+        hooks.context.tell_script(&incomplete_note());
     }
     let mut result = result_of(outcome, &plan.ok_codes, &hooks.context.limits);
     result.notes.extend(plan.notes);

@@ -5,10 +5,14 @@
 //! only where the parameter's type shows that. A single text is never changed.
 
 use std::borrow::Cow;
+use std::path::Path;
+use std::slice;
 
+use limits_core::internal::quote;
 use serde_json::Value as Json;
 use toolbound_allowlist::{Param, ParamType, Row, Value};
 
+use crate::support::files;
 use crate::support::json::parse_embedded;
 use crate::tools::{Audience, Context};
 
@@ -85,6 +89,43 @@ fn parse_list(text: &str, kind: &ParamType<'_>) -> Option<Vec<Json>> {
     } else {
         None
     }
+}
+
+/// A note on the first path that does not exist and looks like something else. Most programs say
+/// that a path is missing, but git finds no change and no match in it, which reads as an answer.
+pub(super) fn doubtful_path(
+    row: &Row<'_>,
+    values: &[(&str, Cow<'_, Json>)],
+    cwd: &Path,
+) -> Option<String> {
+    for (name, json) in values {
+        let takes_paths =
+            |param: &Param<'_>| param.name() == *name && *param.kind() == ParamType::Path;
+        if !row.params().any(takes_paths) {
+            continue;
+        }
+        let items = json
+            .as_array()
+            .map_or(slice::from_ref(&**json), Vec::as_slice);
+        for path in items.iter().filter_map(Json::as_str) {
+            let remedy = if matches!(path, "null" | "None" | "undefined") {
+                "to give no path, leave it out"
+            } else if path.starts_with('[') && path.ends_with(']') {
+                "give a path without brackets, or a real list where several are taken"
+            } else if path.contains(['*', '?']) {
+                "a path is never a pattern, so name the files or their folder"
+            } else {
+                continue;
+            };
+            if files::is_absent(&cwd.join(path)) {
+                return Some(format!(
+                    "`{name}`: nothing is named {}; {remedy}",
+                    quote(path)
+                ));
+            }
+        }
+    }
+    None
 }
 
 pub(super) fn value_of(json: &Json) -> Value<'_> {

@@ -1,9 +1,13 @@
 //! A tool call that a script makes, as the pipeline sees it.
 
+use std::sync::{Arc, Mutex};
+
 use limits_core::Limits;
-use limits_core::internal::{Allowance, Reservation};
+use limits_core::internal::fixed::runtime::NOTES_FROM_TOOLS;
+use limits_core::internal::{Allowance, Reservation, quote};
 
 use crate::model::CallResult;
+use crate::support::sync::lock;
 use crate::tools::Context;
 
 /// A script's way back into the pipeline. It is a trait because the pipeline imports the tools.
@@ -22,6 +26,8 @@ pub(crate) struct ParentScript {
     pub(super) allowance: Allowance,
     /// The part of that memory which holds this call's arguments and output.
     pub(super) reservation: Reservation,
+    /// Notes for the script's own result, which all of its calls share.
+    pub(super) notes: Arc<Mutex<Vec<String>>>,
     /// Set if the last request for memory was refused.
     pub(super) shortage: Option<Shortage>,
 }
@@ -47,6 +53,16 @@ impl Shortage {
 }
 
 impl ParentScript {
+    /// Adds `note` to the script's result. A script does not see its tools' notes, so this is for
+    /// what its caller must not miss.
+    pub(crate) fn pass_on(&self, tool: &str, note: &str) {
+        let note = format!("{}: {note}", quote(tool));
+        let mut notes = lock(&self.notes);
+        if notes.len() < NOTES_FROM_TOOLS && !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
     /// Takes `bytes` more of the script's memory for this call, if there is room.
     pub(crate) fn reserve(&mut self, bytes: usize) -> bool {
         self.shortage = None;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -13,6 +13,7 @@ use super::nested::{ParentScript, Shortage};
 use crate::model::{Arguments, Call, CallResult, Refusal, Status};
 use crate::store::audit::ScriptShare;
 use crate::store::output::Recorder;
+use crate::support::sync::lock;
 use crate::tools::provisional::ProvisionalRecord;
 use crate::tools::{Context, Origin};
 
@@ -43,6 +44,7 @@ pub(super) struct Session<'a, 'c, Id> {
     audit_share: Arc<ScriptShare>,
     provisional: ProvisionalRecord,
     running: HashMap<Id, Cancel>,
+    notes: Arc<Mutex<Vec<String>>>,
     event_sender: Sender<Event<Id>>,
     events: Receiver<Event<Id>>,
     _wake_on_cancel: Subscription,
@@ -72,6 +74,7 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
             audit_share: context.services.stores.audit.script_share(&context.limits),
             provisional: ProvisionalRecord::new(context),
             running: HashMap::new(),
+            notes: Arc::default(),
             event_sender,
             events,
             _wake_on_cancel: on_cancel(&context.cancel, move || drop(waker.send(Event::Cancelled))),
@@ -110,6 +113,7 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
             may_become_job: script.may_become_job(),
             allowance: self.memory.clone(),
             reservation,
+            notes: Arc::clone(&self.notes),
             shortage: None,
         };
         let services = Arc::clone(script.services);
@@ -166,15 +170,16 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
     }
 
     /// Ends the tools that still run, and waits until their processes are gone. Returns what has
-    /// kept the script's output.
-    pub(super) fn end(mut self) -> Recorder<'c> {
+    /// kept the script's output, and the notes that its tools have passed on.
+    pub(super) fn end(mut self) -> (Recorder<'c>, Vec<String>) {
         for cancel in self.running.values() {
             cancel.cancel();
         }
         while !self.running.is_empty() {
             self.wait(None);
         }
-        self.recorder
+        let notes = lock(&self.notes).clone();
+        (self.recorder, notes)
     }
 }
 

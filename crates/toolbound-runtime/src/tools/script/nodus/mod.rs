@@ -44,7 +44,7 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> CallResult {
         let script = script.timeout(timeout).cancel(&cancel).host(&host);
         Ok(with_allowance(script, memory).run())
     });
-    let recorder = host.into_session().end();
+    let (recorder, notes) = host.into_session().end();
 
     let mut result = match outcome {
         Ok(outcome) => result_of(&outcome, context),
@@ -53,6 +53,7 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> CallResult {
             ..CallResult::new(Status::Failed)
         },
     };
+    result.notes.extend(notes);
     recorder.finish(&mut result);
     result
 }
