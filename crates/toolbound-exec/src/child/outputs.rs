@@ -219,15 +219,15 @@ impl OutputPipe {
 /// The buffer starts on a page, as a pipe's data does. Some AMD processors copy at less than half
 /// their speed to an address that is a few bytes past that, which is where the allocator puts it.
 fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
-    const PAGE_SIZE: usize = 4096;
+    const PAGE_BYTES: usize = 4096;
     thread_local!(static SPARE: Cell<Option<Box<[u8]>>> = const { Cell::new(None) });
     // The buffer is taken out, since a hook may run a command of its own.
     let mut buffer = match SPARE.try_with(Cell::take) {
         Ok(Some(buffer)) => buffer,
-        _ => vec![0; READ_SIZE + PAGE_SIZE].into(),
+        _ => vec![0; READ_SIZE + PAGE_BYTES].into(),
     };
     let address = buffer.as_ptr().addr();
-    let padding = address.next_multiple_of(PAGE_SIZE) - address;
+    let padding = address.next_multiple_of(PAGE_BYTES) - address;
     let result = work(&mut buffer[padding..][..READ_SIZE]);
     let _ = SPARE.try_with(|spare| spare.set(Some(buffer)));
     result

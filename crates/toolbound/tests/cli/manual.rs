@@ -77,7 +77,7 @@ fn the_readme_adds_a_tool() {
 #[test]
 fn the_allowlist_page_opens_with_a_working_example() {
     let project = Project::allowing(&block("docs/allowlist.md", "# The allowlist", "conf"));
-    project.configure(&block("docs/allowlist.md", "## Describing tools", "toml"));
+    project.configure(&block("docs/allowlist.md", "## Settings", "toml"));
     project.write("notes", "TODO: more\n");
     assert!(
         shell(

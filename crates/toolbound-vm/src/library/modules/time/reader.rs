@@ -19,10 +19,10 @@ const WEEKDAYS: [&str; 7] = [
 ];
 
 /// Letters in the short form of a month's or a weekday's name.
-const SHORT: usize = 3;
+const SHORT_NAME_LETTERS: usize = 3;
 
 /// Stands for the whole of a name.
-const WHOLE: usize = usize::MAX;
+const ALL_LETTERS: usize = usize::MAX;
 
 /// The text that is left, and what has been read from it.
 #[derive(Default)]
@@ -95,17 +95,17 @@ impl<'t> Reader<'t> {
         match token {
             "yyyy" => self.year(4, |year| year)?,
             "yy" => self.year(2, |year| 2000 + year)?,
-            "MMMM" => self.fields.month = self.name(&MONTHS, WHOLE, str::eq)?,
-            "MMM" => self.fields.month = self.name(&MONTHS, SHORT, str::eq)?,
+            "MMMM" => self.fields.month = self.name(&MONTHS, ALL_LETTERS, str::eq)?,
+            "MMM" => self.fields.month = self.name(&MONTHS, SHORT_NAME_LETTERS, str::eq)?,
             "MM" | "M" => self.fields.month = self.number(digits, 2)?,
             "dd" | "d" => self.fields.day = self.number(digits, 2)?,
             "HH" | "H" | "hh" | "h" => self.fields.hour = self.number(digits, 2)?,
             "mm" | "m" => self.fields.minute = self.number(digits, 2)?,
             "ss" | "s" => self.fields.second = self.number(digits, 2)?,
             "SSS" => self.fields.ms = self.number(3, 3)?,
-            "EEEE" => _ = self.name(&WEEKDAYS, WHOLE, str::eq)?,
-            "EEE" => _ = self.name(&WEEKDAYS, SHORT, str::eq)?,
-            "a" => self.is_afternoon = Some(self.name(&["AM", "PM"], WHOLE, str::eq)? == 2),
+            "EEEE" => _ = self.name(&WEEKDAYS, ALL_LETTERS, str::eq)?,
+            "EEE" => _ = self.name(&WEEKDAYS, SHORT_NAME_LETTERS, str::eq)?,
+            "a" => self.is_afternoon = Some(self.name(&["AM", "PM"], ALL_LETTERS, str::eq)? == 2),
             "ZZZZ" => self.offset = Some(self.zulu().or_else(|| self.numeric_offset(":"))?),
             "Z" => self.offset = Some(self.numeric_offset("")?),
             "z" => {
@@ -213,8 +213,8 @@ impl<'t> Reader<'t> {
     }
 
     fn name_in_any_form(&mut self, names: &[&str]) -> Option<i64> {
-        self.name(names, WHOLE, str::eq_ignore_ascii_case)
-            .or_else(|| self.name(names, SHORT, str::eq_ignore_ascii_case))
+        self.name(names, ALL_LETTERS, str::eq_ignore_ascii_case)
+            .or_else(|| self.name(names, SHORT_NAME_LETTERS, str::eq_ignore_ascii_case))
     }
 
     /// The `Z` that stands for UTC.
