@@ -346,34 +346,6 @@ fn the_users_git_files_leave_a_sandbox_its_private_settings_folder() {
 }
 
 #[test]
-fn search_finds_tracked_files_whatever_ignores_them() {
-    let project = project();
-    write_home(&project, ".config/git/ignore", "*.log\nbuild\n.env\n");
-    shell(
-        &project,
-        "mkdir build; echo '*.out' > .gitignore
-         echo word | tee plain .env a.log 'b [1].log' build/kept c.out; git add -f .
-         echo word | tee new loose.log 'b 1.log' build/loose loose.out",
-    );
-    assert_eq!(
-        output_of(&project, &["search", "pattern=word"]),
-        "new:1:word\nplain:1:word\na.log:1:word\nb [1].log:1:word\nbuild/kept:1:word\nc.out:1:word\n"
-    );
-    for (pattern, path, found, code) in [
-        ("word|$(exit) '\"", "a.log", "a.log:1:word\n", 0),
-        ("word", "build", "build/kept:1:word\n", 0),
-        ("word", "loose.log", "", 1),
-        ("word", ".env", "", 1),
-        ("absent", ".", "", 1),
-    ] {
-        let (pattern, path) = (format!("pattern={pattern}"), format!("path={path}"));
-        let result = result_of(&project, &["search", &pattern, &path]);
-        assert_eq!(result["output"], found, "{result}");
-        assert_eq!(result["exit_code"], code, "{result}");
-    }
-}
-
-#[test]
 fn search_follows_a_link_that_it_is_given() {
     let project = project();
     shell(

@@ -86,12 +86,6 @@ impl Plan {
             for path in &git.reads {
                 sandbox = with_incidental_read(sandbox, path);
             }
-            if git.can_read_repository
-                && let Some(whole) = search::with_tracked_files(row, &bound.argv, &context.limits)
-            {
-                command = whole;
-                sandbox = with_incidental_read(sandbox, row.program());
-            }
             command = command.sandbox(sandbox);
         }
         command = command.cwd(&bound.cwd).capture(capture);

@@ -35,8 +35,6 @@ use crate::support::files;
 pub(super) struct GitSetup {
     pub(super) variables: BTreeMap<String, OsString>,
     pub(super) reads: Vec<PathBuf>,
-    /// Whether the row is git, and its sandbox holds the repository of its working folder.
-    pub(super) can_read_repository: bool,
     /// Why git may answer differently from the user's.
     pub(super) notes: Vec<String>,
 }
@@ -58,7 +56,6 @@ impl GitSetup {
             && let Some(repository) = cwd.ancestors().find_map(Repository::at)
         {
             if sandbox.can_read(repository.common_dir.join("config")) {
-                setup.can_read_repository = true;
                 setup.add_repository_lfs(&repository, workspace.root());
             } else if searches_without_index(row) {
                 // Git gives up on a repository that it cannot read, although this search needs none.

@@ -1,21 +1,13 @@
-//! Makes `git grep --no-index`, the starter's search, find what it would skip in silence.
-//!
-//! With `--exclude-standard` it skips every file that an ignore pattern matches, even a tracked one,
-//! and no flag of git's gives "tracked, or else not ignored". So a second search follows it in the
-//! same sandbox, over the files that are both tracked and ignored.
-//!
-//! Git also never follows a link, so a path that is one is replaced by its target.
+//! Makes `git grep --no-index` search a path that is a link. Git never follows one, and would
+//! report no match.
 
 use std::ffi::{OsStr, OsString};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use limits_core::Limits;
 use limits_core::internal::quote;
 use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::git::searches_without_index;
-use toolbound_exec::Command;
 
 /// Marks a path that git must not read as a pattern.
 const LITERAL: &str = ":(literal)";
@@ -52,42 +44,4 @@ pub(crate) fn follow_links(row: &Row<'_>, argv: &mut [OsString], cwd: &Path) -> 
         }
     }
     notes
-}
-
-/// The command that runs both searches, if `row` is one that skips ignored files.
-pub(crate) fn with_tracked_files(
-    row: &Row<'_>,
-    argv: &[OsString],
-    limits: &Limits,
-) -> Option<Command<'static>> {
-    if !searches_without_index(row) {
-        return None;
-    }
-    let dashes = argv.iter().position(|argument| argument == "--")?;
-    let flag = argv[..dashes]
-        .iter()
-        .position(|argument| argument == "--exclude-standard")?;
-    let before_flag = parameters(1..flag);
-    let after_flag = parameters(flag + 1..dashes);
-    let paths = parameters(dashes + 1..argv.len());
-    // `$0` is git. A file records a match, since `xargs` does not pass on an exit code.
-    let script = format!(
-        r#""$0" "$@"
-status=$?
-[ $status -le 1 ] || exit $status
-"$0" -c core.fsmonitor=false ls-files -z --cached --ignored --exclude-standard -- {paths} \
-    >"$TMPDIR/skipped" 2>/dev/null
-[ -s "$TMPDIR/skipped" ] || exit $status
-xargs -0 /bin/sh -c '"$0" "$@" && : >"$TMPDIR/found"; [ $? -le 1 ]' \
-    "$0" --literal-pathspecs {before_flag} {after_flag} -- <"$TMPDIR/skipped" || exit
-[ $status = 0 ] || [ -e "$TMPDIR/found" ]"#
-    );
-    let start: [&OsStr; 3] = ["-c".as_ref(), script.as_ref(), row.program().as_ref()];
-    Some(Command::new("/bin/sh", limits).args(start).args(&argv[1..]))
-}
-
-/// Refers to arguments by their numbers, so that no text of a caller's becomes part of the script.
-fn parameters(positions: Range<usize>) -> String {
-    let references = positions.map(|position| format!("\"${{{position}}}\""));
-    Vec::from_iter(references).join(" ")
 }
