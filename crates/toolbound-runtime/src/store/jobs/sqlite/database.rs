@@ -16,8 +16,9 @@ use super::presence::Presence;
 use super::rows::{SELECT_JOBS, StoredRow, job_in};
 use super::salvage::each_readable;
 use super::store_files::{Identity, StoreFiles};
+use super::timed_mutex::TimedMutex;
 use crate::store::jobs::Job;
-use crate::support::sync::{TimedMutex, lock};
+use crate::support::sync::lock;
 use crate::support::{clock, files};
 
 /// `MIGRATIONS[n]` takes the database from version `n` to the next. Never edit one; append.

@@ -9,6 +9,7 @@ mod presence;
 mod rows;
 mod salvage;
 mod store_files;
+mod timed_mutex;
 
 use std::io;
 use std::path::Path;
