@@ -36,6 +36,7 @@ mod masks;
 mod outcome;
 mod private;
 mod probe;
+mod reach;
 mod run;
 mod sandbox;
 mod text;
@@ -94,6 +95,7 @@ pub mod internal {
     pub use crate::os::{assume_landlock_version, is_open_for_writing, return_free_memory};
     pub use crate::outcome::remarks;
     pub use crate::probe::how_to_get_namespaces;
+    pub use crate::reach::{is_covered, is_in_temp_folder, is_readable, is_writable};
     pub use crate::sandbox::with_incidental_read;
     pub use crate::text::{Cleaner, mask};
 }

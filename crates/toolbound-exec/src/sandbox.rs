@@ -52,6 +52,10 @@ pub(crate) static SYSTEM_PATHS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     paths
 });
 
+/// Where each run's temporary folder is made, and how its name begins.
+pub(crate) static TEMP_PARENT: LazyLock<PathBuf> = LazyLock::new(temp_parent);
+pub(crate) const TEMP_PREFIX: &str = "toolbound-";
+
 /// The network that a sandbox allows. Other programs' Unix sockets are closed in every case.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -162,9 +166,8 @@ impl Sandbox {
 
     /// A name for a private temporary folder that nobody could have guessed.
     pub(crate) fn new_temp_path() -> PathBuf {
-        static PARENT: LazyLock<PathBuf> = LazyLock::new(temp_parent);
-        PARENT.join(format!(
-            "toolbound-{:016x}",
+        TEMP_PARENT.join(format!(
+            "{TEMP_PREFIX}{:016x}",
             RandomState::new().hash_one(())
         ))
     }

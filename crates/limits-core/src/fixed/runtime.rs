@@ -117,3 +117,21 @@ pub const GIT_SETTINGS_FILES: usize = 64;
 
 /// Old copies of git's settings that are kept when a new one is made. A running tool may use one.
 pub const GIT_SETTINGS_COPIES: usize = 256;
+
+/// How much of a failed program's output is searched for denied paths: half at each end.
+pub const DENIAL_SCAN_BYTES: usize = 128 * 1024;
+
+/// How much of each line is searched.
+pub const DENIAL_LINE_BYTES: usize = 2048;
+
+/// Lines above an error in which its path is looked for, if its own line names none.
+pub const DENIAL_CONTEXT_LINES: usize = 3;
+
+/// Paths in one output that are compared with the sandbox.
+pub const DENIAL_PATHS_CHECKED: usize = 256;
+
+/// Paths, and likewise hosts, that one result lists as denied.
+pub const DENIALS_LISTED: usize = 10;
+
+/// Folders, ports, hosts or patterns of one kind that a tool's description names.
+pub const RIGHTS_LISTED: usize = 12;

@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod caller;
+mod denial;
 mod error;
 mod refusal;
 mod result;
@@ -14,6 +15,7 @@ pub use answer::{Answer, JobInfo};
 pub use call::{Arguments, Call};
 pub(crate) use call::{RUN_SCRIPT, ScriptFile};
 pub use caller::{Caller, Grant};
+pub(crate) use denial::{Denial, DenialKind};
 pub use error::CallError;
 pub use refusal::Cause;
 pub(crate) use refusal::Refusal;

@@ -9,7 +9,7 @@ use limits_core::Rendered;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toolbound_exec::Usage;
 
-use super::{CallError, Refusal, Status};
+use super::{CallError, Denial, Refusal, Status};
 
 /// What came of a call. It serializes to the object that `--json` and MCP give.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub struct CallResult {
     pub(crate) binary: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) masked: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) denied: Vec<Denial>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) notes: Vec<String>,
 }
@@ -152,6 +154,7 @@ impl CallResult {
             usage: None,
             binary: false,
             masked: false,
+            denied: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -240,6 +243,7 @@ pub fn remarks(result: &CallResult) -> impl Iterator<Item = String> {
     if result.masked {
         remarks.push("a secret was masked".to_owned());
     }
+    remarks.extend(result.denied.iter().map(Denial::to_string));
     remarks.extend_from_slice(&result.notes);
     remarks.into_iter()
 }

@@ -76,6 +76,12 @@ fn shorten_details(result: &mut CallResult, limit: usize) {
         chars /= 2;
         let count = chars.div_ceil(CHARS_FOR_EACH_DETAIL_KEPT);
         result.notes.truncate(count);
+        // Half of a path or an option would mislead, so a long denial is dropped whole.
+        let denied = &mut result.denied;
+        denied.retain(|denial| {
+            denial.name.len() + denial.allow.as_ref().map_or(0, String::len) <= chars
+        });
+        denied.truncate(count);
         let mut texts = Vec::from_iter(&mut result.notes);
         if let Some(error) = &mut result.error {
             error.trace.truncate(count);

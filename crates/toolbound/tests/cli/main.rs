@@ -3,6 +3,7 @@
 
 mod call;
 mod conventions;
+mod denials;
 mod git_settings;
 mod history;
 mod init;

@@ -1,10 +1,12 @@
 //! A row of the allowlist that names a program.
 
+mod denials;
 mod describe;
 mod dry_run;
 mod git;
 mod notes;
 mod plan;
+mod rights;
 mod run;
 mod values;
 
@@ -90,12 +92,12 @@ impl Kind for Program {
 
     fn describe(&self, policy: &Policy, audience: Audience) -> Result<Description, Refusal> {
         let written = self.version.config.tools.get(&self.name);
-        Ok(describe::describe(
-            &self.row()?,
-            written,
-            &policy.limits,
-            audience,
-        ))
+        let row = self.row()?;
+        let mut description = describe::describe(&row, written, &policy.limits, audience);
+        if let Some(rights) = rights::sentence(&row, &policy.workspace)? {
+            description.text += &format!(" {rights}");
+        }
+        Ok(description)
     }
 
     fn terms(&self, _: &Policy) -> Terms {

@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use toolbound_allowlist::Row;
+use toolbound_allowlist::{Network, Row};
 use toolbound_exec::internal::with_incidental_read;
 use toolbound_exec::{Capture, Command};
 
+use super::denials::Reach;
 use super::git::{GitSetup, search};
 use super::values;
 use crate::model::Refusal;
@@ -27,6 +28,8 @@ pub(crate) struct Plan {
     pub(super) notes: Vec<String>,
     /// What the sandbox can read besides the row's own grants.
     pub(super) git_reads: Vec<PathBuf>,
+    /// Present if the call has a sandbox.
+    pub(super) reach: Option<Reach>,
 }
 
 /// A row's argv and working folder for one call.
@@ -81,11 +84,17 @@ impl Plan {
             Command::new(row.program(), &context.limits).args(bound.argv.iter().skip(1));
         let policy = &context.services.policy;
         let mut git = GitSetup::default();
+        let mut reach = None;
         if let Some(mut sandbox) = sandbox_for(policy, allowlist, row)? {
             git = GitSetup::new(row, policy, &bound.cwd, &sandbox);
             for path in &git.reads {
                 sandbox = with_incidental_read(sandbox, path);
             }
+            reach = Some(Reach {
+                sandbox: sandbox.clone(),
+                cwd: bound.cwd.clone(),
+                has_whole_network: *row.network() == Network::On,
+            });
             command = command.sandbox(sandbox);
         }
         command = command.cwd(&bound.cwd).capture(capture);
@@ -112,6 +121,7 @@ impl Plan {
             ok_codes: row.ok_codes().to_vec(),
             notes: [&bound.notes[..], &git.notes].concat(),
             git_reads: git.reads,
+            reach,
         })
     }
 }

@@ -8,6 +8,7 @@ use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
 use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
+use super::denials;
 use super::notes::{incomplete_note, notes_on};
 use super::plan::Plan;
 use crate::model::{CallResult, Cause, Refusal, Status};
@@ -59,7 +60,11 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
         tracing::warn!(tool, "a tool's processes may have outlived its call");
         hooks.context.tell_script(&incomplete_note());
     }
+    let containment = outcome.containment();
     let mut result = result_of(outcome, &plan.ok_codes, &hooks.context.limits);
+    if let Some(reach) = &plan.reach {
+        denials::explain(&mut result, reach, containment, hooks.context);
+    }
     result.notes.extend(plan.notes);
     hooks.recorder.finish(&mut result);
     context.advise_on_timeout(&mut result);

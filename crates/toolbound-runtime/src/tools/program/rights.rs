@@ -1,0 +1,67 @@
+//! Says what a sandboxed row may do, so that a model need not find it out by failing.
+
+use std::env;
+use std::path::Path;
+
+use limits_core::internal::fixed::runtime::RIGHTS_LISTED;
+use toolbound_allowlist::{Network, Row, Workspace};
+
+use crate::model::Refusal;
+
+/// The sentence with which the description of `row` ends, if it has a sandbox.
+pub(super) fn sentence(row: &Row<'_>, workspace: &Workspace) -> Result<Option<String>, Refusal> {
+    if !row.is_sandboxed(workspace) {
+        return Ok(None);
+    }
+    let mut writable = Vec::new();
+    for folder in row.write_folders(workspace)? {
+        if folder == workspace.root() {
+            writable.push("the workspace".to_owned());
+        } else {
+            writable.push(as_in_a_row(&folder, workspace));
+        }
+    }
+    let mut rights = Vec::new();
+    if writable.is_empty() {
+        rights.push("read-only".to_owned());
+    } else {
+        rights.push(format!("writes only {}", listed(&writable)));
+    }
+    rights.push(network(row.network()));
+    Ok(Some(format!("Sandboxed: {}.", rights.join("; "))))
+}
+
+fn network(network: &Network) -> String {
+    match network {
+        Network::On => "has the network".to_owned(),
+        Network::Ports(ports) => {
+            let ports = Vec::from_iter(ports.iter().map(u16::to_string));
+            format!("reaches only TCP ports {}", listed(&ports))
+        }
+        _ => "no network".to_owned(),
+    }
+}
+
+/// Every description is sent to the model in every turn, so a long list is cut.
+fn listed(items: &[String]) -> String {
+    let (shown, rest) = items.split_at(items.len().min(RIGHTS_LISTED));
+    match rest.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// `path`, which is absolute and free of links, as `read=` or `write=` would name it.
+pub(super) fn as_in_a_row(path: &Path, workspace: &Workspace) -> String {
+    if path == workspace.root() {
+        return ".".to_owned();
+    }
+    if let Ok(inside) = path.strip_prefix(workspace.root()) {
+        return inside.display().to_string();
+    }
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    match home.and_then(|home| path.strip_prefix(home).ok()) {
+        Some(inside) => Path::new("~").join(inside).display().to_string(),
+        None => path.display().to_string(),
+    }
+}
