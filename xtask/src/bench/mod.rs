@@ -47,7 +47,8 @@ struct Ratio {
     target: f64,
 }
 
-/// Runs the parts in `names`, or all. `--chart` also redraws the one in the manual.
+/// Runs the parts in `names`, or all. `--chart` also redraws the one in the manual. It fails if
+/// a target is missed.
 pub(crate) fn run(arguments: &[String]) -> Result<()> {
     let (flags, names): (Vec<_>, Vec<_>) = arguments
         .iter()
@@ -88,6 +89,9 @@ pub(crate) fn run(arguments: &[String]) -> Result<()> {
             chart::draw(&bench.ratios),
         )?;
     }
+    let is_missed = |ratio: &&Ratio| ratio.measured > ratio.target;
+    let missed = bench.ratios.iter().filter(is_missed).count();
+    ensure!(missed == 0, "{missed} of the targets were missed");
     Ok(())
 }
 

@@ -229,7 +229,8 @@ fn cargo_follows_the_users_settings_and_keeps_to_the_project() {
 
 #[test]
 fn check_names_the_settings_file_that_a_cargo_row_cannot_read() {
-    let project = Project::empty();
+    // Under a private `/tmp` the file would be out of sight, and cargo would not miss it.
+    let project = Project::empty_in("/var/tmp");
     project.write("../home/.cargo/config.toml", "[build]\njobs = 1\n");
     project.write("Cargo.toml", MANIFEST);
     project.write("Cargo.lock", LOCK_FILE);
