@@ -48,6 +48,23 @@ impl<'v> Invocation<'v> {
     }
 }
 
+/// Says why no caller may give a path, in words that follow "which is". The path is absolute.
+pub type PathCheck<'a> = &'a dyn Fn(&Path) -> Option<&'static str>;
+
+/// [`Row::bind`], which also refuses a path if `check` objects to it or to where it leads.
+///
+/// # Errors
+/// As for [`Row::bind`].
+pub fn bind_checked<'v>(
+    row: &Row<'_>,
+    values: &[(&str, Value<'v>)],
+    workspace: &Workspace,
+    limits: &Limits,
+    check: PathCheck<'_>,
+) -> Result<Invocation<'v>, Refusal> {
+    row.bind_with(values, workspace, limits, check)
+}
+
 impl Row<'_> {
     /// Builds the call that `values` ask for.
     ///
@@ -63,6 +80,16 @@ impl Row<'_> {
         workspace: &Workspace,
         limits: &Limits,
     ) -> Result<Invocation<'v>, Refusal> {
+        self.bind_with(values, workspace, limits, &|_| None)
+    }
+
+    fn bind_with<'v>(
+        &self,
+        values: &[(&str, Value<'v>)],
+        workspace: &Workspace,
+        limits: &Limits,
+        check: PathCheck<'_>,
+    ) -> Result<Invocation<'v>, Refusal> {
         let cwd = working_folder(self, workspace)?;
         self.check_names(values)?;
         let given = |param: &Param<'_>| {
@@ -70,7 +97,7 @@ impl Row<'_> {
             entry.map_or(&Value::Null, |(_, value)| value)
         };
 
-        let guard = LazyCell::new(|| PathGuard::new(self, workspace, &cwd));
+        let guard = LazyCell::new(|| PathGuard::new(self, workspace, &cwd, check));
         // Count each value against the limits before its path is followed. Counting argv alone
         // would not bound that work, since a long path can resolve to a short argument.
         let mut counter = ArgumentCounter::new(limits);

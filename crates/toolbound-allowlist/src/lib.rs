@@ -29,6 +29,7 @@ mod check;
 mod diagnostic;
 mod fields;
 mod lines;
+mod masks;
 mod options;
 mod param;
 mod placeholder;
@@ -59,7 +60,10 @@ pub use workspace::Workspace;
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::bind::{PathCheck, bind_checked};
+    pub use crate::check::check_with;
     pub use crate::diagnostic::option_fault;
+    pub use crate::masks::{MaskOptions, mask_options, pattern_fault};
     pub use crate::programs::{
         Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,
     };

@@ -9,9 +9,10 @@ use limits_core::internal::{cause_and_remedy, nearest, parse_size, quote};
 use limits_core::{LimitError, Overrides, Value};
 
 use crate::fields::{CURLY_QUOTES, words};
+use crate::masks::{self, MaskOptions};
 use crate::problem::{Problem, SpannedProblem};
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 23] = [
     "timeout",
     "max_output",
     "lane",
@@ -31,9 +32,22 @@ const KEYS: [&str; 19] = [
     "max_tool_memory",
     "max_cpu_time",
     "max_disk_write",
+    "hide",
+    "protect",
+    "reveal",
+    "unprotect",
 ];
 /// Writing one of these again adds to it. For the others, a second value is a contradiction.
-const LIST_KEYS: [&str; 4] = ["env", "secret", "read", "write"];
+const LIST_KEYS: [&str; 8] = [
+    "env",
+    "secret",
+    "read",
+    "write",
+    "hide",
+    "protect",
+    "reveal",
+    "unprotect",
+];
 
 /// Where a server runs a row's calls: `lane=`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -84,6 +98,7 @@ pub(crate) struct Options<'a> {
     pub(crate) read: Vec<&'a str>,
     pub(crate) write: Vec<&'a str>,
     pub(crate) net: Network,
+    pub(crate) masks: MaskOptions<'a>,
 }
 
 impl<'a> Options<'a> {
@@ -198,6 +213,10 @@ impl<'a> Options<'a> {
             }
             ("read", _) => self.read.push(folder(key, item)?),
             ("write", _) => self.write.push(folder(key, item)?),
+            ("hide", _) => self.masks.hide.push(masks::pattern(item)?),
+            ("protect", _) => self.masks.protect.push(masks::pattern(item)?),
+            ("reveal", _) => self.masks.reveal.push(masks::pattern(item)?),
+            ("unprotect", _) => self.masks.unprotect.push(masks::pattern(item)?),
             ("env", Some((name, value))) => self.env.push((self.new_variable(name)?, Some(value))),
             ("env", None) => self.env.push((self.new_variable(item)?, None)),
             (_, None) => self.secrets.push(self.new_variable(item)?),

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use limits_core::internal::{Resolved, quote};
 
+use crate::bind::PathCheck;
 use crate::problem::Problem;
 use crate::resolve::{relative, resolve, resolve_or_keep};
 use crate::{Row, Workspace};
@@ -63,6 +64,7 @@ pub(crate) struct PathGuard<'a> {
     programs: &'a Programs,
     /// Resolved afresh for each call, unlike `programs`.
     places: Vec<ProtectedPlace>,
+    check: PathCheck<'a>,
 }
 
 struct ProtectedPlace {
@@ -73,7 +75,12 @@ struct ProtectedPlace {
 }
 
 impl<'a> PathGuard<'a> {
-    pub(crate) fn new(row: &'a Row<'a>, workspace: &'a Workspace, cwd: &'a Path) -> Self {
+    pub(crate) fn new(
+        row: &'a Row<'a>,
+        workspace: &'a Workspace,
+        cwd: &'a Path,
+        check: PathCheck<'a>,
+    ) -> Self {
         let mut places = Vec::new();
         let mut protect = |description, path: &Path| {
             places.push(ProtectedPlace {
@@ -94,6 +101,7 @@ impl<'a> PathGuard<'a> {
             cwd,
             programs: row.allowlist.resolved_programs(),
             places,
+            check,
         }
     }
 
@@ -149,7 +157,7 @@ impl<'a> PathGuard<'a> {
         if self.programs.holds(path, id) {
             return Some("a vetted program");
         }
-        None
+        (self.check)(&path.entry).or_else(|| (self.check)(&path.target))
     }
 }
 

@@ -53,6 +53,7 @@ pub mod internal {
         Answer, Arguments, Caller, Cause, Grant, Hints, JobInfo, hints, remarks, shared_schema,
     };
     pub use crate::operator::{JobSummary, Operator, build_lenient, check, from_flags};
+    pub use crate::policy::masks::tracked_matches;
     pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};
     pub use crate::policy::{Diagnostic, PolicyVersion, Severity};
     pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};

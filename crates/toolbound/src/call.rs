@@ -130,6 +130,13 @@ fn sandbox_lines(plan: &DryRun) -> Vec<String> {
     let mut lines = vec!["read the system's folders, write a private temporary one".to_owned()];
     lines.extend(sandbox.read.iter().map(|folder| format!("read {folder}")));
     lines.extend(sandbox.write.iter().map(|folder| format!("write {folder}")));
+    lines.extend(sandbox.hide.iter().map(|pattern| format!("hide {pattern}")));
+    lines.extend(
+        sandbox
+            .protect
+            .iter()
+            .map(|pattern| format!("protect {pattern}")),
+    );
     lines.push(format!("net {}", sandbox.net));
     lines
 }

@@ -135,3 +135,30 @@ pub const DENIALS_LISTED: usize = 10;
 
 /// Folders, ports, hosts or patterns of one kind that a tool's description names.
 pub const RIGHTS_LISTED: usize = 12;
+
+/// Different sets of `hide` and `protect` patterns whose matches are kept between calls.
+pub const MASK_RULE_SETS: usize = 8;
+
+/// Bytes of a folder's path past which it is hidden whole, since its entries could not be named.
+pub const SCANNED_PATH_BYTES: usize = 3_500;
+
+/// Bytes of inotify events that are read at a time.
+pub const INOTIFY_READ_BYTES: usize = 4 << 10;
+
+/// Pause after a batch of changes to the workspace, so that a busy build is followed in batches.
+pub const MASK_EVENT_PAUSE: Duration = Duration::from_millis(2);
+
+/// Time between searches of a workspace that inotify cannot watch, while a call runs in it.
+pub const MASK_SEARCH_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Time that a program may go on undisturbed after it has created a protected path.
+pub const NEW_PROTECTED_PATH_GRACE: Duration = Duration::from_secs(1);
+
+/// Times that the end of a call looks for protected paths inside those that it has just found.
+pub const BLOCKING_ROUNDS: usize = 2_000;
+
+/// Renamed paths that a result and its audit record name. Further ones are counted.
+pub const NAMED_BLOCKED_PATHS: usize = 5;
+
+/// Hidden files in git that `check` names. Further ones are counted.
+pub const NAMED_TRACKED_FILES: usize = 10;

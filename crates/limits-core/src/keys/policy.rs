@@ -17,4 +17,6 @@ limit_group! {
     max_argv_count: Count = 4_096;
     /// Size of the `stdin` text of one call.
     max_stdin_size: Size = 64 * MIB;
+    /// Files and folders that one search for `hide` and `protect` looks at; past it, calls are refused.
+    max_scanned_entries: Count = 2_000_000;
 }

@@ -38,6 +38,7 @@ pub(super) fn warnings<'a>(
     row: &Row<'a>,
     arguments: &[Argument<'a>],
     workspace: &Workspace,
+    protects_git: &dyn Fn(&Row<'_>) -> bool,
 ) -> Vec<SpannedProblem<'a>> {
     let mut warnings = Vec::new();
     for (key, items) in [("read", &row.options.read), ("write", &row.options.write)] {
@@ -47,7 +48,7 @@ pub(super) fn warnings<'a>(
             }
         }
     }
-    warnings.extend(writable_git(row, workspace));
+    warnings.extend(writable_git(row, workspace, protects_git));
     if row.is_sandboxed(workspace)
         && let Ok(folder) = row.working_folder_in(workspace)
     {
@@ -117,7 +118,11 @@ fn looks_like_file(item: &str) -> bool {
     }
 }
 
-fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<SpannedProblem<'a>> {
+fn writable_git<'a>(
+    row: &Row<'a>,
+    workspace: &Workspace,
+    protects_git: &dyn Fn(&Row<'_>) -> bool,
+) -> Option<SpannedProblem<'a>> {
     if row.options.write.is_empty() {
         return None;
     }
@@ -126,6 +131,10 @@ fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<SpannedProbl
         git_folders.extend([repository.work_tree.join(".git"), repository.common_dir]);
     }
     git_folders.retain(|git| git.exists());
+    if protects_git(row) {
+        // The patterns do not reach a repository outside the workspace.
+        git_folders.retain(|git| !git.starts_with(workspace.root()));
+    }
     let touches_git = |folder: PathBuf| {
         (git_folders.iter()).any(|git| git.starts_with(&folder) || folder.starts_with(git))
     };
@@ -133,7 +142,7 @@ fn writable_git<'a>(row: &Row<'a>, workspace: &Workspace) -> Option<SpannedProbl
     let item = items.find(|item| workspace.folder(item).is_ok_and(touches_git))?;
     let problem = Problem::new(
         "this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox",
-        "name only the folders that the tool needs, unless you trust it with `.git`",
+        "protect `.git`, or name only the folders that the tool needs, unless you trust it with `.git`",
     );
     Some(problem.at(item))
 }

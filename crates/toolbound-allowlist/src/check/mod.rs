@@ -21,19 +21,30 @@ impl Allowlist<'_> {
         workspace: &'s Workspace,
         limits: &'s Limits,
     ) -> impl Iterator<Item = Diagnostic> {
-        let mut exposure = machine::exposed_policy(self, workspace);
-        self.entries().flat_map(move |entry| {
-            let (faults, mut warnings) = findings(&entry, workspace, limits);
-            if let Some((_, warning)) = exposure.take_if(|(line, _)| *line == entry.line()) {
-                warnings.push(warning);
-            }
-            let faults = faults.into_iter().map(|spanned| (Severity::Fault, spanned));
-            let warnings = warnings
-                .into_iter()
-                .map(|spanned| (Severity::Warning, spanned));
-            Diagnostic::place(&entry.line, self.max_row_size, faults.chain(warnings))
-        })
+        check_with(self, workspace, limits, |_| false)
     }
+}
+
+/// [`Allowlist::check`], where `protects_git` says whether a row's sandbox protects the workspace's
+/// own `.git`.
+pub fn check_with<'s>(
+    allowlist: &'s Allowlist<'s>,
+    workspace: &'s Workspace,
+    limits: &'s Limits,
+    protects_git: impl Fn(&Row<'_>) -> bool,
+) -> impl Iterator<Item = Diagnostic> {
+    let mut exposure = machine::exposed_policy(allowlist, workspace);
+    allowlist.entries().flat_map(move |entry| {
+        let (faults, mut warnings) = findings(&entry, workspace, limits, &protects_git);
+        if let Some((_, warning)) = exposure.take_if(|(line, _)| *line == entry.line()) {
+            warnings.push(warning);
+        }
+        let faults = faults.into_iter().map(|spanned| (Severity::Fault, spanned));
+        let warnings = warnings
+            .into_iter()
+            .map(|spanned| (Severity::Warning, spanned));
+        Diagnostic::place(&entry.line, allowlist.max_row_size, faults.chain(warnings))
+    })
 }
 
 /// A row's faults, then its warnings.
@@ -41,6 +52,7 @@ fn findings<'a>(
     entry: &Entry<'a>,
     workspace: &Workspace,
     limits: &Limits,
+    protects_git: &dyn Fn(&Row<'_>) -> bool,
 ) -> (Vec<SpannedProblem<'a>>, Vec<SpannedProblem<'a>>) {
     let mut faults = Vec::new();
     if let Some(line) = entry.same_name_line {
@@ -61,7 +73,7 @@ fn findings<'a>(
 
             let arguments = row.arguments();
             warnings.extend(machine::warnings(&row, limits));
-            warnings.extend(grants::warnings(&row, &arguments, workspace));
+            warnings.extend(grants::warnings(&row, &arguments, workspace, protects_git));
             warnings.extend(launchers::warning(&row, &arguments));
             warnings.extend(arguments::warnings(&row, &arguments));
         }

@@ -154,5 +154,5 @@ fn a_writable_git_folder() {
     let site = Site::new();
     assert_eq!(site.check(rows), "");
     site.file("ws/.git/HEAD", 0o644);
-    assert_snapshot!(site.check(rows), @"1 warning [.] this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox; name only the folders that the tool needs, unless you trust it with `.git`");
+    assert_snapshot!(site.check(rows), @"1 warning [.] this makes `.git` writable, and git runs the hooks and settings kept there outside any sandbox; protect `.git`, or name only the folders that the tool needs, unless you trust it with `.git`");
 }

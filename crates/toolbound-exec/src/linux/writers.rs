@@ -1,8 +1,9 @@
-//! Telling whether some process has a file open for writing.
+//! What the kernel can tell of changes to a file, which is more on a local disk.
 
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
-use rustix::fs::fstatfs;
+use rustix::fs::{fstatfs, statfs};
 use rustix::io::Errno;
 
 use super::sys;
@@ -18,6 +19,11 @@ const LOCAL_FILE_SYSTEMS: [u32; 7] = [
     0x0102_1994,
     0x794C_7630,
 ];
+
+/// Whether only this kernel can change `path`, so that inotify sees every change.
+pub fn is_on_local_disk(path: &Path) -> bool {
+    statfs(path).is_ok_and(|found| LOCAL_FILE_SYSTEMS.contains(&(found.f_type as u32)))
+}
 
 /// `None` if the kernel will not say, as for another user's file. `file` must be open for reading only.
 pub fn is_open_for_writing(file: BorrowedFd<'_>) -> Option<bool> {

@@ -1,14 +1,14 @@
 //! One version of the allowlist, and the refusals that its rows give.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use limits_core::Limits;
-use limits_core::internal::{nearest, quote};
-use toolbound_allowlist::{Allowlist, Row, Verdict};
+use limits_core::internal::{nearest, quote, resolve_links_with};
+use toolbound_allowlist::{Allowlist, Row, Verdict, Workspace};
 
 use crate::model::{Cause, Refusal};
 use crate::support::stamp::Stamp;
@@ -20,7 +20,7 @@ pub(crate) struct LoadedAllowlist {
     pub(super) digests: Mutex<HashMap<PathBuf, (Stamp, [u8; 32])>>,
     /// The pinned programs that take longer to hash than a client's listing may spend.
     pub(super) slow_to_hash: Mutex<HashMap<PathBuf, Stamp>>,
-    programs: OnceLock<Vec<PathBuf>>,
+    programs: OnceLock<Programs>,
 }
 
 impl LoadedAllowlist {
@@ -61,13 +61,35 @@ impl LoadedAllowlist {
         }
     }
 
-    /// The program of every row, each once.
-    pub(super) fn programs(&self) -> &[PathBuf] {
+    pub(super) fn programs(&self, workspace: &Workspace) -> &Programs {
         self.programs.get_or_init(|| {
-            let distinct: BTreeSet<_> = self.rows.programs().collect();
-            distinct.into_iter().map(Path::to_owned).collect()
+            let mut all = BTreeMap::new();
+            for entry in self.rows.entries() {
+                let Some(program) = entry.program() else {
+                    continue;
+                };
+                let runs_unconfined = matches!(entry.verdict(), Verdict::Allowed(row) if !row.is_sandboxed(workspace));
+                *all.entry(program.to_owned()).or_default() |= runs_unconfined;
+            }
+            let mut in_workspace = Vec::from_iter(all.keys().cloned());
+            in_workspace.retain(|program| {
+                let mut is_inside = false;
+                resolve_links_with(Path::new("/"), program, |step| {
+                    is_inside |= step.starts_with(workspace.root());
+                });
+                is_inside
+            });
+            Programs { all, in_workspace }
         })
     }
+}
+
+/// The programs that the rows name, blocked rows included.
+pub(super) struct Programs {
+    /// Each one, and whether some row runs it without a sandbox.
+    pub(super) all: BTreeMap<PathBuf, bool>,
+    /// Those that lie in the workspace, or are reached through a link there.
+    pub(super) in_workspace: Vec<PathBuf>,
 }
 
 /// The refusal for a fault of a row that shows only when it is about to run.

@@ -3,20 +3,25 @@
 use std::sync::Arc;
 
 use limits_core::internal::{nearest, quote};
-use toolbound_allowlist::internal::option_fault;
+use toolbound_allowlist::internal::{check_with, option_fault};
 use toolbound_allowlist::{Row, Verdict};
 
 use super::pin::{PIN_REMEDY, Pin};
 use super::sandbox::{self, SandboxError};
-use super::{Diagnostic, LoadedAllowlist, Policy, Severity, allowlist_remedy, places};
+use super::{
+    CurrentPolicy, Diagnostic, LoadedAllowlist, Policy, Severity, allowlist_remedy, masks, places,
+};
 
 /// What is wrong with the allowlist, and with what `toolbound.toml` says of its tools.
 pub(crate) fn findings(policy: &Policy) -> Vec<Diagnostic> {
     let mut findings = Vec::from_iter(ignored_allowlist(policy));
     match policy.read_allowlist() {
         Ok(allowlist) => {
-            findings.extend(check_rows(policy, &allowlist));
             findings.extend(check_descriptions(policy, &allowlist));
+            let config = Arc::clone(&policy.settings.initial);
+            let version = CurrentPolicy { allowlist, config };
+            findings.extend(check_rows(policy, &version));
+            findings.extend(masks::findings(policy, &version));
         }
         Err(error) => findings.push(Diagnostic::new(
             Severity::Error,
@@ -41,11 +46,14 @@ fn ignored_allowlist(policy: &Policy) -> Option<Diagnostic> {
     Some(Diagnostic::new(Severity::Warning, &ignored, cause, remedy))
 }
 
-fn check_rows(policy: &Policy, allowlist: &Arc<LoadedAllowlist>) -> Vec<Diagnostic> {
-    let mut found = Vec::from_iter(allowlist.rows.check(&policy.workspace, &policy.limits));
+fn check_rows(policy: &Policy, version: &CurrentPolicy) -> Vec<Diagnostic> {
+    let allowlist = &version.allowlist;
+    let protects_git = |row: &Row<'_>| masks::protects_git(row, version, policy);
+    let (workspace, limits) = (&policy.workspace, &policy.limits);
+    let mut found = Vec::from_iter(check_with(&allowlist.rows, workspace, limits, protects_git));
     for entry in allowlist.rows.entries() {
         if let Verdict::Allowed(row) = entry.verdict() {
-            found.extend(check_row_on_this_machine(policy, allowlist, &row));
+            found.extend(check_row_on_this_machine(policy, version, &row));
         }
     }
     let convert = |found: &toolbound_allowlist::Diagnostic| {
@@ -66,7 +74,7 @@ fn check_rows(policy: &Policy, allowlist: &Arc<LoadedAllowlist>) -> Vec<Diagnost
 
 fn check_row_on_this_machine(
     policy: &Policy,
-    allowlist: &Arc<LoadedAllowlist>,
+    version: &CurrentPolicy,
     row: &Row<'_>,
 ) -> Vec<toolbound_allowlist::Diagnostic> {
     let mut faults = Vec::new();
@@ -75,11 +83,11 @@ fn check_row_on_this_machine(
         option,
         cause,
         remedy,
-    }) = sandbox::build(policy, allowlist, row)
+    }) = sandbox::build(policy, version, row)
     {
         faults.push(option_fault(row, option, &cause, remedy));
     }
-    if let Some(pin) = Pin::of(allowlist, row)
+    if let Some(pin) = Pin::of(&version.allowlist, row)
         && let Err(error) = pin.open_verified(&policy.limits, || false)
     {
         faults.push(option_fault(row, "sha256", &error.to_string(), PIN_REMEDY));

@@ -9,7 +9,9 @@ use limits_core::internal::{is_utf16, nearest, quote};
 use limits_core::{Key, Limits, Overrides};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toolbound_allowlist::internal::pattern_fault;
 
+use super::masks::PatternLists;
 use super::{Diagnostic, Severity, places};
 use crate::model::Hints;
 
@@ -19,6 +21,9 @@ const HOSTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "toolCallId", "_ses
 const TOP_LEVEL_KEYS: &[&str] = &[
     "workspace",
     "sandbox",
+    "hide",
+    "protect",
+    "unscanned",
     "script_lane",
     "exit_is_error",
     "ignore_arguments",
@@ -30,6 +35,7 @@ const TOP_LEVEL_KEYS: &[&str] = &[
 pub(crate) struct Config {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) sandbox: bool,
+    pub(crate) masks: PatternLists,
     pub(crate) scripts_outlive_sync: bool,
     /// Whether MCP reports it as an error when a program exits with a code that is not accepted.
     pub(crate) exit_is_error: bool,
@@ -44,6 +50,7 @@ impl Default for Config {
         Self {
             workspace: None,
             sandbox: false,
+            masks: PatternLists::default(),
             scripts_outlive_sync: false,
             exit_is_error: true,
             ignore_arguments: HOSTS_OWN_ARGUMENTS.map(str::to_owned).into(),
@@ -139,6 +146,9 @@ impl Reader<'_> {
                             .insert(name.get_ref().to_string(), description);
                     }
                 }
+                "hide" => self.config.masks.hide = self.patterns(node),
+                "protect" => self.config.masks.protect = self.patterns(node),
+                "unscanned" => self.config.masks.unscanned = self.patterns(node),
                 "exit_is_error" => self.config.exit_is_error = self.boolean(node).unwrap_or(true),
                 "ignore_arguments" => self.config.ignore_arguments = self.strings(node),
                 _ => self.unknown(key, TOP_LEVEL_KEYS),
@@ -158,6 +168,7 @@ impl Reader<'_> {
         match self.config.limits.clone().set(name, value.as_str()) {
             Ok(limits) => self.config.limits = limits,
             Err(error) if name.parse::<Key>().is_ok() => self.fault(node.span(), error, ""),
+            Err(_) if TOP_LEVEL_KEYS.contains(&name) => self.unknown(key, &[]),
             Err(error) => self.fault(key.span(), error, ""),
         }
     }
@@ -218,6 +229,15 @@ impl Reader<'_> {
         strings
     }
 
+    fn patterns(&mut self, node: &Node<'_>) -> Vec<String> {
+        for item in node.get_ref().as_array().into_iter().flatten() {
+            if let Some((cause, remedy)) = item.get_ref().as_str().and_then(pattern_fault) {
+                self.fault(item.span(), cause, remedy);
+            }
+        }
+        self.strings(node)
+    }
+
     fn boolean(&mut self, node: &Node<'_>) -> Option<bool> {
         self.expect(
             node,
@@ -248,6 +268,7 @@ impl Reader<'_> {
         let remedy = match nearest(name, known.iter().copied()) {
             Some(near) => format!("did you mean `{near}`?"),
             None if name.parse::<Key>().is_ok() => "limits go under `[limits]`".to_owned(),
+            None if TOP_LEVEL_KEYS.contains(&name) => "move it above the first table".to_owned(),
             None => format!("the keys here are {}", known.join(", ")),
         };
         self.fault(key.span(), format!("unknown key {}", quote(name)), remedy);

@@ -4,6 +4,7 @@ mod allowlist;
 mod check;
 mod config;
 mod diagnostic;
+pub(crate) mod masks;
 mod pin;
 pub(crate) mod places;
 mod sandbox;
@@ -42,6 +43,7 @@ pub(crate) struct PolicySource {
 pub(crate) struct Policy {
     allowlist: Watched<LoadedAllowlist>,
     pub(crate) settings: Settings,
+    pub(crate) mask_indexes: masks::Indexes,
     /// The limits before any row or call changes them.
     pub(crate) limits: Limits,
     pub(crate) workspace: Workspace,
@@ -108,6 +110,7 @@ impl Policy {
             allowlist: Watched::new(allowlist, size_limit, PartialRead::CutLineMatters),
             settings,
             was_readable: AtomicBool::new(false),
+            mask_indexes: masks::Indexes::default(),
             limits,
             workspace,
             state_folder: source.state_folder,

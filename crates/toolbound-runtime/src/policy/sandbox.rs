@@ -6,8 +6,9 @@ use limits_core::internal::escape_controls;
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::Sandbox;
 
-use super::allowlist::{LoadedAllowlist, blocked};
-use super::{Policy, places};
+use super::allowlist::blocked;
+use super::masks::Rules;
+use super::{CurrentPolicy, Policy, places};
 use crate::model::Refusal;
 
 /// Why a row cannot have the sandbox that it asks for.
@@ -26,10 +27,10 @@ pub(super) enum SandboxError {
 /// change under a running server.
 pub(crate) fn sandbox_for(
     policy: &Policy,
-    allowlist: &LoadedAllowlist,
+    version: &CurrentPolicy,
     row: &Row<'_>,
 ) -> Result<Option<Sandbox>, Refusal> {
-    build(policy, allowlist, row).map_err(|error| match error {
+    build(policy, version, row).map_err(|error| match error {
         SandboxError::Folder(refusal) => refusal.into(),
         SandboxError::Exposes { cause, remedy, .. } => {
             blocked(row.name(), row.line(), format!("{cause}; {remedy}"))
@@ -39,7 +40,7 @@ pub(crate) fn sandbox_for(
 
 pub(super) fn build(
     policy: &Policy,
-    allowlist: &LoadedAllowlist,
+    version: &CurrentPolicy,
     row: &Row<'_>,
 ) -> Result<Option<Sandbox>, SandboxError> {
     let workspace = &policy.workspace;
@@ -61,7 +62,15 @@ pub(super) fn build(
         sandbox = sandbox.write(folder);
     }
     if !writes.is_empty() {
-        check_writes(policy, allowlist, &sandbox)?;
+        // Masks keep the policy and the programs safe only from a row's folders in the workspace.
+        let mut unmasked = Sandbox::new();
+        for folder in &writes {
+            if !folder.starts_with(workspace.root()) || !Rules::protects_vetted_files(row, version)
+            {
+                unmasked = unmasked.write(folder);
+            }
+        }
+        check_writes(policy, version, &sandbox, &unmasked)?;
     }
     if sandbox.can_read(&policy.state_folder) {
         return Err(exposes(
@@ -74,12 +83,14 @@ pub(super) fn build(
     Ok(Some(sandbox))
 }
 
+/// `unmasked` is `sandbox` without the writable folders in which masks protect the vetted files.
 fn check_writes(
     policy: &Policy,
-    allowlist: &LoadedAllowlist,
+    version: &CurrentPolicy,
     sandbox: &Sandbox,
+    unmasked: &Sandbox,
 ) -> Result<(), SandboxError> {
-    let forbid = |path: &Path, what, remedy| {
+    let forbid = |sandbox: &Sandbox, path: &Path, what, remedy| {
         if sandbox.can_write(path) {
             return Err(exposes("write", what, path, remedy));
         }
@@ -87,18 +98,29 @@ fn check_writes(
     };
     // A policy that a tool wrote under the user's config folder would win at the next start.
     let config_folder = places::config_folder();
-    let policy_files = [policy.allowlist_path(), policy.config_path()];
-    for path in policy_files.into_iter().chain(config_folder.as_deref()) {
+    let mut policy_files = vec![
+        (unmasked, policy.allowlist_path()),
+        (unmasked, policy.config_path()),
+    ];
+    policy_files.extend(config_folder.as_deref().map(|folder| (sandbox, folder)));
+    for (sandbox, path) in policy_files {
         let remedy =
             "name a narrower folder, or keep the policy outside it, as `toolbound init` does";
-        forbid(path, "write the policy at", remedy)?;
+        forbid(sandbox, path, "write the policy at", remedy)?;
     }
-    for program in allowlist.programs() {
+    for (program, &runs_unconfined) in &version.allowlist.programs(&policy.workspace).all {
+        // A program without a sandbox also obeys the files beside it, which no mask protects.
+        let sandbox = if runs_unconfined { sandbox } else { unmasked };
         let remedy = "name a narrower folder, or install that program outside it";
-        forbid(program, "replace the vetted program", remedy)?;
+        forbid(sandbox, program, "replace the vetted program", remedy)?;
     }
     let remedy = "name a narrower folder, or move the state with `--state-dir`";
-    forbid(&policy.state_folder, "write the state folder", remedy)
+    forbid(
+        sandbox,
+        &policy.state_folder,
+        "write the state folder",
+        remedy,
+    )
 }
 
 fn exposes(option: &'static str, what: &str, path: &Path, remedy: &'static str) -> SandboxError {

@@ -5,6 +5,7 @@ mod hosts;
 mod machine;
 mod reading;
 mod row;
+mod secrets;
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
@@ -73,7 +74,7 @@ impl Init {
         // The config first: without its `workspace`, the allowlist would serve the wrong folder.
         let mut report = create(
             &allowlist.with_file_name(CONFIG_FILE),
-            &row::config(workspace, &sections),
+            &row::config(workspace, &secrets::settings(&project), &sections),
         )?;
         report += &create(&allowlist, &row::allowlist(&sections, &project, state))?;
         let (written, _) = internal::build_lenient(builder.clone().allowlist(&allowlist))?;
@@ -98,7 +99,13 @@ impl Init {
                 "commands here use the policy in {used}, not {unused}; choose with `--allowlist`"
             ));
         }
-        if probe(&Limits::default()).sandbox_containment().is_none() {
+        let machine = probe(&Limits::default());
+        if internal::how_to_get_namespaces(&machine).is_some() {
+            terminal::note(
+                "this machine gives Toolbound no namespaces, so tools cannot open a hidden file, nor add \
+                 or remove entries in a folder that holds one; `toolbound doctor` says how to change that",
+            );
+        } else if machine.sandbox_containment().is_none() {
             terminal::warning(
                 "this machine cannot enforce a sandbox, so these tools are refused; see `toolbound doctor`",
             );

@@ -71,7 +71,7 @@ pub(super) fn files(project: &Path, git_needs: &[Need]) -> Section {
         );
     }
     Section {
-        comment: "Reading. `search` skips ignored files and .env; `read` opens any file in the workspace.",
+        comment: "Reading. `search` skips ignored files; `read` opens any file that toolbound.toml does not hide.",
         only_reads: true,
         rows,
     }

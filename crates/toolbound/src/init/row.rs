@@ -150,7 +150,7 @@ pub(super) fn allowlist(sections: &[Section], project: &Path, state: &Path) -> S
 }
 
 /// A JSON string is also a TOML string, so `json!` does the quoting.
-pub(super) fn config(workspace: Option<&str>, sections: &[Section]) -> String {
+pub(super) fn config(workspace: Option<&str>, hidden: &str, sections: &[Section]) -> String {
     let mut text = String::from(
         "# Settings for the allowlist beside this file. Describing a tool never makes it runnable.\n\n",
     );
@@ -162,9 +162,10 @@ pub(super) fn config(workspace: Option<&str>, sections: &[Section]) -> String {
         );
     }
     text.push_str(
-        "# Rows that you add are sandboxed too, unless they say sandbox=off.\nsandbox = \"on\"\n\n\
-         # `toolbound limits` lists the keys.\n[limits]\n",
+        "# Rows that you add are sandboxed too, unless they say sandbox=off.\nsandbox = \"on\"\n\n",
     );
+    text.push_str(hidden);
+    text.push_str("\n# `toolbound limits` lists the keys.\n[limits]\n");
     for section in sections {
         for row in &section.rows {
             let _ = writeln!(

@@ -20,6 +20,8 @@ mod line_breaks;
 mod listing;
 mod log;
 mod loose_calls;
+mod mask_guarantees;
+mod masks;
 mod memory;
 mod mounts;
 mod result_size;

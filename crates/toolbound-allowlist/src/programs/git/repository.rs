@@ -20,7 +20,7 @@ pub struct Repository {
     /// The folder that holds `.git`.
     pub work_tree: PathBuf,
     /// The folder with this work tree's `HEAD` and index.
-    git_dir: PathBuf,
+    pub git_dir: PathBuf,
     /// The folder with the objects and settings, which linked work trees share.
     pub common_dir: PathBuf,
 }

@@ -36,6 +36,11 @@ pub(crate) struct AuditEntry {
     /// The digest is logged in place of a script's source, which may hold anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     source_sha256: Option<String>,
+    /// The first of the protected paths that appeared during the call, and were renamed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    blocked: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) blocked_count: Option<usize>,
 }
 
 impl AuditEntry {
@@ -51,6 +56,8 @@ impl AuditEntry {
             argv: Vec::new(),
             argv_truncated: false,
             source_sha256: None,
+            blocked: Vec::new(),
+            blocked_count: None,
         }
     }
 
@@ -67,6 +74,12 @@ impl AuditEntry {
     pub(crate) fn shown_tool(&self, tokens: &Tokens) -> String {
         let name = tokens.scrub(&self.tool);
         cut_as_stored(&name, AUDIT_NAME_BYTES).0.to_owned()
+    }
+
+    pub(crate) fn add_blocked_path(&mut self, path: &str, tokens: &Tokens) {
+        let path = tokens.scrub(path);
+        self.blocked
+            .push(cut_as_stored(&path, AUDIT_NAME_BYTES).0.to_owned());
     }
 
     pub(crate) fn set_source(&mut self, source: &[u8]) {

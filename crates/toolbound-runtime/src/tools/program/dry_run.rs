@@ -40,13 +40,19 @@ pub struct Confinement {
     pub write: Vec<String>,
     /// `off`, `on`, or TCP ports.
     pub net: String,
+    /// The patterns of what it cannot read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hide: Vec<String>,
+    /// The patterns of what it cannot change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<String>,
 }
 
 pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<DryRun, Refusal> {
     let policy = &context.services.policy;
     let row = program.row()?;
-    let bound = plan::bind(&row, &program.version.config, context)?;
-    let plan = Plan::new(&program.version.allowlist, &row, &bound, context)?;
+    let bound = plan::bind(&row, &program.version, context)?;
+    let plan = Plan::new(&program.version, &row, &bound, context)?;
     if let Some(pin) = &plan.pin {
         pin.verify(&context.limits, || false)?;
     }
@@ -63,7 +69,7 @@ pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<Dr
         stdin_bytes: bound.input_bytes,
         env,
         limits: limits_of(&row, context),
-        sandbox: confinement_of(&row, &policy.workspace, plan.git_reads)?,
+        sandbox: confinement_of(&row, &policy.workspace, &plan)?,
         notes: plan.notes,
     })
 }
@@ -87,7 +93,7 @@ fn limits_of(row: &Row<'_>, context: &Context<'_>) -> BTreeMap<&'static str, Str
 fn confinement_of(
     row: &Row<'_>,
     workspace: &Workspace,
-    git_reads: Vec<PathBuf>,
+    plan: &Plan,
 ) -> Result<Option<Confinement>, Refusal> {
     if !row.is_sandboxed(workspace) {
         return Ok(None);
@@ -98,15 +104,19 @@ fn confinement_of(
     };
     let mut reads = vec![workspace.root().to_owned()];
     reads.extend(row.read_folders(workspace)?);
-    reads.extend(git_reads);
+    reads.extend_from_slice(&plan.git_reads);
     let net = match row.network() {
         Network::On => "on".to_owned(),
         Network::Ports(ports) => Vec::from_iter(ports.iter().map(u16::to_string)).join(","),
         _ => "off".to_owned(),
     };
+    let patterns = plan.masks.as_ref().map(|masks| masks.patterns().clone());
+    let patterns = patterns.unwrap_or_default();
     Ok(Some(Confinement {
         read: shown(&reads),
         write: shown(&row.write_folders(workspace)?),
         net,
+        hide: patterns.hide,
+        protect: patterns.protect,
     }))
 }

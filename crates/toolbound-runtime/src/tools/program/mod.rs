@@ -4,6 +4,7 @@ mod denials;
 mod describe;
 mod dry_run;
 mod git;
+mod masks;
 mod notes;
 mod plan;
 mod rights;
@@ -17,6 +18,7 @@ use toolbound_allowlist::{Row, RowLane};
 
 use super::{Audience, Context, Kind, Placement, Resource, Stop, Terms, may_call};
 use crate::model::{Answer, Caller, Description, Refusal};
+use crate::policy::masks::PatternLists;
 use crate::policy::{CurrentPolicy, Pin, Policy, sandbox_for};
 pub(crate) use dry_run::dry_run;
 pub use dry_run::{Confinement, DryRun};
@@ -76,7 +78,7 @@ impl Program {
     ) -> Result<(), Refusal> {
         let row = self.row()?;
         working_folder(&row, &policy.workspace)?;
-        sandbox_for(policy, &self.version.allowlist, &row)?;
+        sandbox_for(policy, &self.version, &row)?;
         let Some(pin) = Pin::of(&self.version.allowlist, &row) else {
             return Ok(());
         };
@@ -94,7 +96,8 @@ impl Kind for Program {
         let written = self.version.config.tools.get(&self.name);
         let row = self.row()?;
         let mut description = describe::describe(&row, written, &policy.limits, audience);
-        if let Some(rights) = rights::sentence(&row, &policy.workspace)? {
+        let patterns = PatternLists::for_row(&row, &self.version);
+        if let Some(rights) = rights::sentence(&row, &policy.workspace, &patterns)? {
             description.text += &format!(" {rights}");
         }
         Ok(description)
@@ -106,8 +109,8 @@ impl Kind for Program {
 
     fn prepare(&self, context: &mut Context<'_>) -> Result<Plan, Refusal> {
         let row = self.row()?;
-        let bound = plan::bind(&row, &self.version.config, context)?;
-        Plan::new(&self.version.allowlist, &row, &bound, context)
+        let bound = plan::bind(&row, &self.version, context)?;
+        Plan::new(&self.version, &row, &bound, context)
     }
 
     fn resource(_: &Plan) -> Resource {

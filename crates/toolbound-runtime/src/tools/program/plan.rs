@@ -3,18 +3,21 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use toolbound_allowlist::internal::bind_checked;
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::internal::with_incidental_read;
 use toolbound_exec::{Capture, Command};
 
 use super::denials::Reach;
 use super::git::{GitSetup, search};
+use super::masks::PathValues;
 use super::values;
 use crate::model::Refusal;
-use crate::policy::{Config, LoadedAllowlist, Pin, sandbox_for};
+use crate::policy::masks::{CallMasks, Index};
+use crate::policy::{CurrentPolicy, Pin, sandbox_for};
 use crate::tools::Context;
 
 /// A call that has passed every check but that of its program's digest, which can be slow.
@@ -30,6 +33,7 @@ pub(crate) struct Plan {
     pub(super) git_reads: Vec<PathBuf>,
     /// Present if the call has a sandbox.
     pub(super) reach: Option<Reach>,
+    pub(super) masks: Option<Arc<CallMasks>>,
 }
 
 /// A row's argv and working folder for one call.
@@ -38,20 +42,25 @@ pub(super) struct Bound {
     pub(super) cwd: PathBuf,
     pub(super) input_bytes: usize,
     notes: Vec<String>,
+    mask_index: Option<Arc<Index>>,
 }
 
 /// Turns the call's values into argv, and notes that in the call's audit entry.
 pub(super) fn bind(
     row: &Row<'_>,
-    config: &Config,
+    version: &CurrentPolicy,
     context: &mut Context<'_>,
 ) -> Result<Bound, Refusal> {
-    let arguments = values::for_row(row, context, &config.ignore_arguments);
+    let arguments = values::for_row(row, context, &version.config.ignore_arguments);
     let mut values = Vec::new();
     for (name, json) in &arguments {
         values.push((*name, values::value_of(json)));
     }
-    let invocation = row.bind(&values, &context.services.policy.workspace, &context.limits)?;
+    let policy = &context.services.policy;
+    let mask_index = Index::for_row(row, version, policy);
+    let path_values = PathValues::new(mask_index.as_ref(), row.is_sandboxed(&policy.workspace));
+    let check = |path: &Path| path_values.objection_to(path);
+    let invocation = bind_checked(row, &values, &policy.workspace, &context.limits, &check)?;
     let mut argv = invocation.argv().to_vec();
     let mut notes = invocation.notes().to_vec();
     notes.extend(search::follow_links(row, &mut argv, invocation.cwd()));
@@ -65,12 +74,13 @@ pub(super) fn bind(
         cwd: invocation.cwd().to_owned(),
         input_bytes: invocation.stdin().len(),
         notes,
+        mask_index,
     })
 }
 
 impl Plan {
     pub(super) fn new(
-        allowlist: &Arc<LoadedAllowlist>,
+        version: &CurrentPolicy,
         row: &Row<'_>,
         bound: &Bound,
         context: &Context<'_>,
@@ -85,16 +95,24 @@ impl Plan {
         let policy = &context.services.policy;
         let mut git = GitSetup::default();
         let mut reach = None;
-        if let Some(mut sandbox) = sandbox_for(policy, allowlist, row)? {
+        let mut masks = None;
+        if let Some(mut sandbox) = sandbox_for(policy, version, row)? {
             git = GitSetup::new(row, policy, &bound.cwd, &sandbox);
             for path in &git.reads {
                 sandbox = with_incidental_read(sandbox, path);
             }
             reach = Some(Reach {
                 sandbox: sandbox.clone(),
+                masks: bound.mask_index.clone(),
                 cwd: bound.cwd.clone(),
                 has_whole_network: *row.network() == Network::On,
             });
+            if let Some(index) = &bound.mask_index {
+                let can_write = !row.write_folders(&policy.workspace)?.is_empty();
+                let (call_masks, masked) = CallMasks::new(Arc::clone(index), sandbox, can_write);
+                masks = Some(call_masks);
+                sandbox = masked;
+            }
             command = command.sandbox(sandbox);
         }
         command = command.cwd(&bound.cwd).capture(capture);
@@ -116,12 +134,13 @@ impl Plan {
         Ok(Self {
             command,
             has_input: bound.input_bytes > 0,
-            pin: Pin::of(allowlist, row),
+            pin: Pin::of(&version.allowlist, row),
             line: row.line(),
             ok_codes: row.ok_codes().to_vec(),
             notes: [&bound.notes[..], &git.notes].concat(),
             git_reads: git.reads,
             reach,
+            masks,
         })
     }
 }

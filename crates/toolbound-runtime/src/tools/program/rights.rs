@@ -7,9 +7,14 @@ use limits_core::internal::fixed::runtime::RIGHTS_LISTED;
 use toolbound_allowlist::{Network, Row, Workspace};
 
 use crate::model::Refusal;
+use crate::policy::masks::PatternLists;
 
 /// The sentence with which the description of `row` ends, if it has a sandbox.
-pub(super) fn sentence(row: &Row<'_>, workspace: &Workspace) -> Result<Option<String>, Refusal> {
+pub(super) fn sentence(
+    row: &Row<'_>,
+    workspace: &Workspace,
+    patterns: &PatternLists,
+) -> Result<Option<String>, Refusal> {
     if !row.is_sandboxed(workspace) {
         return Ok(None);
     }
@@ -26,8 +31,14 @@ pub(super) fn sentence(row: &Row<'_>, workspace: &Workspace) -> Result<Option<St
         rights.push("read-only".to_owned());
     } else {
         rights.push(format!("writes only {}", listed(&writable)));
+        if !patterns.protect.is_empty() {
+            rights.push(format!("cannot change {}", listed(&patterns.protect)));
+        }
     }
     rights.push(network(row.network()));
+    if !patterns.hide.is_empty() {
+        rights.push(format!("cannot read {}", listed(&patterns.hide)));
+    }
     Ok(Some(format!("Sandboxed: {}.", rights.join("; "))))
 }
 

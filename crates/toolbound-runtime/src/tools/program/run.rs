@@ -9,6 +9,7 @@ use limits_core::{Budget, Limits};
 use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
 use super::denials;
+use super::masks::block_new_paths;
 use super::notes::{incomplete_note, notes_on};
 use super::plan::Plan;
 use crate::model::{CallResult, Cause, Refusal, Status};
@@ -45,7 +46,13 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
         provisional: ProvisionalRecord::new(context),
         context,
     };
-    let outcome = command.run_with(&mut hooks).map_err(|error| {
+    let outcome = command.run_with(&mut hooks);
+    // A run can also fail after its program has started, so this comes before any return.
+    let blocked_notes = match &plan.masks {
+        Some(masks) => block_new_paths(masks, hooks.context),
+        None => Vec::new(),
+    };
+    let outcome = outcome.map_err(|error| {
         tracing::info!(tool = hooks.context.entry.tool, %error, "cannot start a program");
         match error.kind() {
             ErrorKind::SandboxUnavailable => {
@@ -66,6 +73,7 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
         denials::explain(&mut result, reach, containment, hooks.context);
     }
     result.notes.extend(plan.notes);
+    result.notes.extend(blocked_notes);
     hooks.recorder.finish(&mut result);
     context.advise_on_timeout(&mut result);
     Ok(result)

@@ -10,6 +10,7 @@ mod paths;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use limits_core::internal::fixed::runtime::{
     DENIAL_PATHS_CHECKED, DENIAL_SCAN_BYTES, DENIALS_LISTED,
@@ -19,6 +20,7 @@ use toolbound_exec::{Containment, Sandbox};
 use self::complaints::Problem;
 use self::paths::{Judge, Verdict};
 use crate::model::{CallResult, Denial, Status};
+use crate::policy::masks::{Index, Restrictions};
 use crate::tools::Context;
 
 const NOTE: &str = "the sandbox may be the cause of this failure; sudo and chmod will not help, \
@@ -30,6 +32,7 @@ const CANNOT_EXECUTE: i32 = 126;
 /// What a sandboxed call can reach.
 pub(super) struct Reach {
     pub(super) sandbox: Sandbox,
+    pub(super) masks: Option<Arc<Index>>,
     pub(super) cwd: PathBuf,
     pub(super) has_whole_network: bool,
 }
@@ -46,6 +49,7 @@ pub(super) fn explain(
     }
     let judge = Judge {
         reach,
+        restrictions: (reach.masks.as_ref()).and_then(|index| Restrictions::of(index).ok()),
         policy: &context.services.policy,
         had_private_folders: containment == Some(Containment::Namespace),
         could_not_execute: result.exit_code == Some(CANNOT_EXECUTE),

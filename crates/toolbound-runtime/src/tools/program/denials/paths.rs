@@ -10,6 +10,7 @@ use toolbound_exec::internal::{is_covered, is_in_temp_folder, is_readable, is_wr
 use super::Reach;
 use super::complaints::{Complaint, Problem};
 use crate::model::{Denial, DenialKind};
+use crate::policy::masks::{EntryKind, Restrictions};
 use crate::policy::{Policy, places};
 use crate::tools::program::rights::as_in_a_row;
 
@@ -24,6 +25,7 @@ pub(super) enum Verdict {
 /// One call that has ended, and the policy under which it ran.
 pub(super) struct Judge<'a> {
     pub(super) reach: &'a Reach,
+    pub(super) restrictions: Option<Restrictions>,
     pub(super) policy: &'a Policy,
     pub(super) had_private_folders: bool,
     /// A shell's exit code for a file that it cannot execute.
@@ -35,6 +37,13 @@ impl Judge<'_> {
         let Some(path) = self.resolve(name) else {
             return Verdict::Unrelated;
         };
+        if let Some(kind) = self.masked(&path, complaint) {
+            return Verdict::Denied(Denial {
+                kind,
+                name: name.to_owned(),
+                allow: None,
+            });
+        }
         let kind = match complaint.problem {
             Problem::Refused => self.refused(&path, complaint),
             Problem::Missing => self.missing(&path, complaint),
@@ -63,6 +72,23 @@ impl Judge<'_> {
             return None;
         }
         Some(resolve_links(Path::new("/"), &named).target)
+    }
+
+    /// No option of `read=` or `write=` opens a hidden or protected path.
+    fn masked(&self, path: &Path, complaint: &Complaint<'_>) -> Option<DenialKind> {
+        let restrictions = self.restrictions.as_ref()?;
+        if complaint.problem != Problem::Refused {
+            return None;
+        }
+        let kind = EntryKind::at(path);
+        let is_hidden = restrictions.hides(path, kind);
+        if is_hidden && !complaint.is_about_writing {
+            Some(DenialKind::Read)
+        } else if is_hidden || restrictions.protects(path, kind) {
+            Some(DenialKind::Write)
+        } else {
+            None
+        }
     }
 
     fn refused(&self, path: &Path, complaint: &Complaint<'_>) -> Option<DenialKind> {
