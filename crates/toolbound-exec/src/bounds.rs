@@ -68,6 +68,9 @@ impl Bound {
 pub enum Enforcement {
     /// A supervisor measured the processes from time to time. This guards against accidents only.
     Sampling,
+    /// The kernel held the processes and the memory to their bounds, in a cgroup of the run's own.
+    /// Processor time and disks were sampled.
+    Cgroup,
 }
 
 impl fmt::Display for Enforcement {
@@ -128,5 +131,10 @@ impl Bounds {
             max_disk_write: limits.max_disk_write().limit(),
             min_free_disk: limits.min_free_disk() as u64,
         }
+    }
+
+    /// Bytes for all running tools together, on a machine that has `total` bytes.
+    pub(crate) fn shared_memory(&self, total: u64) -> u64 {
+        total / 100 * self.tool_memory_share
     }
 }

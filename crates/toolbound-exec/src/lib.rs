@@ -93,10 +93,11 @@ pub fn release_supervisors() {
 pub mod internal {
     pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{
-        assume_landlock_version, is_on_local_disk, is_open_for_writing, return_free_memory,
+        MovePermit, assume_landlock_version, is_on_local_disk, is_open_for_writing,
+        return_free_memory,
     };
     pub use crate::outcome::remarks;
-    pub use crate::probe::how_to_get_namespaces;
+    pub use crate::probe::{enforcement, how_to_get_a_cgroup, how_to_get_namespaces};
     pub use crate::reach::{is_covered, is_in_temp_folder, is_readable, is_writable};
     pub use crate::sandbox::with_incidental_read;
     pub use crate::text::{Cleaner, mask};

@@ -3,13 +3,14 @@
 use limits_core::Limits;
 use serde::Serialize;
 
-use crate::Containment;
+use crate::{Containment, Enforcement};
 
 /// What this machine can enforce, found by trying it.
 #[derive(Debug, Clone, Serialize)]
 pub struct Probe {
     pub(crate) containment: Containment,
     pub(crate) sandbox_containment: Option<Containment>,
+    pub(crate) enforced_by: Option<Enforcement>,
     pub(crate) features: Vec<Feature>,
 }
 
@@ -32,6 +33,19 @@ pub fn how_to_get_namespaces(probe: &Probe) -> Option<String> {
     match probe.sandbox_containment? {
         Containment::Namespace => None,
         _ => Some(crate::os::how_to_get_namespaces()),
+    }
+}
+
+/// What holds a run to its bounds on the machine of `probe`, if anything does.
+pub fn enforcement(probe: &Probe) -> Option<Enforcement> {
+    probe.enforced_by
+}
+
+/// What would give Toolbound a cgroup, if the machine of `probe` only samples.
+pub fn how_to_get_a_cgroup(probe: &Probe) -> Option<&'static str> {
+    match probe.enforced_by? {
+        Enforcement::Cgroup => None,
+        Enforcement::Sampling => Some(crate::os::HOW_TO_GET_A_CGROUP),
     }
 }
 

@@ -67,7 +67,9 @@ pub mod internal {
         escape_controls, fixed, format_duration, format_size, is_hidden, key, on_cancel,
         parse_duration, quote,
     };
-    pub use toolbound_exec::internal::how_to_get_namespaces;
+    pub use toolbound_exec::internal::{
+        MovePermit, enforcement, how_to_get_a_cgroup, how_to_get_namespaces,
+    };
     pub use toolbound_exec::{Probe, probe};
 }
 

@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 use toolbound_runtime::Runtime;
-use toolbound_runtime::internal::{Operator, how_to_get_namespaces, probe};
+use toolbound_runtime::internal::{
+    Operator, enforcement, how_to_get_a_cgroup, how_to_get_namespaces, probe,
+};
 
 use crate::{Outcome, terminal};
 
@@ -41,6 +43,7 @@ impl Doctor {
             .chain(operator.job_store_troubles())
             .collect();
         let advice = how_to_get_namespaces(&machine);
+        let cgroup_advice = how_to_get_a_cgroup(&machine);
         if self.json {
             let mut report = json!(machine);
             places
@@ -49,6 +52,9 @@ impl Doctor {
             report["warnings"] = troubles.into();
             if let Some(advice) = advice {
                 report["how_to_get_namespaces"] = advice.into();
+            }
+            if let Some(advice) = cgroup_advice {
+                report["how_to_get_a_cgroup"] = advice.into();
             }
             return terminal::json(&report);
         }
@@ -73,9 +79,11 @@ impl Doctor {
             .map_or("none: such rows are refused".to_owned(), |level| {
                 level.to_string()
             });
+        let enforced_by = enforcement(&machine).map_or("nothing".to_owned(), |by| by.to_string());
         let levels = [
             ("containment", machine.containment().to_string()),
             ("with sandbox=on", sandboxed),
+            ("bounds enforced by", enforced_by),
         ];
         let rows: Vec<_> = levels
             .into_iter()
@@ -85,6 +93,9 @@ impl Doctor {
         write!(io::stdout(), "\n{}", terminal::columns(&rows))?;
         if let Some(advice) = advice {
             writeln!(io::stdout(), "\nTo give Toolbound namespaces:\n\n{advice}")?;
+        }
+        if let Some(advice) = cgroup_advice {
+            writeln!(io::stdout(), "\nTo give Toolbound a cgroup:\n\n{advice}")?;
         }
         troubles.into_iter().for_each(terminal::warning);
         Ok(ExitCode::SUCCESS)

@@ -32,6 +32,7 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 fn main() -> ExitCode {
     toolbound_runtime::init();
     toolbound_runtime::harden();
+    let _may_change_cgroup = toolbound_runtime::internal::MovePermit::grant();
     // A write past `ulimit -f` then fails as on a full disk, where it would have killed this
     // process. Tools do not inherit a handler. Registering can only fail for another signal.
     drop(signal_hook::flag::register(SIGXFSZ, Arc::default()));

@@ -248,7 +248,7 @@ fn bound_cases() -> Vec<Case> {
             limits,
             json!({"script": format!("echo so far; {greedy}")}),
             json!({"/status": "over_limit", "/ok": false, "/exit_code": 137, "/output": "so far\n",
-                "/error/kind": "resource", "/error/limit": key, "/usage/enforced_by": "sampling"}),
+                "/error/kind": "resource", "/error/limit": key}),
         )
     };
     let hogs = "for n in 1 2 3 4; do dd if=/dev/zero bs=16M count=1 | sleep 50 & done; wait";
@@ -386,6 +386,9 @@ fn a_rows_bound_is_enforced_and_logged_or_refused() {
     assert_eq!(record["limit"], "max_processes");
     assert_eq!(record["usage"], result["usage"]);
     assert!(record["usage"]["peak_processes"].as_u64() > Some(20));
+    let machine = project.run(&["doctor", "--json"]).json();
+    assert!(machine["enforced_by"].is_string(), "{machine}");
+    assert_eq!(result["usage"]["enforced_by"], machine["enforced_by"]);
 
     let unsupervised = through_the_library(&project, &call);
     assert_eq!(unsupervised["status"], "refused");

@@ -21,9 +21,10 @@ use crate::shell::{Run, command, root};
 /// Several times what the longest run needs on an idle machine.
 const TIME_LIMIT: Duration = Duration::from_secs(40 * 60);
 
-/// `toolbound_guest` tells the tests that they may do harm here. The last two save time.
-const KERNEL_OPTIONS: &str =
-    "toolbound_guest console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off cryptomgr.notests";
+/// `toolbound_guest` tells the tests that they may do harm here. The second line saves time. With
+/// `norandmaps` a program is always at the same address, so QEMU need not translate it again.
+const KERNEL_OPTIONS: &str = "toolbound_guest console=ttyS0 quiet loglevel=1 panic=-1 \
+                              mitigations=off cryptomgr.notests norandmaps";
 
 pub(super) struct Guest {
     pub(super) kernel: Kernel,
@@ -71,7 +72,7 @@ impl Guest {
         // With a thread for each processor, one of them can run stale code while the kernel patches
         // itself, and the guest then panics.
         qemu.args(["-accel", "tcg,thread=single"])
-            .args("-smp 2 -m 3G -nodefaults -nic none -display none".split(' '))
+            .args("-smp 1 -m 3G -nodefaults -nic none -display none".split(' '))
             .args(["-no-reboot", "-append", KERNEL_OPTIONS, "-serial", "stdio"])
             .args(["-serial", &format!("file:{}", codes.display())])
             .arg("-kernel")

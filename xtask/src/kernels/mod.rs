@@ -60,21 +60,36 @@ const SANDBOX_CASES: &[&str] = &[
 /// The guest's kernel is old already, so the machines that simulate one are left out.
 const REAL_KERNEL_ONLY: [&str; 3] = ["--skip=Ubuntu2404", "--skip=Debian12", "--skip=Barest"];
 
+/// Arguments for the guest's own tests, as the user and as root. Each case runs on one kernel at
+/// least, and the slow ones on no more.
+fn cases_left_out(kernel: Kernel) -> (&'static [&'static str], &'static [&'static str]) {
+    match kernel.version {
+        "6.1" => (&["--skip=default_limits", "--skip=delegation::"], &[]),
+        _ => (
+            &["--skip=by_sampling", "--skip=in_a_container"],
+            &["--skip=bounds::", "--skip=delegation::"],
+        ),
+    }
+}
+
 /// The step `kernels` of `cargo xtask ci --full`.
 pub(crate) fn check() -> Result<()> {
     let (exec, guest) = (build_test("exec")?, build_test("guest")?);
     tools::debian_program("musl-gcc", "musl-tools")?;
-    let mut jobs = vec![test_job(&guest, &[], false), test_job(&guest, &[], true)];
-    for &filter in SANDBOX_CASES {
-        jobs.push(test_job(
-            &exec,
-            &[&[filter], &REAL_KERNEL_ONLY[..]].concat(),
-            false,
-        ));
-    }
+    tools::debian_program("systemd-run", "systemd")?;
+    tools::debian_program("dbus-daemon", "dbus-user-session")?;
     let mut failed = Vec::new();
     for kernel in Kernel::ALL {
         eprintln!("Linux {}", kernel.version);
+        let (as_user, as_root) = cases_left_out(kernel);
+        let mut jobs = vec![
+            test_job(&guest, as_user, false),
+            test_job(&guest, as_root, true),
+        ];
+        for &filter in SANDBOX_CASES {
+            let arguments = [&[filter], &REAL_KERNEL_ONLY[..]].concat();
+            jobs.push(test_job(&exec, &arguments, false));
+        }
         let machine = Guest {
             kernel,
             delegates_cgroup: true,

@@ -4,6 +4,7 @@
 //! a constant here can change in any release.
 
 pub mod allowlist;
+pub mod cgroups;
 pub mod command;
 pub mod exec;
 pub(crate) mod own;

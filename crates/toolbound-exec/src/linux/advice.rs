@@ -1,4 +1,4 @@
-//! Says how to give Toolbound namespaces on a machine that refuses them.
+//! Says how to give Toolbound the namespaces or the cgroup that it lacks.
 
 use std::path::Path;
 use std::{env, fs};
@@ -17,6 +17,14 @@ In a container, start it with these options. They loosen the container's own con
 const ELSEWHERE: &str = "\
 Elsewhere, the kernel's `user.max_user_namespaces` must be above 0, and so must
 `kernel.unprivileged_userns_clone` where it exists. A systemd unit must not set `RestrictNamespaces=`.";
+
+pub(crate) const HOW_TO_GET_A_CGROUP: &str = "\
+Start it alone in a delegated cgroup v2 that has the controllers `memory` and `pids`.
+
+    From a login:     systemd-run --user --scope -p Delegate=yes toolbound serve
+    In a service:     set Delegate=yes in its unit
+    Without systemd:  make the cgroup, and give its folder and its `cgroup.*` files to Toolbound's user.
+                      For root, run `setfattr -n user.delegate -v 1 FOLDER` instead";
 
 /// The steps that suit this machine, or those for every machine if it shows no sign of its kind.
 pub(crate) fn how_to_get_namespaces() -> String {

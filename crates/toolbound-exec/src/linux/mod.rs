@@ -2,10 +2,11 @@
 //!
 //! The runner is the process that uses this crate. It (`supervised`, `pool`) hands each call over a
 //! socket (`wire`) to a `supervisor`, which starts the program (`start`, `confine`), holds it to
-//! its bounds (`watch`) and ends what it leaves behind (`sweep`). A runner that has not opted in to
-//! supervisors starts the program itself, and ends only its process `group`.
+//! its bounds (`watch`, `cgroup`) and ends what it leaves behind (`sweep`). A runner that has not opted
+//! in to supervisors starts the program itself, and ends only its process `group`.
 
 mod advice;
+mod cgroup;
 mod confine;
 mod files;
 mod group;
@@ -34,7 +35,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use limits_core::Limits;
 use rustix::process::{DumpableBehavior, getpid, set_child_subreaper, set_dumpable_behavior};
 
-pub(crate) use self::advice::how_to_get_namespaces;
+pub(crate) use self::advice::{HOW_TO_GET_A_CGROUP, how_to_get_namespaces};
+pub use self::cgroup::MovePermit;
 pub use self::confine::assume_landlock_version;
 pub(crate) use self::files::{can_stand_in_for, file_id};
 use self::group::Group;

@@ -22,6 +22,7 @@ use limits_core::internal::key;
 use rustix::io::Errno;
 use rustix::process::{self, Gid, Uid};
 
+use super::cgroup::Lease;
 use super::confine::{Confinement, Namespaces};
 use super::orphans::SupervisorTag;
 use super::pipes::null_device;
@@ -65,6 +66,7 @@ pub(super) struct Handle {
     masks: OnceLock<Weak<Masks>>,
     kill_wait: Duration,
     _ledger_slot: Reservation,
+    _cgroup: Option<Lease>,
 }
 
 pub(crate) fn release_supervisors() {
@@ -160,13 +162,17 @@ impl Handle {
             .set_write_timeout(Some(limits.supervisor_wait()))
             .map_err(failed)?;
         let ledger = Reservation::new().map_err(failed)?;
+        let cgroup = Lease::new(limits);
+        let mut passed = vec![ledger.file()];
+        passed.extend(cgroup.iter().map(Lease::folder));
         let setup = Setup {
             ledger_slot: ledger.slot,
+            cgroup: cgroup.as_ref().map(Lease::serial).map_err(String::clone),
             tag: SupervisorTag::new(),
             confinement: kind.confinement,
             namespaces,
         };
-        wire::send(socket.as_fd(), &setup, &[ledger.file()]).map_err(failed)?;
+        wire::send(socket.as_fd(), &setup, &passed).map_err(failed)?;
 
         let null = null_device().map_err(failed)?;
         let process =
@@ -207,6 +213,7 @@ impl Handle {
             masks: OnceLock::new(),
             kill_wait: limits.kill_wait(),
             _ledger_slot: ledger,
+            _cgroup: cgroup.ok(),
         })
     }
 
@@ -268,6 +275,7 @@ fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<P
         dies_with_parent: false,
         namespaces: namespaces.map_or(0, Namespaces::clone_flags),
         ruleset: None,
+        cgroup: None,
     };
     let (pid, pidfd) = sys::spawn_with_pidfd(&plan).map_err(|(_, errno)| errno)?;
     Ok(Process::new(pid, pidfd))

@@ -7,7 +7,7 @@ use limits_core::Limits;
 use super::confine::{Confinement, Landlock};
 use super::pool::{Handle, NAMESPACES_UNAVAILABLE_REASON};
 use super::why_no_supervisors;
-use crate::{Containment, Feature, Network, Probe};
+use crate::{Containment, Enforcement, Feature, Network, Probe};
 
 pub(crate) fn probe(limits: &Limits) -> Probe {
     let plain = match why_no_supervisors() {
@@ -55,6 +55,15 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         }
         _ => None,
     };
+    let no_cgroup_reason = match &plain {
+        Ok(handle) => handle.abilities.cgroup_unavailable_reason.clone(),
+        Err(reason) => Some(reason.clone()),
+    };
+    let enforced_by = match (&plain, &no_cgroup_reason) {
+        (Err(_), _) => None,
+        (Ok(_), Some(_)) => Some(Enforcement::Sampling),
+        (Ok(_), None) => Some(Enforcement::Cgroup),
+    };
     let features = [
         (
             "supervisor",
@@ -63,8 +72,13 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         ),
         (
             "bounds",
-            "a tool's processes, memory, processor time and disk use are bounded, by sampling",
+            "a tool's processes, memory, processor time and disk use are bounded",
             plain.as_ref().err().cloned(),
+        ),
+        (
+            "cgroup",
+            "the kernel holds a tool to its bounds on processes and memory",
+            no_cgroup_reason,
         ),
         (
             "sandbox",
@@ -115,6 +129,7 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
             handle.abilities.containment
         }),
         sandbox_containment: confined.ok().map(|handle| handle.abilities.containment),
+        enforced_by,
         features: features
             .map(|(name, about, unavailable_reason)| Feature {
                 name,

@@ -17,7 +17,7 @@ pub(super) const BLOCK_BYTES: u64 = 512;
 const TICK_MILLIS: u64 = 10;
 
 /// The kernel makes each of its short files in one page.
-const PAGE_BYTES: usize = 4096;
+pub(super) const PAGE_BYTES: usize = 4096;
 
 /// The fields of `/proc/PID/stat` that are used here.
 pub(super) struct ProcStat {
@@ -182,6 +182,6 @@ fn numbered_entries(folder: &str) -> impl Iterator<Item = Pid> + use<> {
     entries.filter_map(|entry| parse_pid(entry.file_name().to_str()?))
 }
 
-fn parse_pid(text: &str) -> Option<Pid> {
+pub(super) fn parse_pid(text: &str) -> Option<Pid> {
     Pid::from_raw(text.parse().ok()?)
 }

@@ -27,16 +27,18 @@ pub(super) fn start_in_runner(
         Parent::Unknown,
         None,
         None,
+        None,
         sys::spawn_with_pidfd,
     )?;
     Ok(Process::new(pid, pidfd))
 }
 
-/// Starts the program as a child of a supervisor, confined by `ruleset` if there is one.
+/// Starts the program as a child of a supervisor, with the `ruleset` and in the `cgroup` if it has them.
 pub(super) fn start_in_supervisor(
     launch: &Launch,
     descriptors: &Descriptors<OwnedFd>,
     ruleset: Option<BorrowedFd<'_>>,
+    cgroup: Option<BorrowedFd<'_>>,
     has_user_namespace: bool,
 ) -> Result<Pid, Error> {
     // Outside a user namespace, the kernel would count all of the user's processes against this.
@@ -49,6 +51,7 @@ pub(super) fn start_in_supervisor(
         descriptors.borrowed(),
         Parent::Clean,
         ruleset,
+        cgroup,
         task_limit,
         sys::spawn,
     )
@@ -59,6 +62,7 @@ fn start<T>(
     descriptors: Descriptors<BorrowedFd<'_>>,
     parent: Parent,
     ruleset: Option<BorrowedFd<'_>>,
+    cgroup: Option<BorrowedFd<'_>>,
     task_limit: Option<u64>,
     spawn: fn(&Plan<'_>) -> Result<T, (Step, Errno)>,
 ) -> Result<T, Error> {
@@ -102,6 +106,7 @@ fn start<T>(
         dies_with_parent: true,
         namespaces: 0,
         ruleset,
+        cgroup,
     };
     spawn(&plan).map_err(|(step, errno)| explain(launch, step, errno))
 }

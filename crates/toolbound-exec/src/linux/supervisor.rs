@@ -19,13 +19,14 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid};
 
+use super::cgroup::{CallCgroup, CallCgroups};
 use super::confine::{Confiner, View, remove_temp};
 use super::inherited::InheritedSettings;
 use super::start::start_in_supervisor;
 use super::sweep::Descendants;
 use super::sys;
 use super::wait::wait_readable;
-use super::watch::{Ledger, Watch};
+use super::watch::{Ledger, Watch, total_memory};
 use super::wire::{self, Abilities, Following, Ready, Reply, Request, Setup, SetupFailure};
 use crate::launch::{Descriptors, Launch, Report};
 use crate::{Containment, Ending, Error};
@@ -39,6 +40,7 @@ struct Supervisor<'a> {
     containment: Containment,
     confiner: Option<Confiner>,
     ledger: Ledger,
+    cgroups: Result<CallCgroups, String>,
     has_user_namespace: bool,
     /// `None` for sandboxes, whose programs cannot change these.
     inherited: Option<InheritedSettings>,
@@ -52,8 +54,8 @@ pub(super) fn main() -> ! {
 
 fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
     wait_readable([socket], None);
-    let (setup, mut received) = wire::receive(socket, Following::Nothing)?;
-    let mut supervisor = match Supervisor::new(socket, &setup, received.pop()) {
+    let (setup, received) = wire::receive(socket, Following::Nothing)?;
+    let mut supervisor = match Supervisor::new(socket, &setup, received) {
         Ok(supervisor) => supervisor,
         Err(failure) => return wire::send(socket, &Ready::Err(failure), &[]),
     };
@@ -61,6 +63,9 @@ fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
     loop {
         if let Some(confiner) = &mut supervisor.confiner {
             confiner.prepare_next_call().map_err(io::Error::other)?;
+        }
+        if let Ok(cgroups) = &mut supervisor.cgroups {
+            cgroups.prepare_next_call();
         }
         wait_readable([socket], None);
         let (request, received) = wire::receive(socket, Following::More)?;
@@ -81,10 +86,16 @@ impl<'a> Supervisor<'a> {
     fn new(
         socket: BorrowedFd<'a>,
         setup: &Setup,
-        ledger: Option<OwnedFd>,
+        received: Vec<OwnedFd>,
     ) -> Result<Self, SetupFailure> {
         let failed = |errno| SetupFailure::Other(Error::system("set up a supervisor", errno));
-        let ledger = ledger.ok_or(Errno::MFILE).map_err(failed)?;
+        let mut received = received.into_iter();
+        let mut next_received = || received.next().ok_or(Errno::MFILE).map_err(failed);
+        let ledger = next_received()?;
+        let cgroups = match &setup.cgroup {
+            Ok(serial) => CallCgroups::new(next_received()?, *serial),
+            Err(reason) => Err(reason.clone()),
+        };
         let child_events = sys::become_clean_parent().map_err(failed)?;
         rustix::thread::set_name(c"supervisor").map_err(failed)?;
         process::set_child_subreaper(Some(process::getpid())).map_err(failed)?;
@@ -113,6 +124,7 @@ impl<'a> Supervisor<'a> {
             child_events,
             containment,
             ledger: Ledger::new(ledger, setup.ledger_slot),
+            cgroups,
             has_user_namespace: setup
                 .namespaces
                 .is_some_and(|namespaces| namespaces.clone_flags() & libc::CLONE_NEWUSER != 0),
@@ -132,7 +144,12 @@ impl<'a> Supervisor<'a> {
                 .confiner
                 .as_ref()
                 .and_then(Confiner::broker_unavailable_reason),
+            cgroup_unavailable_reason: self.cgroups.as_ref().err().cloned(),
         }
+    }
+
+    fn cgroup(&self) -> Option<&CallCgroup> {
+        self.cgroups.as_ref().ok()?.current()
     }
 
     fn start(
@@ -152,7 +169,17 @@ impl<'a> Supervisor<'a> {
             }
         };
         let ruleset = ruleset.as_ref().map(AsFd::as_fd);
-        start_in_supervisor(launch, &descriptors, ruleset, self.has_user_namespace)
+        if let Ok(cgroups) = &mut self.cgroups {
+            cgroups.begin_call(&launch.bounds, total_memory());
+        }
+        let cgroup = self.cgroup().map(CallCgroup::descriptor);
+        start_in_supervisor(
+            launch,
+            &descriptors,
+            ruleset,
+            cgroup,
+            self.has_user_namespace,
+        )
     }
 
     /// Waits for the program if it has started, clears up, and answers the runner.
@@ -165,8 +192,9 @@ impl<'a> Supervisor<'a> {
         let mut survivors = None;
         let outcome = match leader {
             Ok(leader) => {
-                let mut descendants = Descendants::new(leader, self.child_events.as_fd());
-                let watch = Watch::new(launch, &self.ledger, self.confiner.as_ref(), began);
+                let (confiner, cgroup) = (self.confiner.as_ref(), self.cgroup());
+                let mut descendants = Descendants::new(leader, self.child_events.as_fd(), cgroup);
+                let watch = Watch::new(launch, &self.ledger, confiner, cgroup, began);
                 let report = self.follow(launch, &mut descendants, watch);
                 if report.containment == Containment::Incomplete {
                     survivors = Some(descendants);

@@ -8,6 +8,7 @@
 //! gets SIGTERM, and whatever is left after `kill_grace` gets SIGKILL. Each signal goes down the
 //! whole tree in one pass. Waiting for a generation to die before killing the next would take a
 //! turn of the scheduler for each, and on a busy machine a long chain would outlast `kill_wait`.
+//! If the call has a cgroup, the kernel first kills all that is in there.
 
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
@@ -15,6 +16,7 @@ use std::time::Instant;
 use limits_core::internal::fixed::sampling::SHORTEST_WAIT;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 
+use super::cgroup::CallCgroup;
 use super::process::ending;
 use super::tree::TreeWalk;
 use super::wait::{is_past, wait_readable};
@@ -26,6 +28,7 @@ use crate::launch::KillTimeouts;
 /// The processes of one call.
 pub(super) struct Descendants<'a> {
     child_events: BorrowedFd<'a>,
+    cgroup: Option<&'a CallCgroup>,
     leader: Pid,
     leader_ending: Option<Ending>,
     any_left: bool,
@@ -34,9 +37,14 @@ pub(super) struct Descendants<'a> {
 }
 
 impl<'a> Descendants<'a> {
-    pub(super) fn new(leader: Pid, child_events: BorrowedFd<'a>) -> Self {
+    pub(super) fn new(
+        leader: Pid,
+        child_events: BorrowedFd<'a>,
+        cgroup: Option<&'a CallCgroup>,
+    ) -> Self {
         Self {
             child_events,
+            cgroup,
             leader,
             leader_ending: None,
             any_left: true,
@@ -85,6 +93,11 @@ impl<'a> Descendants<'a> {
             self.terminated.terminate_new_children(kill_at);
             wait_readable([self.child_events], Some(kill_at));
             self.reap();
+        }
+        if self.any_left
+            && let Some(cgroup) = self.cgroup
+        {
+            self.killed.add_signalled(cgroup.kill());
         }
         self.kill_until(Some(start + kill_timeouts.kill_wait));
         !self.any_left

@@ -12,6 +12,7 @@ use std::time::Duration;
 use std::{io, ptr};
 
 use limits_core::internal::fixed::exec::CHILD_STACK_SIZE;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -36,6 +37,8 @@ pub(super) struct Plan<'a> {
     pub(super) namespaces: c_int,
     /// A Landlock ruleset to obey.
     pub(super) ruleset: Option<BorrowedFd<'a>>,
+    /// The folder of a cgroup to run in.
+    pub(super) cgroup: Option<BorrowedFd<'a>>,
 }
 
 /// What a child would inherit from the calling process.
@@ -61,6 +64,8 @@ struct Shared<'a> {
     plan: &'a Plan<'a>,
     args: Vec<*const c_char>,
     environment: Vec<*const c_char>,
+    /// The plan's cgroup, if the child could not be started in it.
+    cgroup_to_join: Cell<Option<BorrowedFd<'a>>>,
     failure: Cell<Option<(Step, Errno)>>,
 }
 
@@ -91,7 +96,11 @@ fn clone_and_execute(
         // SAFETY: this is the `Shared` below, whose thread is suspended until this child has
         // executed a program or exited.
         let shared = unsafe { &*shared.cast::<Shared<'_>>() };
-        let Err(failure) = shared.plan.carry_out(&shared.args, &shared.environment);
+        let joined = shared.cgroup_to_join.get().map_or(Ok(()), join_cgroup);
+        let Err(failure) = match joined {
+            Ok(()) => shared.plan.carry_out(&shared.args, &shared.environment),
+            Err(errno) => Err((Step::Prepare, errno)),
+        };
         shared.failure.set(Some(failure));
         127
     }
@@ -100,11 +109,11 @@ fn clone_and_execute(
         plan,
         args: pointer_list(plan.args),
         environment: pointer_list(plan.environment),
+        cgroup_to_join: Cell::new(None),
         failure: Cell::new(None),
     };
     let mut stack = Box::<[u128]>::new_uninit_slice(CHILD_STACK_SIZE / size_of::<u128>());
-    let stack_top: *mut MaybeUninit<u128> = stack.as_mut_ptr_range().end;
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD | pidfd_flag;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | pidfd_flag | plan.namespaces;
     let mut pidfd: c_int = -1;
 
     let old_mask = match plan.parent {
@@ -114,16 +123,22 @@ fn clone_and_execute(
     // SAFETY: the child shares this memory, so it must not allocate, lock, unwind or run a signal
     // handler. `carry_out` only makes system calls, and signals stay blocked until it has reset
     // their handlers. It runs on its own aligned stack, and CLONE_VFORK keeps all that it borrows alive.
-    let cloned = checked(c_long::from(unsafe {
-        let shared = (&raw const shared).cast_mut().cast();
-        libc::clone(
-            child,
-            stack_top.cast(),
-            flags | plan.namespaces,
-            shared,
-            &raw mut pidfd,
-        )
-    }));
+    let cloned = unsafe {
+        let argument = (&raw const shared).cast_mut().cast();
+        let in_cgroup = plan
+            .cgroup
+            .map(|cgroup| clone_into(cgroup, child, &mut stack, flags, argument, &mut pidfd));
+        match in_cgroup {
+            // Docker's filter refuses that call.
+            None | Some(Err(Errno::NOSYS | Errno::PERM)) => {
+                shared.cgroup_to_join.set(plan.cgroup);
+                let stack_top = stack.as_mut_ptr_range().end.cast();
+                let flags = flags | libc::SIGCHLD;
+                checked(libc::clone(child, stack_top, flags, argument, &raw mut pidfd).into())
+            }
+            Some(cloned) => cloned,
+        }
+    };
     if let Some(old_mask) = old_mask {
         set_signal_mask(old_mask);
     }
@@ -137,6 +152,87 @@ fn clone_and_execute(
         return Err(failure);
     }
     Ok((pid, pidfd))
+}
+
+/// Like the C library's `clone`, and the child starts in `cgroup`. Only `clone3` can do that, and it
+/// has no wrapper there.
+///
+/// # Safety
+/// As for `clone`: `child` must be fit to run with these `flags`, on `stack` and with `argument`.
+#[cfg(all(target_arch = "x86_64", target_pointer_width = "64"))]
+unsafe fn clone_into(
+    cgroup: BorrowedFd<'_>,
+    child: extern "C" fn(*mut c_void) -> c_int,
+    stack: &mut [MaybeUninit<u128>],
+    flags: c_int,
+    argument: *mut c_void,
+    pidfd: &mut c_int,
+) -> Result<c_long, Errno> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    let request = libc::clone_args {
+        flags: flags as u64 | CLONE_INTO_CGROUP,
+        pidfd: ptr::from_mut(pidfd) as u64,
+        child_tid: 0,
+        parent_tid: 0,
+        exit_signal: libc::SIGCHLD as u64,
+        stack: stack.as_mut_ptr() as u64,
+        stack_size: size_of_val(stack) as u64,
+        tls: 0,
+        set_tid: 0,
+        set_tid_size: 0,
+        cgroup: cgroup.as_raw_fd() as u64,
+    };
+    let result: c_long;
+    // SAFETY: the request has the size given, and points to live memory. The parent leaves the block
+    // as after any system call. The child gets 0, finds the same registers and the aligned top of
+    // `stack`, and exits without leaving the block, so it never touches the parent's frames.
+    unsafe {
+        std::arch::asm!(
+            "syscall",
+            "test rax, rax",
+            "jnz 2f",
+            "mov rdi, r13",
+            "call r12",
+            "mov edi, eax",
+            "mov eax, {exit}",
+            "syscall",
+            "2:",
+            exit = const libc::SYS_exit,
+            inlateout("rax") libc::SYS_clone3 => result,
+            in("rdi") &raw const request,
+            in("rsi") size_of_val(&request),
+            in("r9") signal_password(),
+            in("r12") child,
+            in("r13") argument,
+            out("rcx") _,
+            out("r11") _,
+        );
+    }
+    if result < 0 {
+        return Err(Errno::from_raw_os_error(-result as i32));
+    }
+    Ok(result)
+}
+
+/// On other processors the child joins its cgroup afterwards.
+#[cfg(not(all(target_arch = "x86_64", target_pointer_width = "64")))]
+unsafe fn clone_into(
+    _: BorrowedFd<'_>,
+    _: extern "C" fn(*mut c_void) -> c_int,
+    _: &mut [MaybeUninit<u128>],
+    _: c_int,
+    _: *mut c_void,
+    _: &mut c_int,
+) -> Result<c_long, Errno> {
+    Err(Errno::NOSYS)
+}
+
+/// Moves this process to `cgroup`. That can take milliseconds, unlike starting there.
+fn join_cgroup(cgroup: BorrowedFd<'_>) -> Result<(), Errno> {
+    let to_write = OFlags::WRONLY | OFlags::CLOEXEC;
+    let members = rustix::fs::openat(cgroup, c"cgroup.procs", to_write, Mode::empty())?;
+    rustix::io::write(members, b"0")?;
+    Ok(())
 }
 
 /// The list that `execve` takes: a pointer to each string, and then a null pointer.
@@ -440,8 +536,8 @@ pub(super) fn install_filter(
     unsafe { own(result) }.map(Some)
 }
 
-/// A number that only this process knows. The calls below carry it in an argument that the kernel
-/// does not use, so that a filter can tell them from a sandboxed program's.
+/// A number that only this process knows. Its signals and `clone3` carry it in an argument that the
+/// kernel does not use, so that a filter can tell them from a sandboxed program's.
 pub(super) fn signal_password() -> u64 {
     static PASSWORD: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
     *PASSWORD

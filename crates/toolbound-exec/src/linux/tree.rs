@@ -27,6 +27,11 @@ impl TreeWalk {
         &self.signalled
     }
 
+    /// Notes processes that have had their signal by other means.
+    pub(super) fn add_signalled(&mut self, processes: Vec<Pid>) {
+        self.signalled.extend(processes);
+    }
+
     /// Sends SIGTERM to each child that has not had it, and to that child's descendants. A process
     /// may start others after its SIGTERM in order to clean up. They get none while it lives.
     pub(super) fn terminate_new_children(&mut self, deadline: Instant) {

@@ -16,6 +16,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::cgroup::Serial;
 use super::confine::{Confinement, Namespaces};
 use super::orphans::SupervisorTag;
 use super::watch::Slot;
@@ -28,10 +29,13 @@ const CONTROL_SIZE: usize = rustix::cmsg_space!(ScmRights(4));
 
 const HEADER_SIZE: usize = size_of::<usize>();
 
-/// The first message to a supervisor. The file of the ledger travels with it.
+/// The first message to a supervisor. The file of the ledger travels with it, and then the folder
+/// in which to make the `cgroup`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Setup {
     pub(super) ledger_slot: Slot,
+    /// What to call the cgroup of its calls, or why they have none.
+    pub(super) cgroup: Result<Serial, String>,
     pub(super) tag: SupervisorTag,
     pub(super) confinement: Option<Confinement>,
     /// The namespaces that the supervisor was started in, and must finish setting up.
@@ -46,6 +50,8 @@ pub(super) struct Abilities {
     pub(super) containment: Containment,
     /// Why a sandboxed program cannot change modes and times even in its own folders.
     pub(super) broker_unavailable_reason: Option<String>,
+    /// Why its calls are only sampled.
+    pub(super) cgroup_unavailable_reason: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

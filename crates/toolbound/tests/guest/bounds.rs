@@ -1,99 +1,125 @@
-//! Under the default limits, a tool that would take the machine down is ended, and the server goes
-//! on answering.
+//! A tool that would take the machine down is ended, and the server goes on answering.
+//!
+//! Filling the guest takes long, so only the cases named `default_limits_…` have every bound at
+//! its default on the whole machine. The others get a lower `max_processes` or a small container.
 
-use std::fs;
 use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
 use crate::mcp::{StdioClient, call_params, outcome};
-use crate::support::Project;
+use crate::scene::{Cgroup, LONGEST_CALL, SHELLS, assert_over, begin, project, run};
 
-pub(crate) const CASES: crate::Cases = cases![
-    a_plain_fork_bomb_is_ended,
-    a_sandboxed_fork_bomb_is_ended,
-    a_memory_hog_spread_over_children_is_ended,
-    a_disk_filler_is_ended,
+pub(crate) const CASES: crate::Cases = cases![a_fork_bomb_is_ended_by_sampling];
+pub(crate) const USER_CASES: crate::Cases = cases![
+    a_fork_bomb_is_ended_in_a_cgroup,
+    a_memory_hog_in_a_container_is_ended,
+    default_limits_end_a_fork_bomb,
+    default_limits_end_a_memory_hog_spread_over_children,
+    default_limits_end_a_disk_filler,
 ];
 
-const TOOLS: &str = "plain | /bin/sh | GREEN | -c {script:text}
-sandboxed | /bin/sh | GREEN | -c {script:text} | sandbox=on write=/var/tmp
-echo | /bin/echo | GREEN | answered";
+/// Each call beside a greedy one takes turns from it.
+const REST_BETWEEN_CALLS: Duration = Duration::from_secs(1);
 
-/// Only the times are not the defaults, since emulation is slow.
-const TIMES: &str = "[limits]\nedge_window = '10m'\nkill_wait = '5m'\nsupervisor_wait = '5m'";
+/// A script whose processes double this often. None exits, so the bound is passed however the turns fall.
+fn bomb(doublings: u32) -> String {
+    format!("exec perl -e 'fork for 1..{doublings}; sleep 999'")
+}
 
-/// The same as `edge_window` above.
-const LONGEST_CALL: Duration = Duration::from_secs(600);
-
-const BOTH: &[&str] = &["plain", "sandboxed"];
-
-/// Runs `script` with each of `tools`, and gives each result to `check`.
-fn assert_ended(tools: &[&str], script: &str, limit: &str, check: impl Fn(&Value)) {
-    let project = Project::allowing(TOOLS);
-    project.configure(TIMES);
-    let mut client = StdioClient::start(&project);
-    for tool in tools {
-        let script = format!("echo so far; {script}");
-        let greedy = client.send("tools/call", call_params(tool, json!({"script": script})));
-        let (mut result, mut answered_meanwhile) = (None, 0);
-        while result.is_none() {
-            client.send("tools/call", call_params("echo", json!({})));
-            let mut answer = client.next_within(LONGEST_CALL);
-            if answer["id"] == greedy {
-                result = Some(outcome(&answer));
-                answer = client.next_within(LONGEST_CALL);
-            } else {
-                answered_meanwhile += 1;
-            }
-            assert_eq!(outcome(&answer)["output"], "answered\n", "{answer}");
+/// Runs `script` in a sandbox while another tool is called over and over, and returns its result.
+fn run_beside_others(client: &mut StdioClient, script: &str) -> Value {
+    // This starts the other tool's supervisor.
+    run(client, "plain", ":");
+    let greedy = begin(client, "sandboxed", &format!("echo so far; {script}"));
+    let (mut result, mut answered_meanwhile) = (None, 0);
+    while result.is_none() {
+        client.send("tools/call", call_params("echo", json!({})));
+        let mut answer = client.next_within(LONGEST_CALL);
+        if answer["id"] == greedy {
+            result = Some(outcome(&answer));
+            answer = client.next_within(LONGEST_CALL);
+        } else {
+            answered_meanwhile += 1;
+            thread::sleep(REST_BETWEEN_CALLS);
         }
-        let result = result.unwrap();
-        println!(
-            "{tool}: {answered_meanwhile} answers in {} ms, {}",
-            result["duration_ms"], result["usage"]
-        );
-        assert_eq!(result["status"], "over_limit", "{result}");
-        assert_eq!(result["error"]["limit"], limit, "{result}");
-        assert_ne!(result["containment"], "incomplete", "{result}");
-        assert!(result["output"].as_str().unwrap().starts_with("so far\n"));
-        assert!(answered_meanwhile > 0);
-        check(&result);
+        assert_eq!(outcome(&answer)["output"], "answered\n", "{answer}");
+    }
+    let result = result.unwrap();
+    println!(
+        "{answered_meanwhile} answers in {} ms, {}",
+        result["duration_ms"], result["usage"]
+    );
+    assert!(result["output"].as_str().unwrap().starts_with("so far\n"));
+    assert!(answered_meanwhile > 0);
+    result
+}
+
+fn default_limits_end_a_fork_bomb() {
+    let project = project("");
+    let mut client = Cgroup::delegated().serve(&project);
+    let result = run_beside_others(&mut client, &bomb(13));
+    assert_over(&result, "max_processes", "cgroup");
+    assert_eq!(result["usage"]["peak_processes"], 4097);
+}
+
+fn default_limits_end_a_memory_hog_spread_over_children() {
+    let project = project("");
+    let hogs = "for n in 1 2 3 4; do dd if=/dev/zero bs=1G count=1 | sleep 999 & done; wait";
+    for (cgroup, enforced_by) in each_enforcement() {
+        let result = run_beside_others(&mut cgroup.serve(&project), hogs);
+        assert_over(&result, "tool_memory_share", enforced_by);
     }
 }
 
-fn a_plain_fork_bomb_is_ended() {
-    assert_fork_bomb_is_ended("plain");
+fn default_limits_end_a_disk_filler() {
+    let project = project("");
+    for (cgroup, enforced_by) in each_enforcement() {
+        let filler = "cat /dev/zero >/var/tmp/filler";
+        let result = run_beside_others(&mut cgroup.serve(&project), filler);
+        let written = fs::metadata("/var/tmp/filler").unwrap().len() >> 20;
+        fs::remove_file("/var/tmp/filler").unwrap();
+        assert_over(&result, "min_free_disk", enforced_by);
+        assert!((200..400).contains(&written), "{written} MiB of 512");
+    }
 }
 
-fn a_sandboxed_fork_bomb_is_ended() {
-    assert_fork_bomb_is_ended("sandboxed");
+fn a_fork_bomb_is_ended_in_a_cgroup() {
+    for peak in peaks_of_small_bombs(&Cgroup::delegated(), "cgroup") {
+        assert_eq!(peak, 101);
+    }
 }
 
-fn assert_fork_bomb_is_ended(tool: &str) {
-    let bomb = "bomb() { bomb | bomb; }; bomb 2>/dev/null; sleep 600";
-    assert_ended(&[tool], bomb, "max_processes", |result| {
-        assert!(result["usage"]["peak_processes"].as_u64() > Some(4096));
-    });
+fn a_fork_bomb_is_ended_by_sampling() {
+    for peak in peaks_of_small_bombs(&Cgroup::undelegated(), "sampling") {
+        assert!(peak > 100);
+    }
 }
 
-fn a_memory_hog_spread_over_children_is_ended() {
-    let hogs = "for n in 1 2 3 4; do dd if=/dev/zero bs=1G count=1 | sleep 600 & done; wait";
-    assert_ended(BOTH, hogs, "tool_memory_share", |_| {
-        let events = fs::read_to_string("/proc/vmstat").unwrap();
-        assert!(events.contains("\noom_kill 0\n"));
-    });
+fn peaks_of_small_bombs(cgroup: &Cgroup, enforced_by: &str) -> [u64; 2] {
+    let project = project("max_processes = 100");
+    let mut client = cgroup.serve(&project);
+    SHELLS.map(|shell| {
+        let result = run(&mut client, shell, &bomb(9));
+        assert_over(&result, "max_processes", enforced_by);
+        result["usage"]["peak_processes"].as_u64().unwrap()
+    })
 }
 
-fn a_disk_filler_is_ended() {
-    assert_ended(
-        BOTH,
-        "cat /dev/zero >/var/tmp/filler",
-        "min_free_disk",
-        |_| {
-            let written = fs::metadata("/var/tmp/filler").unwrap().len() >> 20;
-            fs::remove_file("/var/tmp/filler").unwrap();
-            assert!((200..400).contains(&written), "{written} MiB of 512");
-        },
-    );
+fn a_memory_hog_in_a_container_is_ended() {
+    let project = project("tool_memory_share = 25");
+    let hogs = "for n in 1 2 3 4; do dd if=/dev/zero bs=80M count=1 | sleep 999 & done; wait";
+    for (cgroup, enforced_by) in each_enforcement() {
+        cgroup.write("memory.max", "600M");
+        let result = run(&mut cgroup.serve(&project), "plain", hogs);
+        assert_over(&result, "tool_memory_share", enforced_by);
+    }
+}
+
+fn each_enforcement() -> [(Cgroup, &'static str); 2] {
+    [
+        (Cgroup::delegated(), "cgroup"),
+        (Cgroup::undelegated(), "sampling"),
+    ]
 }

@@ -8,15 +8,18 @@ macro_rules! cases {
 }
 
 mod bounds;
+mod cgroups;
+mod delegation;
 mod machine;
 #[path = "../support/mcp.rs"]
 mod mcp;
 mod sandbox;
+mod scene;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::fs;
 use std::process::ExitCode;
+use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -25,19 +28,35 @@ type Cases = &'static [(&'static str, fn())];
 /// What runs as the unprivileged user.
 const USER_CASES: &[Cases] = &[
     machine::CASES,
-    machine::USER_CASES,
     sandbox::CASES,
+    delegation::CASES,
+    delegation::USER_CASES,
+    cgroups::CASES,
+    cgroups::USER_CASES,
     bounds::CASES,
+    bounds::USER_CASES,
 ];
 
 /// What runs as root. A case that changes a kernel setting puts it back.
-const ROOT_CASES: &[Cases] = &[machine::CASES, sandbox::CASES, bounds::CASES];
+const ROOT_CASES: &[Cases] = &[
+    machine::CASES,
+    sandbox::CASES,
+    delegation::CASES,
+    delegation::ROOT_CASES,
+    cgroups::CASES,
+    bounds::CASES,
+];
 
 fn main() -> ExitCode {
+    toolbound_runtime::init();
     let kernel_options = fs::read_to_string("/proc/cmdline").unwrap_or_default();
     if !kernel_options.starts_with("toolbound_guest ") {
         eprintln!("These tests could harm this machine. Run `cargo xtask guest --test guest`.");
         return ExitCode::FAILURE;
+    }
+    if env::args().any(|word| word == delegation::AS_EMBEDDER) {
+        delegation::embed();
+        return ExitCode::SUCCESS;
     }
     let groups = if rustix::process::geteuid().is_root() {
         ROOT_CASES

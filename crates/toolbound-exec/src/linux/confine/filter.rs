@@ -108,6 +108,7 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
     }
     [
         code,
+        newer_clone(),
         file_creation(),
         on(&[libc::SYS_ioctl], device_requests()),
         on(ABSENT, fail(libc::ENOSYS)),
@@ -124,12 +125,17 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
 /// Refuses a new mount namespace, which the masks that are added during a call would not reach.
 fn mount_namespaces() -> Code {
     let asks_for_one = when_any_bit(argument(0), libc::CLONE_NEWNS as u32, fail(libc::EPERM));
-    [
-        on(&[libc::SYS_clone, libc::SYS_unshare], asks_for_one),
-        // Its flags are in memory. Programs fall back on `clone`.
-        on(&[libc::SYS_clone3], fail(libc::ENOSYS)),
-    ]
-    .concat()
+    on(&[libc::SYS_clone, libc::SYS_unshare], asks_for_one)
+}
+
+/// Leaves `clone3` to the supervisor. Its flags are in memory, and can ask for a mount namespace or
+/// for another cgroup, which Landlock does not check. Programs fall back on `clone`.
+fn newer_clone() -> Code {
+    let from_supervisor = when_argument_is(5, sys::signal_password(), allow());
+    on(
+        &[libc::SYS_clone3],
+        [from_supervisor, fail(libc::ENOSYS)].concat(),
+    )
 }
 
 /// Keeps a file that may only be read from being emptied.

@@ -29,8 +29,8 @@ impl Memory {
 /// The resident sizes of a call's processes, without file cache.
 pub(super) struct Resident {
     processes: Vec<Process>,
-    /// Bytes in files that exist only in memory and only for this call.
-    in_files: u64,
+    /// Bytes that no process's size need show, such as files that exist only in memory.
+    outside_processes: u64,
 }
 
 struct Process {
@@ -57,12 +57,20 @@ impl Resident {
         }
         Self {
             processes,
-            in_files,
+            outside_processes: in_files,
+        }
+    }
+
+    /// For a call whose memory the kernel has already added up.
+    pub(super) fn exactly(bytes: u64) -> Self {
+        Self {
+            processes: Vec::new(),
+            outside_processes: bytes,
         }
     }
 
     pub(super) fn estimate(&self) -> Memory {
-        let mut at_least = self.in_files;
+        let mut at_least = self.outside_processes;
         let (mut private, mut shared) = (0, 0);
         for process in &self.processes {
             at_least = at_least.max(self.total(process.private, process.shared));
@@ -105,7 +113,7 @@ impl Resident {
 
     /// The `shared` mappings are often of the very files that are in memory, and must count once.
     fn total(&self, private: u64, shared: u64) -> u64 {
-        private + shared.max(self.in_files)
+        private + shared.max(self.outside_processes)
     }
 }
 

@@ -8,6 +8,9 @@
 //! bring the next sample forward. One is that the room shrank since the last. The other is a
 //! *glance* at the whole `machine`, which has a small, fixed cost: if the machine has not gained
 //! much memory or many processes, then neither has this call.
+//!
+//! If the call has a cgroup, the kernel holds it to its own bounds on processes and memory. The watch
+//! then only names the one that was reached, and takes its figures for them from the cgroup.
 
 mod census;
 mod disks;
@@ -30,9 +33,11 @@ use self::census::{Census, Spending, Spent};
 use self::disks::Disks;
 pub(super) use self::ledger::{Ledger, Reservation, Slot};
 use self::machine::Level;
+pub(super) use self::machine::total_memory;
 use self::memory::{Memory, Resident};
 use self::pause::Pause;
 use self::room::Room;
+use super::cgroup::CallCgroup;
 use super::confine::Confiner;
 use super::sys;
 use crate::launch::Launch;
@@ -43,6 +48,7 @@ pub(super) struct Watch<'a> {
     launch: &'a Launch,
     ledger: &'a Ledger,
     confiner: Option<&'a Confiner>,
+    cgroup: Option<&'a CallCgroup>,
     began: Instant,
     spending: Spending,
     disks: Option<Disks>,
@@ -73,12 +79,14 @@ impl<'a> Watch<'a> {
         launch: &'a Launch,
         ledger: &'a Ledger,
         confiner: Option<&'a Confiner>,
+        cgroup: Option<&'a CallCgroup>,
         began: Instant,
     ) -> Self {
         Self {
             launch,
             ledger,
             confiner,
+            cgroup,
             began,
             spending: Spending::from_now(),
             disks: None,
@@ -101,6 +109,7 @@ impl<'a> Watch<'a> {
     /// Fails with the bound that the call has passed. `leader` must not have been reaped.
     pub(super) fn check(&mut self, leader: Pid) -> Result<(), Bound> {
         self.is_measured = true;
+        self.judge_cgroup()?;
         if Instant::now() >= self.next_sample || self.glance_finds_change() {
             self.sample(Pause::of_group(leader))?;
         }
@@ -115,6 +124,8 @@ impl<'a> Watch<'a> {
     /// The same, once the program has ended by itself. Without this, whether a call that passes a
     /// bound is reported would depend on when the samples fell.
     pub(super) fn check_at_exit(&mut self, leader: Pid, has_leftovers: bool) -> Result<(), Bound> {
+        self.judge_cgroup()
+            .inspect_err(|_| self.is_measured = true)?;
         let bounds = &self.launch.bounds;
         let has_total = bounds.max_cpu_time.is_some() || bounds.max_disk_write.is_some();
         if !(self.is_measured || has_leftovers || has_total) {
@@ -138,11 +149,34 @@ impl<'a> Watch<'a> {
             return None;
         }
         Some(Usage {
-            cpu_ms: self.spending.final_cpu().as_millis() as u64,
+            cpu_ms: self.cpu_time(self.spending.final_cpu()).as_millis() as u64,
             peak_memory: self.peak_memory,
             peak_processes: self.peak_processes,
-            enforced_by: Enforcement::Sampling,
+            enforced_by: match self.cgroup {
+                Some(_) => Enforcement::Cgroup,
+                None => Enforcement::Sampling,
+            },
         })
+    }
+
+    /// Fails with the bound at which the kernel has stopped the call.
+    fn judge_cgroup(&mut self) -> Result<(), Bound> {
+        let Some(cgroup) = self.cgroup else {
+            return Ok(());
+        };
+        self.peak_processes = self.peak_processes.max(cgroup.peak_tasks());
+        if let Some((bytes, bound)) = cgroup.memory_bound_reached() {
+            self.peak_memory = self.peak_memory.max(bytes);
+            return Err(bound);
+        }
+        let limit = self.launch.bounds.max_processes;
+        room_below(limit, self.peak_processes, Bound::MaxProcesses)?;
+        Ok(())
+    }
+
+    /// A cgroup also knows the time of processes that came and went between two samples.
+    fn cpu_time(&self, sampled: Duration) -> Duration {
+        sampled.max(self.cgroup.map_or(Duration::ZERO, CallCgroup::cpu_time))
     }
 
     /// Whether the call could have used up much of its room since the last sample.
@@ -154,8 +188,9 @@ impl<'a> Watch<'a> {
         self.lowest_level = self.lowest_level.min(level);
         // A fork bomb must be met while it is small, so a call is also sampled if it may have doubled.
         let new_tasks = last.room.processes.min(last.tasks.max(machine::crowd()));
+        let may_have_multiplied = level.tasks - self.lowest_level.tasks > TASK_NOISE.max(new_tasks);
         level.memory - self.lowest_level.memory > MEMORY_NOISE.max(last.room.memory() / 2)
-            || level.tasks - self.lowest_level.tasks > TASK_NOISE.max(new_tasks)
+            || (may_have_multiplied && self.cgroup.is_none())
             || disks.have_lost(last.room.disk() / 2)
             // The call may have begun to write to a disk that is not watched yet.
             || level.unsaved - self.lowest_level.unsaved > MEMORY_NOISE
@@ -164,7 +199,7 @@ impl<'a> Watch<'a> {
 
     /// Bytes of memory for all calls together.
     fn share(&self) -> u64 {
-        machine::total_memory() / 100 * self.launch.bounds.tool_memory_share
+        self.launch.bounds.shared_memory(total_memory())
     }
 
     fn sample(&mut self, mut pause: Pause) -> Result<(), Bound> {
@@ -183,10 +218,14 @@ impl<'a> Watch<'a> {
             .get_or_insert_with(|| Disks::new(self.launch, self.began, private));
         let files = disks.update(&census, spent);
         let in_files = files.anonymous + private.map_or(0, |private| private.bytes);
-        let resident = Resident::read(&census, in_files);
+        let resident = match self.cgroup {
+            Some(cgroup) => Resident::exactly(cgroup.memory()),
+            None => Resident::read(&census, in_files),
+        };
         let (memory, [tool_memory, memory_share]) = self.judge_memory(&resident, &mut pause)?;
         let room = Room {
-            processes,
+            // Nearing a bound that the kernel holds is no reason to sample sooner.
+            processes: self.cgroup.map_or(processes, |_| u64::MAX),
             tool_memory,
             memory_share,
             cpu_ms: self.judge_cpu_time(spent)?,
@@ -211,7 +250,7 @@ impl<'a> Watch<'a> {
     fn judge_cpu_time(&self, spent: Spent) -> Result<u64, Bound> {
         let millis = |time: Duration| time.as_millis() as u64;
         let limit = self.launch.bounds.max_cpu_time.map(millis);
-        room_below(limit, millis(spent.cpu), Bound::MaxCpuTime)
+        room_below(limit, millis(self.cpu_time(spent.cpu)), Bound::MaxCpuTime)
     }
 
     /// The call's memory, with its room below `max_tool_memory` and below `tool_memory_share`.
