@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::{Run, cargo, command, root};
 
 /// Each library, and the heavy crates that someone who takes it alone must not get.
-const LIBRARIES: [(&str, &[&str]); 7] = [
+const LIBRARIES: [(&str, &[&str]); 8] = [
     (
         "limits-core",
         &["mio", "regex-automata", "rusqlite", "tokio"],
@@ -25,7 +25,8 @@ const LIBRARIES: [(&str, &[&str]); 7] = [
     ),
     ("toolbound-exec", &["regex-automata", "rusqlite", "tokio"]),
     ("toolbound-vm", &["mio", "rusqlite", "tokio"]),
-    ("toolbound-runtime", &["clap", "tokio"]),
+    ("toolbound-files", &["mio", "rusqlite", "tokio"]),
+    ("toolbound-runtime", &["clap", "grep-searcher", "tokio"]),
     ("toolbound-server", &["clap"]),
 ];
 

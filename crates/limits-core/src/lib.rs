@@ -29,6 +29,7 @@ mod lane;
 mod limits;
 mod links;
 mod overrides;
+mod parameters;
 mod units;
 mod value;
 mod window;
@@ -57,6 +58,7 @@ pub mod internal {
     pub use crate::keys::key;
     pub use crate::links::{Obstacle, Resolved, resolve_links, resolve_links_with};
     pub use crate::overrides::shared_key;
+    pub use crate::parameters::likely_parameter;
     pub use crate::units::{format_duration, format_size, parse_duration, parse_size};
     pub use crate::window::{INTERRUPTED_SUFFIX, shorten, split_suffix, timeout_suffix};
     pub use crate::wording::{escape_controls, is_hidden, is_utf16, nearest, quote, underline};

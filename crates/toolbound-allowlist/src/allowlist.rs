@@ -17,6 +17,7 @@ use limits_core::Limits;
 use limits_core::internal::{format_size, is_utf16};
 
 use crate::Row;
+use crate::built_in::FileTool;
 use crate::fields::{Fields, GREEN};
 use crate::lines::{self, Line};
 use crate::problem::offset_in;
@@ -213,7 +214,20 @@ impl<'a> Entry<'a> {
     }
 
     /// Whether this row may run. It is never [`Verdict::NotFound`].
+    ///
+    /// A `builtin:` row is blocked here, since only `toolbound-runtime` can run it.
     pub fn verdict(&self) -> Verdict<'a> {
+        match self.verdict_of_any_kind() {
+            Verdict::Allowed(row) if FileTool::of(&row).is_some() => Verdict::Blocked(Blocked {
+                name: self.name(),
+                line: self.line(),
+                reason: Reason::BuiltIn,
+            }),
+            verdict => verdict,
+        }
+    }
+
+    pub(crate) fn verdict_of_any_kind(&self) -> Verdict<'a> {
         let reason = match self.same_name_line {
             Some(line) => Reason::SameNameAs(line),
             None => match Row::read(self.allowlist, self.line) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::slice;
 
 use limits_core::Limits;
-use limits_core::internal::{format_size, key, nearest, quote};
+use limits_core::internal::{format_size, key, likely_parameter, quote};
 
 use crate::argv::{ArgumentCounter, Argv, BoundParam};
 use crate::param::{ARGS, Param, ParamType, Presence, STDIN};
@@ -133,7 +133,7 @@ impl Row<'_> {
 
     /// Refuses the first unknown or repeated name. Stopping there bounds the work by the row's
     /// parameters, however many values the caller sends.
-    fn check_names(&self, values: &[(&str, Value<'_>)]) -> Result<(), Refusal> {
+    pub(crate) fn check_names(&self, values: &[(&str, Value<'_>)]) -> Result<(), Refusal> {
         for (position, &(name, _)) in values.iter().enumerate() {
             if name != ARGS.name && self.params().all(|param| param.name != name) {
                 return Err(Refusal::of_value(name, self.unknown_parameter(name)));
@@ -151,7 +151,7 @@ impl Row<'_> {
 
     fn unknown_parameter(&self, name: &str) -> Problem {
         let known: Vec<&str> = self.params().map(Param::name).collect();
-        let remedy = if let Some(near) = nearest(name, known.iter().copied()) {
+        let remedy = if let Some(near) = likely_parameter(name, &known) {
             format!("did you mean `{near}`?")
         } else if known.is_empty() {
             "it takes none".to_owned()

@@ -4,6 +4,7 @@ use limits_core::internal::fixed::allowlist::NAME_BYTES;
 use limits_core::internal::{format_size, is_hidden, quote};
 use memchr::memchr;
 
+use crate::built_in;
 use crate::lines::Line;
 use crate::problem::{Problem, SpannedProblem, end_of, offset_in};
 
@@ -174,6 +175,7 @@ fn name_fault(name: &str) -> Option<Problem> {
 fn program_fault(program: &str) -> Option<Problem> {
     let remedy = match program.chars().next()? {
         '/' => return None,
+        _ if program.starts_with(built_in::PREFIX) => return built_in::name_fault(program),
         '~' | '$' => "write it in full, since nothing is expanded here",
         c if c == '"' || c == '\'' || CURLY_QUOTES.contains(&c) => {
             "remove the quotes; a path with spaces needs none"

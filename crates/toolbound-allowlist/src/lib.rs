@@ -25,6 +25,7 @@
 mod allowlist;
 mod argv;
 mod bind;
+mod built_in;
 mod check;
 mod diagnostic;
 mod fields;
@@ -61,6 +62,7 @@ pub use workspace::Workspace;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::bind::{PathCheck, bind_checked};
+    pub use crate::built_in::{FileTool, bind_file_tool, verdict_with_built_ins};
     pub use crate::check::check_with;
     pub use crate::diagnostic::option_fault;
     pub use crate::masks::{MaskOptions, mask_options, pattern_fault};

@@ -269,7 +269,11 @@ pub(crate) fn find<'a>(field: &'a str, keys: &[&str]) -> Option<&'a str> {
     words(field).find(|word| keys.contains(&key_of(word)))
 }
 
-fn key_of(word: &str) -> &str {
+pub(crate) fn is_key(key: &str) -> bool {
+    KEYS.contains(&key)
+}
+
+pub(crate) fn key_of(word: &str) -> &str {
     if is_bare_number(word) {
         return "timeout";
     }

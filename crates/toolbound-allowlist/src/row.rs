@@ -6,6 +6,7 @@ use limits_core::Overrides;
 use limits_core::internal::quote;
 
 use crate::Allowlist;
+use crate::built_in::{self, FileTool};
 use crate::fields::{Fields, words};
 use crate::lines::Line;
 use crate::options::{self, ArgsMode, Network, Options, RowLane};
@@ -37,7 +38,11 @@ impl<'a> Row<'a> {
         let mut faults: Vec<_> = fields.faults().collect();
         let options = Options::read(fields.options, &mut faults);
         let quoted = options.args == Some(ArgsMode::Quoted);
-        let placeholders = template::params(fields.pinned, quoted, &mut faults);
+        let file_tool = FileTool::named(fields.program);
+        let placeholders = match file_tool {
+            Some(tool) => tool.params(),
+            None => template::params(fields.pinned, quoted, &mut faults),
+        };
         let row = Self {
             allowlist,
             line,
@@ -45,7 +50,11 @@ impl<'a> Row<'a> {
             options,
             placeholders,
         };
-        faults.extend(row.args_fault());
+        if file_tool.is_some() {
+            faults.extend(built_in::faults(&row));
+        } else if !fields.program.starts_with(built_in::PREFIX) {
+            faults.extend(row.args_fault());
+        }
         if row.sandbox() == Some(false) {
             faults.extend(row.grant_without_sandbox());
         }
@@ -116,7 +125,9 @@ impl<'a> Row<'a> {
 
     /// Whether the caller chooses the arguments, through `args`.
     pub fn takes_args(&self) -> bool {
-        self.fields.pinned.is_empty() && self.options.args != Some(ArgsMode::None)
+        self.fields.pinned.is_empty()
+            && self.options.args != Some(ArgsMode::None)
+            && FileTool::of(self).is_none()
     }
 
     /// What a caller may give: each placeholder once, then `args` and `stdin` if the row takes them.

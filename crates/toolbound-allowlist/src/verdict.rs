@@ -41,6 +41,8 @@ pub enum BlockCause {
     Faulty,
     /// Another row has the same name.
     Duplicate,
+    /// The row names a built-in tool, such as `builtin:read`, and so has no program to start.
+    BuiltIn,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +50,7 @@ pub(crate) enum Reason<'a> {
     Status(&'a str),
     Fault(Problem),
     SameNameAs(usize),
+    BuiltIn,
 }
 
 impl Blocked<'_> {
@@ -62,6 +65,7 @@ impl Blocked<'_> {
             Reason::Status(_) => BlockCause::NotGreen,
             Reason::Fault(_) => BlockCause::Faulty,
             Reason::SameNameAs(_) => BlockCause::Duplicate,
+            Reason::BuiltIn => BlockCause::BuiltIn,
         }
     }
 }
@@ -81,6 +85,10 @@ impl fmt::Display for Blocked<'_> {
             ),
             Reason::Fault(problem) => problem.clone(),
             Reason::SameNameAs(line) => same_name_as(*line),
+            Reason::BuiltIn => Problem::new(
+                "it names a built-in tool, not a program",
+                "call it through `toolbound-runtime`",
+            ),
         };
         write!(f, "{cause}; {remedy}")
     }

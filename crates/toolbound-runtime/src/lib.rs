@@ -50,7 +50,8 @@ pub use toolbound_vm::Data;
 pub mod internal {
     pub use crate::dispatch::{Dispatcher, MemoryClaim, Stats};
     pub use crate::model::{
-        Answer, Arguments, Caller, Cause, Grant, Hints, JobInfo, hints, remarks, shared_schema,
+        Answer, Arguments, Caller, Cause, Grant, Hints, Image, JobInfo, hints, remarks,
+        shared_schema,
     };
     pub use crate::operator::{JobSummary, Operator, build_lenient, check, from_flags};
     pub use crate::policy::masks::tracked_matches;

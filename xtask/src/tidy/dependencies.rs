@@ -10,18 +10,20 @@ const SYNTAX: &str = "toolbound-syntax";
 const VM: &str = "toolbound-vm";
 const EXEC: &str = "toolbound-exec";
 const ALLOWLIST: &str = "toolbound-allowlist";
+const FILES: &str = "toolbound-files";
 const RUNTIME: &str = "toolbound-runtime";
 const SERVER: &str = "toolbound-server";
 const COMMAND: &str = "toolbound";
 
 /// Each published crate, and the siblings that it may use. Tests may use any.
-const LAYERS: [(&str, &[&str]); 8] = [
+const LAYERS: [(&str, &[&str]); 9] = [
     (CORE, &[]),
     (SYNTAX, &[CORE]),
     (VM, &[CORE, SYNTAX]),
     (EXEC, &[CORE]),
     (ALLOWLIST, &[CORE]),
-    (RUNTIME, &[CORE, SYNTAX, VM, EXEC, ALLOWLIST]),
+    (FILES, &[CORE]),
+    (RUNTIME, &[CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES]),
     (SERVER, &[RUNTIME]),
     (COMMAND, &[CORE, ALLOWLIST, RUNTIME, SERVER]),
 ];

@@ -7,6 +7,7 @@ pub mod allowlist;
 pub mod cgroups;
 pub mod command;
 pub mod exec;
+pub mod files;
 pub(crate) mod own;
 pub mod runtime;
 pub mod sampling;

@@ -19,4 +19,8 @@ limit_group! {
     max_stdin_size: Size = 64 * MIB;
     /// Files and folders that one search for `hide` and `protect` looks at; past it, calls are refused.
     max_scanned_entries: Count = 2_000_000;
+    /// Size of a file that `builtin:edit` or `builtin:write` changes or makes.
+    max_edit_size: Size = 32 * MIB => at_most(GIB);
+    /// Size of an image that `builtin:read` sends to a host. Model APIs take about 5MB, as base64.
+    max_image_size: Size = 3 * MIB + 512 * KIB => at_most(64 * MIB);
 }

@@ -37,6 +37,10 @@ fn unportable_name(name: &str) -> Option<Problem> {
 }
 
 fn program_problem(program: &Path) -> Option<Problem> {
+    // Only a built-in tool's name is not absolute.
+    if !program.is_absolute() {
+        return None;
+    }
     let Ok(file) = fs::metadata(program) else {
         let remedy = if program.as_os_str().as_encoded_bytes().contains(&b' ') {
             "correct the path; arguments belong in the fourth field"

@@ -10,7 +10,7 @@ use limits_core::Limits;
 use crate::fields::GREEN;
 use crate::problem::SpannedProblem;
 use crate::verdict::same_name_as;
-use crate::{Allowlist, Diagnostic, Entry, Row, Severity, Workspace};
+use crate::{Allowlist, Diagnostic, Entry, Row, Severity, Workspace, built_in};
 
 impl Allowlist<'_> {
     /// Every fault of every row, and the warnings for `GREEN` rows, in the order of the file.
@@ -74,6 +74,7 @@ fn findings<'a>(
             let arguments = row.arguments();
             warnings.extend(machine::warnings(&row, limits));
             warnings.extend(grants::warnings(&row, &arguments, workspace, protects_git));
+            warnings.extend(built_in::lacking_write(&row));
             warnings.extend(launchers::warning(&row, &arguments));
             warnings.extend(arguments::warnings(&row, &arguments));
         }

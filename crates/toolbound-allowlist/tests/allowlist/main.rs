@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod binding;
+mod built_in;
 mod caps;
 mod faults;
 mod git_syntax;

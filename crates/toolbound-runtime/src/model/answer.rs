@@ -11,6 +11,8 @@ pub struct Answer {
     pub job: Option<JobInfo>,
     /// Why the runtime answered in the tool's place, if it did.
     pub cause: Option<Cause>,
+    /// The image that a file tool has read for a waiting client.
+    pub image: Option<Image>,
     /// Whether a program that exited by itself with a code that is not accepted counts as an error.
     pub(crate) exit_is_error: bool,
 }
@@ -23,6 +25,15 @@ impl Answer {
             status => status.is_final() && !self.result.is_ok(),
         }
     }
+}
+
+/// An image for a model to look at.
+#[derive(Debug)]
+pub struct Image {
+    /// Such as `image/png`.
+    pub media_type: &'static str,
+    /// The file's bytes.
+    pub base64: String,
 }
 
 /// What MCP's tasks extension says of a job.
@@ -44,6 +55,7 @@ impl From<CallResult> for Answer {
             result,
             job: None,
             cause: None,
+            image: None,
             exit_is_error: true,
         }
     }

@@ -11,7 +11,7 @@ mod size;
 mod status;
 mod tool;
 
-pub use answer::{Answer, JobInfo};
+pub use answer::{Answer, Image, JobInfo};
 pub use call::{Arguments, Call};
 pub(crate) use call::{RUN_SCRIPT, ScriptFile};
 pub use caller::{Caller, Grant};

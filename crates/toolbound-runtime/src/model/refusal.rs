@@ -37,6 +37,8 @@ pub enum Cause {
     Internal,
     Resource,
     BoundUnavailable,
+    ForbiddenPath,
+    FileError,
 }
 
 impl Cause {

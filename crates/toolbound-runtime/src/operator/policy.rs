@@ -122,8 +122,10 @@ impl Operator<'_> {
             .entry(name)
             .map(|entry| (entry, entry.program()))
         else {
-            let refusal = allowlist.row(name, |_| true).err();
-            return Err(refused(refusal.unwrap_or_else(Refusal::lost)));
+            allowlist.row(name, |_| true).map_err(refused)?;
+            let name = quote(name);
+            let message = format!("{name} is built in, so it has no program to pin");
+            return Err(io::Error::other(message));
         };
         let digest = files::open_regular(program)
             .and_then(|file| policy::digest(&file, &policy.limits, || false))

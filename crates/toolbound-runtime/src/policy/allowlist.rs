@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use limits_core::Limits;
 use limits_core::internal::{nearest, quote, resolve_links_with};
+use toolbound_allowlist::internal::verdict_with_built_ins;
 use toolbound_allowlist::{Allowlist, Row, Verdict, Workspace};
 
 use crate::model::{Cause, Refusal};
@@ -33,6 +34,14 @@ impl LoadedAllowlist {
         })
     }
 
+    /// Unlike [`Allowlist::lookup`], this allows the row of a file tool.
+    pub(super) fn lookup(&self, name: &str) -> Verdict<'_> {
+        match self.rows.entry(name) {
+            Some(entry) => verdict_with_built_ins(&entry),
+            None => Verdict::NotFound,
+        }
+    }
+
     /// The row that lets `name` run. For a misspelt name, the refusal suggests only a name that
     /// `may_suggest` accepts.
     pub(crate) fn row(
@@ -40,7 +49,7 @@ impl LoadedAllowlist {
         name: &str,
         may_suggest: impl Fn(&str) -> bool,
     ) -> Result<Row<'_>, Refusal> {
-        match self.rows.lookup(name) {
+        match self.lookup(name) {
             Verdict::Allowed(row) => Ok(row),
             Verdict::Blocked(blocked) => {
                 Err(Cause::Blocked.because(&blocked).at_line(blocked.line()))
@@ -93,7 +102,7 @@ pub(super) struct Programs {
 }
 
 /// The refusal for a fault of a row that shows only when it is about to run.
-pub(super) fn blocked(name: &str, line: usize, cause: impl Display) -> Refusal {
+pub(crate) fn blocked(name: &str, line: usize, cause: impl Display) -> Refusal {
     let name = quote(name);
     Cause::Blocked
         .because(format!(

@@ -107,7 +107,7 @@ fn check_descriptions(policy: &Policy, allowlist: &LoadedAllowlist) -> Vec<Diagn
     let mut findings = Vec::new();
     for (name, described) in &policy.settings.initial.tools {
         let tool = quote(name);
-        match allowlist.rows.lookup(name) {
+        match allowlist.lookup(name) {
             Verdict::NotFound => findings.push(warning(
                 format!("the tool {tool} is described, but has no row in the allowlist"),
                 nearest(name, allowlist.rows.entries().map(|entry| entry.name())),

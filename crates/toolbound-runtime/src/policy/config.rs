@@ -61,7 +61,7 @@ impl Default for Config {
 }
 
 /// One table of `[tools]`.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct ToolConfig {
     pub(crate) text: Option<String>,
     pub(crate) title: Option<String>,

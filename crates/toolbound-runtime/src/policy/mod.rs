@@ -23,7 +23,7 @@ use crate::model::{Cause, Refusal};
 use crate::support::saved::PartialRead;
 use crate::support::stamp::Stamp;
 use crate::support::watched::Watched;
-pub(crate) use allowlist::LoadedAllowlist;
+pub(crate) use allowlist::{LoadedAllowlist, blocked};
 pub(crate) use check::findings;
 pub(crate) use config::{Config, ToolConfig};
 pub use diagnostic::{Diagnostic, Severity};
@@ -124,6 +124,26 @@ impl Policy {
 
     pub(crate) fn config_path(&self) -> &Path {
         self.settings.path()
+    }
+
+    /// What no tool may change: the policy, the folder where another would be found, and every
+    /// row's program.
+    #[cfg(feature = "files")]
+    pub(crate) fn vetted_paths(&self, version: &CurrentPolicy) -> Vec<PathBuf> {
+        let mut paths = vec![
+            self.allowlist_path().to_owned(),
+            self.config_path().to_owned(),
+        ];
+        paths.extend(places::config_folder());
+        paths.extend(
+            version
+                .allowlist
+                .programs(&self.workspace)
+                .all
+                .keys()
+                .cloned(),
+        );
+        paths
     }
 
     pub(crate) fn version(&self) -> PolicyVersion {

@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use serde::Serialize;
 use toolbound_allowlist::Verdict;
+use toolbound_allowlist::internal::verdict_with_built_ins;
 
 use super::program::Program;
-use super::{AnyKind, Audience, BUILT_INS, BuiltIn, may_call};
+use super::{Audience, BUILT_INS, BuiltIn, Target, may_call};
 use crate::model::{Caller, Tool};
 use crate::policy::{CurrentPolicy, Policy};
 use crate::support::sync::lock;
@@ -127,14 +128,19 @@ impl Catalog {
         let mut rows = Vec::new();
         for entry in version.allowlist.rows.entries() {
             let name = entry.name();
-            rows.push(match entry.verdict() {
+            rows.push(match verdict_with_built_ins(&entry) {
                 Verdict::Allowed(row) => {
-                    let program = Program::of(&version, &row);
-                    let listing = match program.describe(policy, audience) {
+                    let tool = Target::of_row(&version, &row);
+                    let listing = match tool.kind().describe(policy, audience) {
                         Ok(description) => Listing::Runnable(Tool::new(name, description)),
                         Err(refusal) => Listing::not_runnable(name, refusal.message),
                     };
-                    let to_check = Program::depends_on_files(&row, policy).then_some(program);
+                    let to_check = match tool {
+                        Target::Program(program) if Program::depends_on_files(&row, policy) => {
+                            Some(program)
+                        }
+                        _ => None,
+                    };
                     DescribedRow { listing, to_check }
                 }
                 Verdict::Blocked(blocked) => DescribedRow {

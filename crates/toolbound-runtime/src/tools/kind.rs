@@ -1,6 +1,7 @@
 //! What the pipeline needs from a kind of tool.
 
 use limits_core::Overrides;
+use toolbound_allowlist::{Row, RowLane};
 
 use super::{Context, Stop};
 use crate::model::{Answer, Description, Refusal};
@@ -50,6 +51,18 @@ pub(crate) struct Terms {
 }
 
 impl Terms {
+    pub(super) fn of_row(row: &Row<'_>) -> Self {
+        let placement = match row.lane() {
+            RowLane::Job => Placement::Job,
+            RowLane::Auto => Placement::Auto,
+            _ => Placement::Sync,
+        };
+        Self {
+            limits: row.overrides().clone(),
+            placement,
+        }
+    }
+
     pub(super) fn in_lane(placement: Placement) -> Self {
         Self {
             limits: Overrides::new(),

@@ -5,6 +5,7 @@
 
 pub(crate) mod catalog;
 mod context;
+mod files;
 mod jobs;
 mod kind;
 mod output;
@@ -16,9 +17,12 @@ pub(crate) mod script;
 mod services;
 mod wait;
 
+use toolbound_allowlist::Row;
+
 use crate::model::{Caller, Cause, RUN_SCRIPT, Refusal};
-use crate::policy::Policy;
+use crate::policy::{CurrentPolicy, Policy};
 pub(crate) use context::{Client, Context, Origin};
+use files::Files;
 pub use jobs::{JOB_CANCEL, JOB_STATUS};
 pub(crate) use kind::{AnyKind, Audience, Placement, Prepared, Resource};
 use kind::{Kind, Terms};
@@ -75,6 +79,7 @@ impl BuiltIn {
 pub(crate) enum Target {
     BuiltIn(&'static BuiltIn),
     Program(Program),
+    Files(Files),
 }
 
 impl Target {
@@ -86,7 +91,20 @@ impl Target {
     ) -> Result<Self, Refusal> {
         match BuiltIn::named(name) {
             Some(built_in) if built_in.is_offered_to(audience) => Ok(Self::BuiltIn(built_in)),
-            _ => Program::find(name, policy, caller).map(Self::Program),
+            _ => {
+                let version = policy.current()?;
+                let may_suggest = |other: &str| may_call(caller, other);
+                let row = version.allowlist.row(name, may_suggest)?;
+                Ok(Self::of_row(&version, &row))
+            }
+        }
+    }
+
+    /// The tool of `row`, which is a row of that `version` of the policy.
+    fn of_row(version: &CurrentPolicy, row: &Row<'_>) -> Self {
+        match Files::of(version, row) {
+            Some(files) => Self::Files(files),
+            None => Self::Program(Program::of(version, row)),
         }
     }
 
@@ -94,6 +112,7 @@ impl Target {
     pub(crate) fn dry_run(&self, context: &mut Context<'_>) -> Result<DryRun, Refusal> {
         match self {
             Self::Program(program) => program::dry_run(program, context),
+            Self::Files(files) => files.dry_run(context),
             Self::BuiltIn(built_in) => Err(Cause::NotFound.because(format!(
                 "`{}` is built in and runs no program; a dry run needs a tool of the allowlist",
                 built_in.name
@@ -105,6 +124,7 @@ impl Target {
         match self {
             Self::BuiltIn(built_in) => built_in.kind,
             Self::Program(program) => program,
+            Self::Files(files) => files,
         }
     }
 }

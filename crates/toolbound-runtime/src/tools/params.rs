@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use limits_core::internal::{nearest, quote};
+use limits_core::internal::{likely_parameter, quote};
 use serde_json::Value;
 
 use super::Context;
@@ -25,7 +25,7 @@ impl<'a> Params<'a> {
         let Some(unknown) = call.arguments.keys().find(is_unknown) else {
             return Ok(Self { call });
         };
-        let remedy = match nearest(unknown, known.iter().copied()) {
+        let remedy = match likely_parameter(unknown, known) {
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("it takes `{}`", known.join("`, `")),
         };

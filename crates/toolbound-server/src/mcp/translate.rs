@@ -47,7 +47,14 @@ pub(super) fn tool(tool: &toolbound_runtime::Tool) -> Tool {
 pub(super) fn result(answer: &Answer) -> CallToolResult {
     let result = &answer.result;
     let mut translated = CallToolResult::success(vec![ContentBlock::text(result.to_string())]);
-    translated.structured_content = Some(json!(result));
+    match &answer.image {
+        // Some hosts drop `content`, images included, when there is an object too.
+        Some(image) => {
+            let image = ContentBlock::image(image.base64.clone(), image.media_type);
+            translated.content.push(image);
+        }
+        None => translated.structured_content = Some(json!(result)),
+    }
     translated.is_error = Some(answer.is_error());
     translated
 }

@@ -10,6 +10,7 @@ mod batches;
 mod cancelling;
 mod crashes;
 mod file_size_limit;
+mod files;
 mod hosts;
 mod http;
 mod http_bounds;

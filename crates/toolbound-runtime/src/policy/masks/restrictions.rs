@@ -33,6 +33,15 @@ impl Restrictions {
                 .is_some_and(|path| self.index.matcher.hides_at_or_above(path, kind))
     }
 
+    /// [`hides`](Self::hides) for an entry of a folder that is not hidden, which is quicker.
+    #[cfg(feature = "files")]
+    pub(crate) fn hides_entry(&self, path: &Path, kind: EntryKind) -> bool {
+        let matches = |relative| self.index.matcher.hides(relative, kind);
+        // A match counts only outside the unscanned folders.
+        self.snapshot.paths.hidden.contains_key(path)
+            || (self.relative(path).is_some_and(matches) && self.hides(path, kind))
+    }
+
     /// Whether `path`, or a folder above it, cannot be made, changed or removed, though it may be
     /// read. Ask [`hides`](Self::hides) too.
     pub(crate) fn protects(&self, path: &Path, kind: EntryKind) -> bool {

@@ -9,20 +9,22 @@ mod notes;
 mod plan;
 mod rights;
 mod run;
-mod values;
+pub(super) mod values;
 
 use std::time::Instant;
 
+use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::working_folder;
-use toolbound_allowlist::{Row, RowLane};
 
-use super::{Audience, Context, Kind, Placement, Resource, Stop, Terms, may_call};
-use crate::model::{Answer, Caller, Description, Refusal};
+use super::{Audience, Context, Kind, Resource, Stop, Terms};
+use crate::model::{Answer, Description, Refusal};
 use crate::policy::masks::PatternLists;
-use crate::policy::{CurrentPolicy, Pin, Policy, sandbox_for};
+use crate::policy::{CurrentPolicy, Pin, Policy, ToolConfig, sandbox_for};
 pub(crate) use dry_run::dry_run;
 pub use dry_run::{Confinement, DryRun};
 use plan::Plan;
+#[cfg(feature = "files")]
+pub(super) use run::output_too_large;
 
 /// A runnable row, in the version of the policy in which it was found.
 pub(crate) struct Program {
@@ -32,28 +34,12 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(super) fn find(name: &str, policy: &Policy, caller: &Caller) -> Result<Self, Refusal> {
-        let version = policy.current()?;
-        let row = version
-            .allowlist
-            .row(name, |other| may_call(caller, other))?;
-        Ok(Self::of(&version, &row))
-    }
-
     /// The tool of `row`, which is a row of that `version` of the policy.
     pub(super) fn of(version: &CurrentPolicy, row: &Row<'_>) -> Self {
-        let placement = match row.lane() {
-            RowLane::Job => Placement::Job,
-            RowLane::Auto => Placement::Auto,
-            _ => Placement::Sync,
-        };
         Self {
             version: version.clone(),
             name: row.name().to_owned(),
-            terms: Terms {
-                limits: row.overrides().clone(),
-                placement,
-            },
+            terms: Terms::of_row(row),
         }
     }
 
@@ -89,18 +75,28 @@ impl Program {
     }
 }
 
+/// `written` is what `toolbound.toml` says of the tool.
+pub(super) fn describe_row(
+    row: &Row<'_>,
+    written: Option<&ToolConfig>,
+    version: &CurrentPolicy,
+    policy: &Policy,
+    audience: Audience,
+) -> Result<Description, Refusal> {
+    let mut description = describe::describe(row, written, &policy.limits, audience);
+    let patterns = PatternLists::for_row(row, version);
+    if let Some(rights) = rights::sentence(row, &policy.workspace, &patterns)? {
+        description.text += &format!(" {rights}");
+    }
+    Ok(description)
+}
+
 impl Kind for Program {
     type Plan = Plan;
 
     fn describe(&self, policy: &Policy, audience: Audience) -> Result<Description, Refusal> {
         let written = self.version.config.tools.get(&self.name);
-        let row = self.row()?;
-        let mut description = describe::describe(&row, written, &policy.limits, audience);
-        let patterns = PatternLists::for_row(&row, &self.version);
-        if let Some(rights) = rights::sentence(&row, &policy.workspace, &patterns)? {
-            description.text += &format!(" {rights}");
-        }
-        Ok(description)
+        describe_row(&self.row()?, written, &self.version, policy, audience)
     }
 
     fn terms(&self, _: &Policy) -> Terms {

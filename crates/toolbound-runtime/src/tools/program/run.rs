@@ -100,14 +100,7 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
             ..CallResult::new(Status::Signaled)
         },
         Ending::TimedOut => CallResult::new(Status::TimedOut),
-        Ending::OutputTooLarge => {
-            let most = format_size(limits.max_capture() as u64);
-            let message = format!(
-                "the output is over {most}, so none is returned; ask for less, or raise `max_capture`"
-            );
-            let refusal = Cause::OutputTooLarge.because(message);
-            refusal.by_limit(key::max_capture).into()
-        }
+        Ending::OutputTooLarge => output_too_large(limits).into(),
         Ending::OverLimit(bound) => over_limit(bound, limits).into(),
         _ => CallResult::new(Status::Cancelled),
     };
@@ -126,6 +119,15 @@ fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult 
         Output::Full { stdout, stderr, .. } => result.with_streams(stdout, stderr),
         _ => Refusal::lost().into(),
     }
+}
+
+pub(crate) fn output_too_large(limits: &Limits) -> Refusal {
+    let most = format_size(limits.max_capture() as u64);
+    let message = format!(
+        "the output is over {most}, so none is returned; ask for less, or raise `max_capture`"
+    );
+    let refusal = Cause::OutputTooLarge.because(message);
+    refusal.by_limit(key::max_capture)
 }
 
 fn over_limit(bound: Bound, limits: &Limits) -> Refusal {

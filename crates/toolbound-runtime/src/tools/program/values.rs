@@ -18,7 +18,7 @@ use crate::tools::{Audience, Context};
 
 /// The arguments that are meant for `row`, each in the form that its parameter takes. A name in
 /// `ignored` is dropped unless the row has such a parameter.
-pub(super) fn for_row<'a>(
+pub(crate) fn for_row<'a>(
     row: &Row<'_>,
     context: &Context<'a>,
     ignored: &[String],
@@ -128,7 +128,7 @@ pub(super) fn doubtful_path(
     None
 }
 
-pub(super) fn value_of(json: &Json) -> Value<'_> {
+pub(crate) fn value_of(json: &Json) -> Value<'_> {
     match json {
         Json::Array(items) => Value::List(items.iter().map(scalar_of).collect()),
         scalar => scalar_of(scalar),
