@@ -121,6 +121,7 @@ fn test() -> Result<()> {
         folders.insert(1, folder);
     }
     tools::debian_program("musl-gcc", "musl-tools")?;
+    tools::debian_program("curl", "curl")?;
     for (name, conda_package, debian_package) in [
         ("jq", "jq", Some("jq")),
         ("sqlite3", "sqlite", Some("sqlite3")),

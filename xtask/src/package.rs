@@ -24,6 +24,7 @@ const LIBRARIES: [(&str, &[&str]); 8] = [
         &["mio", "regex-automata", "rusqlite", "tokio"],
     ),
     ("toolbound-exec", &["regex-automata", "rusqlite", "tokio"]),
+    ("toolbound-net", &["regex-automata", "rusqlite", "tokio"]),
     ("toolbound-vm", &["mio", "rusqlite", "tokio"]),
     ("toolbound-files", &["mio", "rusqlite", "tokio"]),
     ("toolbound-runtime", &["clap", "grep-searcher", "tokio"]),

@@ -31,6 +31,7 @@ mod diagnostic;
 mod fields;
 mod lines;
 mod masks;
+mod network;
 mod options;
 mod param;
 mod placeholder;
@@ -50,7 +51,8 @@ pub use allowlist::{Allowlist, Entry, FileError};
 pub use bind::Invocation;
 pub use diagnostic::{Diagnostic, Severity};
 pub use limits_core::{Budget, LimitError, Limits, Overrides, Source};
-pub use options::{Network, RowLane};
+pub use network::{Host, Network};
+pub use options::RowLane;
 pub use param::{Param, ParamType};
 pub use refusal::Refusal;
 pub use row::Row;
@@ -66,6 +68,7 @@ pub mod internal {
     pub use crate::check::check_with;
     pub use crate::diagnostic::option_fault;
     pub use crate::masks::{MaskOptions, mask_options, pattern_fault};
+    pub use crate::network::{WEB_PORTS, is_host_name};
     pub use crate::programs::{
         Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,
     };

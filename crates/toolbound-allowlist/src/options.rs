@@ -10,9 +10,10 @@ use limits_core::{LimitError, Overrides, Value};
 
 use crate::fields::{CURLY_QUOTES, words};
 use crate::masks::{self, MaskOptions};
+use crate::network::{self, Network};
 use crate::problem::{Problem, SpannedProblem};
 
-const KEYS: [&str; 23] = [
+const KEYS: [&str; 24] = [
     "timeout",
     "max_output",
     "lane",
@@ -28,6 +29,7 @@ const KEYS: [&str; 23] = [
     "read",
     "write",
     "net",
+    "listen",
     "max_processes",
     "max_tool_memory",
     "max_cpu_time",
@@ -38,7 +40,8 @@ const KEYS: [&str; 23] = [
     "unprotect",
 ];
 /// Writing one of these again adds to it. For the others, a second value is a contradiction.
-const LIST_KEYS: [&str; 8] = [
+const LIST_KEYS: [&str; 9] = [
+    "listen",
     "env",
     "secret",
     "read",
@@ -60,19 +63,6 @@ pub enum RowLane {
     Job,
     /// While the caller waits, and as a job once that takes too long.
     Auto,
-}
-
-/// What a sandboxed row may reach: `net=`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Network {
-    /// Nothing.
-    #[default]
-    Off,
-    /// The whole network.
-    On,
-    /// These TCP ports.
-    Ports(Vec<u16>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,6 +89,7 @@ pub(crate) struct Options<'a> {
     pub(crate) write: Vec<&'a str>,
     pub(crate) net: Network,
     pub(crate) masks: MaskOptions<'a>,
+    pub(crate) listen: Vec<u16>,
 }
 
 impl<'a> Options<'a> {
@@ -113,6 +104,13 @@ impl<'a> Options<'a> {
             if let Err(problem) = options.set(word).and_then(|()| refuse_repeat(field, word)) {
                 faults.push(problem.at(word));
             }
+        }
+        if let Some(word) = find(field, &["listen"])
+            && let Err(problem) = options
+                .net
+                .add_listening(&mut options.listen, find(field, &["net"]))
+        {
+            faults.push(problem.at(word));
         }
         options
     }
@@ -179,12 +177,11 @@ impl<'a> Options<'a> {
                 let remedy = "list exit codes from 0 to 255, such as `0,1`";
                 self.ok = Some(codes.ok_or_else(|| wrong(remedy))?);
             }
-            ("net", "on") => self.net = Network::On,
-            ("net", "off") => self.net = Network::Off,
-            ("net", _) => {
-                let ports = numbers::<NonZeroU16, _>(value);
-                let remedy = "write `on`, `off`, or ports from 1 to 65535, such as `80,443`";
-                self.net = Network::Ports(ports.ok_or_else(|| wrong(remedy))?);
+            ("net", _) => self.net.add(value)?,
+            ("listen", _) => {
+                let ports: Option<Vec<u16>> = numbers::<NonZeroU16, _>(value);
+                let remedy = "list ports from 1 to 65535, such as `3000,8000`";
+                self.listen.extend(ports.ok_or_else(|| wrong(remedy))?);
             }
             ("memory", _) => match parse_size(value).map_err(|remedy| wrong(&remedy))? {
                 0 => return Err(wrong("give a size above zero, or leave it out for no cap")),
@@ -286,8 +283,9 @@ fn is_bare_number(word: &str) -> bool {
 
 fn refuse_repeat(field: &str, word: &str) -> Result<(), Problem> {
     let key = key_of(word);
-    let is_first = find(field, &[key]).is_some_and(|first| std::ptr::eq(first, word));
-    if is_first || LIST_KEYS.contains(&key) {
+    let first = find(field, &[key]).unwrap_or(word);
+    let adds_hosts = [first, word].into_iter().all(network::can_be_repeated);
+    if std::ptr::eq(first, word) || LIST_KEYS.contains(&key) || adds_hosts {
         return Ok(());
     }
     Err(Problem::new(format!("`{key}` is set twice"), "keep one"))
@@ -304,7 +302,7 @@ fn unknown(word: &str) -> Problem {
 }
 
 /// The numbers in a list with commas, if each is a valid `N`.
-fn numbers<N: FromStr + Into<T>, T>(list: &str) -> Option<Vec<T>> {
+pub(crate) fn numbers<N: FromStr + Into<T>, T>(list: &str) -> Option<Vec<T>> {
     list.split(',')
         .map(|item| item.parse().ok().map(N::into))
         .collect()

@@ -9,14 +9,15 @@ use crate::Allowlist;
 use crate::built_in::{self, FileTool};
 use crate::fields::{Fields, words};
 use crate::lines::Line;
-use crate::options::{self, ArgsMode, Network, Options, RowLane};
+use crate::network::Network;
+use crate::options::{self, ArgsMode, Options, RowLane};
 use crate::param::{ARGS, Param, ParamType, STDIN};
 use crate::placeholder::Placeholder;
 use crate::problem::{Problem, SpannedProblem};
 use crate::template::{self, Argument, Piece};
 
 /// The options that mean something only inside a sandbox.
-pub(crate) const GRANTS: [&str; 3] = ["read", "write", "net"];
+pub(crate) const GRANTS: [&str; 4] = ["read", "write", "net", "listen"];
 
 /// A `GREEN` row without faults. It borrows its text from the [`Allowlist`].
 #[derive(Debug, Clone)]
@@ -88,7 +89,7 @@ impl<'a> Row<'a> {
         Some(Problem::new(cause, remedy).at(self.option_text("args")))
     }
 
-    /// The fault for `read`, `write` or `net` on a row without a sandbox, which only looks confined.
+    /// The fault for one of the [`GRANTS`] on a row without a sandbox, which only looks confined.
     pub(crate) fn grant_without_sandbox(&self) -> Option<SpannedProblem<'a>> {
         let grant = options::find(self.fields.options, &GRANTS)?;
         let cause = format!(
@@ -195,6 +196,11 @@ impl<'a> Row<'a> {
     /// What the sandbox may reach.
     pub fn network(&self) -> &Network {
         &self.options.net
+    }
+
+    /// The ports of `listen=`, on which a person can reach the tool from the machine's loopback.
+    pub fn listen_ports(&self) -> &[u16] {
+        &self.options.listen
     }
 }
 

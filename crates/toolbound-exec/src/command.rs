@@ -6,11 +6,13 @@ use std::ffi::OsString;
 use std::fmt;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use limits_core::{Budget, Cancel, Lane, Limits};
 
 use crate::environment::Variables;
+use crate::os::NetworkLink;
 use crate::{Child, Error, Hooks, Outcome, Sandbox};
 
 /// What is kept of a program's output.
@@ -41,6 +43,7 @@ pub struct Command<'a> {
     pub(crate) capture: Capture,
     pub(crate) memory: Option<u64>,
     pub(crate) sandbox: Option<Sandbox>,
+    pub(crate) network_link: Option<Arc<NetworkLink>>,
     pub(crate) cancel: Option<Cancel>,
     pub(crate) timeout: Budget<Duration>,
     pub(crate) counted_from: Option<Instant>,
@@ -60,6 +63,7 @@ impl<'a> Command<'a> {
             capture: Capture::default(),
             memory: None,
             sandbox: None,
+            network_link: None,
             cancel: None,
             timeout: limits.timeout(Lane::Direct),
             counted_from: None,

@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, OsStr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use limits_core::internal::quote;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::bounds::Bounds;
 use crate::error::show;
 use crate::masks::{CurrentMasks, MaskList};
+use crate::os::NetworkLink;
 use crate::private::PrivatePlan;
 use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox, Usage};
 
@@ -49,6 +51,9 @@ pub(crate) struct Grants {
     pub(crate) temp: CString,
     pub(crate) temp_removal_wait: Duration,
     pub(crate) network: Network,
+    /// This stays with the runner, which chooses a supervisor by it.
+    #[serde(skip)]
+    pub(crate) network_link: Option<Arc<NetworkLink>>,
     pub(crate) private: PrivatePlan,
     pub(crate) masks: Option<MaskList>,
     /// Where `masks` came from. This stays with the runner.
@@ -184,7 +189,11 @@ impl Grants {
             writes: c_strings("the folder", &sandbox.writes)?,
             temp: c_string("the folder", temp)?,
             temp_removal_wait: limits.temp_removal_wait(),
-            network: sandbox.network.clone(),
+            network: match command.network_link {
+                Some(_) => Network::Off,
+                None => sandbox.network.clone(),
+            },
+            network_link: command.network_link.clone(),
             private: PrivatePlan::new(command, sandbox, cwd, temp)?,
             masks,
             current_masks,

@@ -138,5 +138,6 @@ fn sandbox_lines(plan: &DryRun) -> Vec<String> {
             .map(|pattern| format!("protect {pattern}")),
     );
     lines.push(format!("net {}", sandbox.net));
+    lines.extend(sandbox.listen.iter().map(|port| format!("listen {port}")));
     lines
 }

@@ -6,6 +6,7 @@ mod chart;
 mod drain;
 mod growth;
 mod measure;
+mod network;
 mod scripts;
 
 use std::fs;
@@ -24,6 +25,7 @@ const PARTS: &[Part] = &[
     ("start", scripts::start_up),
     ("calls", calls::beside_a_spawn),
     ("bounds", bounds::cost_and_overshoot),
+    ("network", network::calls_and_a_download),
     ("drain", drain::beside_tail),
     ("server", calls::beside_a_python_server),
     ("http", |_| {

@@ -46,6 +46,7 @@ const SANDBOX_CASES: &[&str] = &[
     "sandbox::other_processes",
     "sandbox_gaps::",
     "sandbox_network::",
+    "network_link::",
     "sandbox_sockets::own_sockets",
     "sandbox_sockets::no_swap",
     "sandbox_runtimes::a_static_musl",

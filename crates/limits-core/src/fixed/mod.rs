@@ -8,6 +8,7 @@ pub mod cgroups;
 pub mod command;
 pub mod exec;
 pub mod files;
+pub mod net;
 pub(crate) mod own;
 pub mod runtime;
 pub mod sampling;

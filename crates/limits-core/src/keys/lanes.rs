@@ -3,7 +3,7 @@
 use super::*;
 
 limit_group! {
-    "Lanes", from bounds::END;
+    "Lanes", from network::END;
 
     /// Time for a call made through the library or the command.
     direct_timeout: OpenTime = 120 * SECOND => per_call();

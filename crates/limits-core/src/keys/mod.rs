@@ -52,6 +52,7 @@ macro_rules! limit_group {
 
 mod bounds;
 mod lanes;
+mod network;
 mod policy;
 mod process;
 mod script;
@@ -63,6 +64,7 @@ mod storage;
 pub mod key {
     pub use super::bounds::by_name::*;
     pub use super::lanes::by_name::*;
+    pub use super::network::by_name::*;
     pub use super::policy::by_name::*;
     pub use super::process::by_name::*;
     pub use super::script::by_name::*;
@@ -76,6 +78,7 @@ const GROUPS: &[&[Spec]] = &[
     source::SPECS,
     process::SPECS,
     bounds::SPECS,
+    network::SPECS,
     lanes::SPECS,
     policy::SPECS,
     storage::SPECS,

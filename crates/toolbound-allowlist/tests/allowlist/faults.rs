@@ -23,7 +23,7 @@ fn a_faulty_row_blocks_only_its_own_name() {
     assert_snapshot!(verdicts("my→/x→GREEN\nmy tool→/x→GREEN\nbad→/x→GREEN→a→colour=red"), @"
     my: x [<args...>]
     Faulty: `my tool` is blocked by line 2 of the allowlist: the name `my tool` holds a space; use `_` or `-`, or a tab if the program starts there
-    Faulty: `bad` is blocked by line 3 of the allowlist: `colour` is not an option; the options are timeout, max_output, lane, ok, args, stdin, env, secret, cwd, memory, sha256, sandbox, read, write, net, max_processes, max_tool_memory, max_cpu_time, max_disk_write
+    Faulty: `bad` is blocked by line 3 of the allowlist: `colour` is not an option; the options are timeout, max_output, lane, ok, args, stdin, env, secret, cwd, memory, sha256, sandbox, read, write, net, listen, max_processes, max_tool_memory, max_cpu_time, max_disk_write
     ");
 }
 
@@ -164,6 +164,39 @@ fn options() {
     5 fault [#] a comment cannot follow a row; move the comment to a line of its own
     6 fault [write=out] `write=out` confines nothing, since this row has no sandbox; set `sandbox=on`, or remove it
     "#);
+}
+
+#[test]
+fn network_forms() {
+    assert_snapshot!(check_fields(&[
+        "a→net=https://pkg.example/ net=10.0.0.1 net=[::1]:80 net=0x7f.1",
+        "a→net=* net=.cdn.example net=a.*.example net=bücher.example net=a..example",
+        "a→net=yes net=pkg.example:0 net=pkg.example, net=pkg.example,443",
+        "a→net=on net=pkg.example",
+        "a→net=443 listen=3000",
+        "a→net=db.example:5432 listen=5432",
+        "a→listen=0",
+        "a→sandbox=off listen=3000",
+    ]), @r"
+    1 fault [net=https://pkg.example/] `net` cannot be `https://pkg.example/`; write the host's name alone, such as `pkg.example` or `git.example:22`
+    1 fault [net=10.0.0.1] `net` cannot be `10.0.0.1`; give the host's name, not its address; for this machine, write `localhost:PORT`
+    1 fault [net=[::1]:80] `net` cannot be `[::1]:80`; give the host's name, not its address; for this machine, write `localhost:PORT`
+    1 fault [net=0x7f.1] `net` cannot be `0x7f.1`; a host's name is letters, digits, `-` and `_` between single dots, and does not end in a number
+    2 fault [net=*] `net` cannot be `*`; write a wildcard as in `*.cdn.example`, or `net=on` for every host
+    2 fault [net=.cdn.example] `net` cannot be `.cdn.example`; write a wildcard as in `*.cdn.example`, or `net=on` for every host
+    2 fault [net=a.*.example] `net` cannot be `a.*.example`; write a wildcard as in `*.cdn.example`, or `net=on` for every host
+    2 fault [net=bücher.example] `net` cannot be `bücher.example`; write an international name in its `xn--` form
+    2 fault [net=a..example] `net` cannot be `a..example`; a host's name is letters, digits, `-` and `_` between single dots, and does not end in a number
+    3 fault [net=yes] `net` cannot be `yes`; write `on`, `off`, `private`, ports such as `443,53`, or hosts such as `pkg.example`
+    3 fault [net=pkg.example:0] `net` cannot be `pkg.example:0`; give one port from 1 to 65535 after the `:`
+    3 fault [net=pkg.example,] `net` has an empty item; remove the comma, or the space after it
+    3 fault [net=pkg.example,443] `net` cannot list `443` beside another form; keep one form; a host takes its port as in `git.example:22`
+    4 fault [net=pkg.example] `net` is set twice; keep one
+    5 fault [listen=3000] `listen` cannot go with `net=443`; remove one of them; `listen` gives the tool a private loopback
+    6 fault [listen=5432] `listen` has the port 5432, which `net=db.example:5432` takes; listen on another port
+    7 fault [listen=0] `listen` cannot be `0`; list ports from 1 to 65535, such as `3000,8000`
+    8 fault [listen=3000] `listen=3000` confines nothing, since this row has no sandbox; set `sandbox=on`, or remove it
+    ");
 }
 
 #[test]

@@ -166,3 +166,24 @@ fn indexing_allocates_nothing_for_each_row() {
     });
     assert!(counted.count_total < 20, "{counted:?}");
 }
+
+#[test]
+fn hosts_and_a_private_loopback_add_up() {
+    for (options, network, ports) in [
+        ("net=private", "private", &[][..]),
+        ("listen=8000,3000 listen=3000", "private", &[3000, 8000]),
+        (
+            "net=Pkg.Example.,*.cdn.example net=db:5432",
+            "pkg.example,*.cdn.example,db:5432",
+            &[],
+        ),
+        ("listen=3000 net=localhost,private", "localhost", &[3000]),
+    ] {
+        let allowlist = parse(&format!("t→/x→GREEN→a→sandbox=on {options}"));
+        let row = allowed(&allowlist, "t");
+        assert_eq!(
+            (&*row.network().to_string(), row.listen_ports()),
+            (network, ports)
+        );
+    }
+}

@@ -11,6 +11,7 @@ mod confine;
 mod files;
 mod group;
 mod inherited;
+mod network;
 mod orphans;
 mod pipes;
 mod pool;
@@ -40,6 +41,7 @@ pub use self::cgroup::MovePermit;
 pub use self::confine::assume_landlock_version;
 pub(crate) use self::files::{can_stand_in_for, file_id};
 use self::group::Group;
+pub use self::network::{NetworkEvent, NetworkLink, NetworkNamespace, with_network_link};
 pub(crate) use self::pipes::{WriteOrder, resize_pipe, set_nonblocking, unread_bytes};
 pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
@@ -60,6 +62,9 @@ pub(crate) fn init() {
     let name = std::env::args_os().next().unwrap_or_default();
     if name.as_bytes() == supervisor::NAME.to_bytes() {
         supervisor::main();
+    }
+    if name.as_bytes() == network::MAKER_NAME.to_bytes() {
+        network::maker_main();
     }
     OPTED_IN.store(true, Ordering::Relaxed);
 }

@@ -8,7 +8,7 @@
 //! A supervisor that is not kept is retired: the runner closes its socket, which tells it to end,
 //! and reaps it.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_int};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -24,6 +24,7 @@ use rustix::process::{self, Gid, Uid};
 
 use super::cgroup::Lease;
 use super::confine::{Confinement, Namespaces};
+use super::network::{NetworkLink, NetworkNamespace};
 use super::orphans::SupervisorTag;
 use super::pipes::null_device;
 use super::process::Process;
@@ -71,6 +72,16 @@ pub(super) struct Handle {
 
 pub(crate) fn release_supervisors() {
     let released = std::mem::take(&mut *idle());
+    retire_all(&released);
+}
+
+/// Ends the idle supervisors of a network link that has gone.
+pub(super) fn release_supervisors_of_link(id: u64) {
+    let is_of_link = |handle: &mut Arc<Handle>| {
+        let confinement = handle.kind.confinement;
+        confinement.is_some_and(|confinement| confinement.network_link == Some(id))
+    };
+    let released: Vec<_> = idle().extract_if(.., is_of_link).collect();
     retire_all(&released);
 }
 
@@ -129,6 +140,7 @@ impl Handle {
     /// A new supervisor, in namespaces if it is for sandboxes and this machine allows them.
     pub(super) fn start(
         confinement: Option<Confinement>,
+        link: Option<&NetworkLink>,
         limits: &Limits,
     ) -> Result<Arc<Self>, Error> {
         let kind = Kind::new(confinement);
@@ -136,20 +148,34 @@ impl Handle {
         if confinement.is_some() && NAMESPACES_UNAVAILABLE_REASON.get().is_none() {
             namespaces = Some(Namespaces::for_this_user());
         }
-        loop {
-            match Self::start_in(namespaces, kind, limits) {
-                Ok(handle) => return Ok(handle.into()),
+        let network = link.and_then(|link| link.namespace.as_deref());
+        let handle = loop {
+            if network.is_some() && namespaces.is_none() {
+                return Err(Error::no_sandbox(
+                    "this machine has just refused namespaces; call again to run without them",
+                ));
+            }
+            match Self::start_in(namespaces, network, kind, limits) {
+                Ok(handle) => break handle,
                 Err(SetupFailure::Other(error)) => return Err(error),
                 Err(SetupFailure::Namespaces(reason)) => {
                     let _ = NAMESPACES_UNAVAILABLE_REASON.set(reason);
                     namespaces = None;
                 }
             }
+        };
+        if let Some(link) = link
+            && let Err(cause) = link.attach(&handle)
+        {
+            handle.retire(Instant::now() + limits.kill_wait());
+            return Err(Error::system("give a supervisor its network", cause));
         }
+        Ok(handle.into())
     }
 
     fn start_in(
         namespaces: Option<Namespaces>,
+        network: Option<&NetworkNamespace>,
         kind: Kind,
         limits: &Limits,
     ) -> Result<Self, SetupFailure> {
@@ -175,10 +201,12 @@ impl Handle {
         wire::send(socket.as_fd(), &setup, &passed).map_err(failed)?;
 
         let null = null_device().map_err(failed)?;
+        let stdio = [far_end.as_fd(), null, null];
+        let flags = namespaces.map_or(0, Namespaces::clone_flags);
         let process =
-            spawn([far_end.as_fd(), null, null], namespaces).map_err(|errno| match errno {
+            spawn_copy(supervisor::NAME, stdio, flags, network).map_err(|errno| match errno {
                 Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE => failed(errno.into()),
-                _ if namespaces.is_none() => failed(errno.into()),
+                _ if namespaces.is_none() || network.is_some() => failed(errno.into()),
                 _ => SetupFailure::Namespaces(format!(
                     "creating them failed: {}",
                     io::Error::from(errno)
@@ -257,14 +285,20 @@ impl Handle {
     }
 }
 
-fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<Process, Errno> {
+/// Starts this program again under `name`, in `network` and in new `namespaces`.
+pub(super) fn spawn_copy(
+    name: &CStr,
+    stdio: [BorrowedFd<'_>; 3],
+    namespaces: c_int,
+    network: Option<&NetworkNamespace>,
+) -> Result<Process, Errno> {
     // The program may need this to find its libraries. No other variable is a supervisor's business.
     let libraries = env::var_os("LD_LIBRARY_PATH");
     let libraries = libraries
         .and_then(|path| CString::new([b"LD_LIBRARY_PATH=", path.as_bytes()].concat()).ok());
     let plan = Plan {
         program: OWN_PROGRAM,
-        args: &[supervisor::NAME],
+        args: &[name],
         environment: &Vec::from_iter(libraries.as_deref()),
         cwd: c"/",
         program_file: None,
@@ -273,7 +307,8 @@ fn spawn(stdio: [BorrowedFd<'_>; 3], namespaces: Option<Namespaces>) -> Result<P
         parent: Parent::Unknown,
         // A supervisor outlives this thread, and learns of the runner's death from its socket.
         dies_with_parent: false,
-        namespaces: namespaces.map_or(0, Namespaces::clone_flags),
+        namespaces,
+        network: network.map(NetworkNamespace::descriptors),
         ruleset: None,
         cgroup: None,
     };

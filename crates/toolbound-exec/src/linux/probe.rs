@@ -5,6 +5,7 @@ use std::sync::Arc;
 use limits_core::Limits;
 
 use super::confine::{Confinement, Landlock};
+use super::network::NetworkNamespace;
 use super::pool::{Handle, NAMESPACES_UNAVAILABLE_REASON};
 use super::why_no_supervisors;
 use crate::{Containment, Enforcement, Feature, Network, Probe};
@@ -64,6 +65,15 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
         (Ok(_), Some(_)) => Some(Enforcement::Sampling),
         (Ok(_), None) => Some(Enforcement::Cgroup),
     };
+    let no_network_reason = match NetworkNamespace::new(limits) {
+        Ok(Some(_)) => None,
+        Ok(None) => NetworkNamespace::unavailable_reason().map(str::to_owned),
+        Err(cause) => Some(cause.to_string()),
+    };
+    let no_names_reason = match (&no_network_reason, &broker_unavailable_reason) {
+        (Some(_), Some(_)) => Some("it needs a network namespace or a seccomp listener".to_owned()),
+        _ => None,
+    };
     let features = [
         (
             "supervisor",
@@ -89,6 +99,16 @@ pub(crate) fn probe(limits: &Limits) -> Probe {
             "network_ports",
             "a sandbox can allow single TCP ports",
             needs_kernel(Landlock::has_ports, "6.7"),
+        ),
+        (
+            "network_names",
+            "a sandbox can allow single hosts by name",
+            needs_sandbox(no_names_reason),
+        ),
+        (
+            "private_network",
+            "a sandboxed tool can have its own loopback, and needs no proxy to reach a host",
+            needs_sandbox(no_network_reason.map(|reason| format!("it needs a network namespace ({reason}), so `net=private` and `listen=` give no network, and host names work only through proxy variables"))),
         ),
         (
             "signal_shield",
@@ -147,7 +167,7 @@ fn try_supervisor(
 ) -> Result<Arc<Handle>, String> {
     let handle = match Handle::take_idle(confinement, None) {
         Some(idle) => idle,
-        None => Handle::start(confinement, limits).map_err(|error| error.to_string())?,
+        None => Handle::start(confinement, None, limits).map_err(|error| error.to_string())?,
     };
     Arc::clone(&handle).put_back(limits.idle_supervisors());
     Ok(handle)

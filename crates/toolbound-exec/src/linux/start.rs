@@ -105,6 +105,7 @@ fn start<T>(
         // The thread that starts a program monitors it to its end, so this cannot fire early.
         dies_with_parent: true,
         namespaces: 0,
+        network: None,
         ruleset,
         cgroup,
     };

@@ -48,6 +48,7 @@ impl Supervised {
         };
         let current_masks = grants.and_then(|grants| grants.current_masks.as_ref());
         let masks = current_masks.map(|current| &current.masks);
+        let link = grants.and_then(|grants| grants.network_link.as_deref());
         let mut passed = Vec::new();
         let Ok(expected) = descriptors.try_map(|descriptor| {
             passed.push(descriptor);
@@ -58,7 +59,7 @@ impl Supervised {
         let supervisor = loop {
             let (supervisor, is_new) = match Handle::take_idle(confinement, masks) {
                 Some(idle) => (idle, false),
-                None => (Handle::start(confinement, limits)?, true),
+                None => (Handle::start(confinement, link, limits)?, true),
             };
             let Err(cause) = wire::send(supervisor.socket(), &request, &passed) else {
                 break supervisor;

@@ -68,7 +68,10 @@ fn serve(socket: BorrowedFd<'_>) -> io::Result<()> {
             cgroups.prepare_next_call();
         }
         wait_readable([socket], None);
-        let (request, received) = wire::receive(socket, Following::More)?;
+        let (request, mut received) = wire::receive(socket, Following::More)?;
+        if let (Request::Link(plan), Some(confiner)) = (&request, &mut supervisor.confiner) {
+            confiner.link(plan, received.pop().ok_or(Errno::MFILE)?);
+        }
         if let Request::Run(launch, expected) = request {
             let mut received = received.into_iter();
             let descriptors = expected.try_map(|()| received.next().ok_or(Errno::MFILE));

@@ -15,7 +15,7 @@ use limits_core::internal::fixed::exec::CHILD_STACK_SIZE;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType};
 
 /// The kernel's signal set, one bit a signal. The C library's calls would hide two of them.
 type SignalSet = u64;
@@ -35,10 +35,19 @@ pub(super) struct Plan<'a> {
     pub(super) dies_with_parent: bool,
     /// `CLONE_NEW*` flags.
     pub(super) namespaces: c_int,
+    /// The network to start in. The new namespaces are made from there.
+    pub(super) network: Option<OtherNetwork<'a>>,
     /// A Landlock ruleset to obey.
     pub(super) ruleset: Option<BorrowedFd<'a>>,
     /// The folder of a cgroup to run in.
     pub(super) cgroup: Option<BorrowedFd<'a>>,
+}
+
+/// A network namespace, and the user namespace that owns it unless that is this process's own.
+#[derive(Clone, Copy)]
+pub(super) struct OtherNetwork<'a> {
+    pub(super) user: Option<BorrowedFd<'a>>,
+    pub(super) network: BorrowedFd<'a>,
 }
 
 /// What a child would inherit from the calling process.
@@ -123,7 +132,7 @@ fn clone_and_execute(
     // SAFETY: the child shares this memory, so it must not allocate, lock, unwind or run a signal
     // handler. `carry_out` only makes system calls, and signals stay blocked until it has reset
     // their handlers. It runs on its own aligned stack, and CLONE_VFORK keeps all that it borrows alive.
-    let cloned = unsafe {
+    let mut clone = |flags: c_int| unsafe {
         let argument = (&raw const shared).cast_mut().cast();
         let in_cgroup = plan
             .cgroup
@@ -138,6 +147,10 @@ fn clone_and_execute(
             }
             Some(cloned) => cloned,
         }
+    };
+    let cloned = match plan.network {
+        Some(network) => in_other_network(network, || clone(flags | libc::CLONE_PARENT)),
+        None => clone(flags),
     };
     if let Some(old_mask) = old_mask {
         set_signal_mask(old_mask);
@@ -169,12 +182,15 @@ unsafe fn clone_into(
     pidfd: &mut c_int,
 ) -> Result<c_long, Errno> {
     const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    // A sibling inherits this process's exit signal, and the kernel refuses to be given one.
+    let is_sibling = flags & libc::CLONE_PARENT != 0;
+    let exit_signal = if is_sibling { 0 } else { libc::SIGCHLD };
     let request = libc::clone_args {
         flags: flags as u64 | CLONE_INTO_CGROUP,
         pidfd: ptr::from_mut(pidfd) as u64,
         child_tid: 0,
         parent_tid: 0,
-        exit_signal: libc::SIGCHLD as u64,
+        exit_signal: exit_signal as u64,
         stack: stack.as_mut_ptr() as u64,
         stack_size: size_of_val(stack) as u64,
         tls: 0,
@@ -233,6 +249,47 @@ fn join_cgroup(cgroup: BorrowedFd<'_>) -> Result<(), Errno> {
     let members = rustix::fs::openat(cgroup, c"cgroup.procs", to_write, Mode::empty())?;
     rustix::io::write(members, b"0")?;
     Ok(())
+}
+
+/// Runs `work` in `network`, in a child that shares this process's memory and descriptors.
+///
+/// The child could be killed at any point, so `work` should only make system calls.
+pub(super) fn in_other_network<T>(
+    network: OtherNetwork<'_>,
+    mut work: impl FnMut() -> Result<T, Errno>,
+) -> Result<T, Errno> {
+    extern "C" fn child(job: *mut c_void) -> c_int {
+        // SAFETY: this is the `job` below, whose thread is suspended until this child has exited.
+        let job = unsafe { &mut *job.cast::<&mut dyn FnMut()>() };
+        job();
+        0
+    }
+
+    let mut enter_and_work = || {
+        if let Some(user) = network.user {
+            thread::move_into_link_name_space(user, Some(LinkNameSpaceType::User))?;
+        }
+        thread::move_into_link_name_space(network.network, Some(LinkNameSpaceType::Network))?;
+        work()
+    };
+    let mut result = Err(Errno::INTR);
+    let mut job: &mut dyn FnMut() = &mut || result = enter_and_work();
+    let mut stack = Box::<[u128]>::new_uninit_slice(CHILD_STACK_SIZE / size_of::<u128>());
+    let stack_top: *mut MaybeUninit<u128> = stack.as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
+
+    let old_mask = set_signal_mask(SignalSet::MAX);
+    // SAFETY: CLONE_VFORK suspends this thread, so the child has the sole use of all that it borrows,
+    // thread-local data included. It runs on its own aligned stack, with every signal blocked, and
+    // a panic cannot unwind out of an `extern "C"` function.
+    let cloned = checked(c_long::from(unsafe {
+        libc::clone(child, stack_top.cast(), flags, (&raw mut job).cast())
+    }));
+    set_signal_mask(old_mask);
+
+    let pid = Pid::from_raw(cloned? as i32).ok_or(Errno::SRCH)?;
+    let _ = rustix::io::retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty()));
+    result
 }
 
 /// The list that `execve` takes: a pointer to each string, and then a null pointer.

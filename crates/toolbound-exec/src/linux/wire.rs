@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cgroup::Serial;
 use super::confine::{Confinement, Namespaces};
+use super::network::LinkPlan;
 use super::orphans::SupervisorTag;
 use super::watch::Slot;
 use crate::launch::{Descriptors, Report};
@@ -69,6 +70,8 @@ pub(super) enum Request<L> {
     Stop,
     /// The masks have changed, or could not be found. Ignored if the program has already ended.
     Mask(Result<MaskList, String>),
+    /// Comes before the first call, with the socket for the broker's reports.
+    Link(LinkPlan),
 }
 
 /// A supervisor's answers to [`Request::Run`].

@@ -13,6 +13,7 @@ mod endings;
 mod isolation;
 mod machine;
 mod masks;
+mod network_link;
 mod output;
 mod private_folders;
 mod sandbox;
@@ -99,6 +100,11 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (sandbox_gaps::BAREST_CASES, vec![with(Kernel::Barest)]),
         (survivors::CONFINED_CASES, vec![with(Kernel::Barest)]),
         (sandbox_network::CASES, for_each_user(&sandboxing)),
+        (network_link::CASES, for_each_user(&sandboxing)),
+        (
+            network_link::NAMESPACE_CASES,
+            for_each_user(&with_namespaces),
+        ),
         (
             sandbox_runtimes::CASES,
             vec![usual, with(Kernel::DockerOnDebian12)],

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use limits_core::Lane;
+use toolbound_net::internal::Networks;
 
 use super::catalog::Catalog;
 use super::script::{Functions, NestedCalls, ScriptMemory};
@@ -21,6 +22,7 @@ pub(crate) struct Services {
     pub(crate) stores: Stores,
     pub(crate) schedule: Schedule,
     pub(crate) catalog: Catalog,
+    pub(crate) networks: Networks,
     pub(crate) script_memory: ScriptMemory,
     pub(crate) functions: Functions,
     pub(crate) nested_calls: &'static dyn NestedCalls,
@@ -48,6 +50,7 @@ impl Services {
         Self {
             stores: Stores::local(&policy.state_folder, &policy.limits),
             schedule: Schedule::new(&policy.limits),
+            networks: Networks::default(),
             catalog: Catalog::default(),
             script_memory: ScriptMemory::new(&policy.limits),
             functions,

@@ -137,6 +137,14 @@ fn a_sandboxed_tools_description_ends_with_its_rights() {
     for (options, rights) in [
         ("", "read-only; no network."),
         (
+            "net=pkg.test,*.cdn.test:22",
+            "read-only; reaches only pkg.test, *.cdn.test:22.",
+        ),
+        (
+            "listen=3000",
+            "read-only; no network but a localhost that only your calls share; the user can reach it on ports 3000.",
+        ),
+        (
             "write=. net=on",
             "writes only the workspace; has the network.",
         ),

@@ -103,6 +103,13 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
         code.extend(on(&[libc::SYS_socket], unix));
         code.extend(on(&sockets::CALLS, refer.clone()));
     }
+    match confinement.internet {
+        Internet::HandedOver => code.extend(on(&[libc::SYS_connect], refer.clone())),
+        Internet::OwnNamespace if surroundings.has_broker => {
+            code.extend(on(&[libc::SYS_bind, libc::SYS_connect], refer.clone()));
+        }
+        _ => {}
+    }
     if confinement.has_masks && surroundings.has_namespaces {
         code.extend(mount_namespaces());
     }
@@ -306,11 +313,15 @@ fn network(
         let routes = is(2, WHOLE, &[libc::NETLINK_ROUTE], then);
         is(0, WHOLE, &[libc::AF_NETLINK], routes)
     };
+    let checked_interfaces = if surroundings.has_broker {
+        list_interfaces(verdict(libc::SECCOMP_RET_USER_NOTIF))
+    } else {
+        list_interfaces(allow())
+    };
     let internet_sockets = match internet {
-        Internet::None if surroundings.has_broker => {
-            list_interfaces(verdict(libc::SECCOMP_RET_USER_NOTIF))
-        }
-        Internet::None => list_interfaces(allow()),
+        Internet::None => checked_interfaces,
+        Internet::HandedOver => [inet(tcp), checked_interfaces].concat(),
+        Internet::OwnNamespace => [inet(allow()), checked_interfaces].concat(),
         Internet::OutgoingTcp => [inet(tcp), list_interfaces(allow())].concat(),
         Internet::Any => [inet(allow()), list_interfaces(allow())].concat(),
     };
@@ -325,7 +336,7 @@ fn network(
         ),
     ]
     .concat();
-    if internet == Internet::OutgoingTcp {
+    if internet.is_outgoing_tcp() {
         // These take a port, or connect to one, without the call that Landlock checks.
         let fast_open = |flags| {
             is(

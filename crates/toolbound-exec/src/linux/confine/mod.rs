@@ -32,7 +32,7 @@ use rustix::io::Errno;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
-use self::broker::Broker;
+use self::broker::{Broker, LinkEnd};
 use self::filter::Surroundings;
 use self::masks::Masker;
 pub(super) use self::namespaces::Namespaces;
@@ -40,8 +40,10 @@ pub(super) use self::rules::Landlock;
 pub use self::rules::assume_landlock_version;
 use self::rules::{Program, Rules};
 pub(super) use self::temp::remove_temp;
+use self::view::ReplacedFile;
 pub(super) use self::view::{PrivateContents, View};
 use self::writable::Writable;
+use super::network::LinkPlan;
 use super::sys;
 use crate::launch::{Grants, as_path};
 use crate::masks::MaskList;
@@ -53,6 +55,8 @@ pub(super) struct Confinement {
     pub(super) landlock: Landlock,
     internet: Internet,
     has_masks: bool,
+    /// The id of the only network link that the supervisor serves.
+    pub(super) network_link: Option<u64>,
 }
 
 /// The internet sockets that a program may create.
@@ -61,6 +65,16 @@ enum Internet {
     None,
     OutgoingTcp,
     Any,
+    /// Any, in the namespace of a network link.
+    OwnNamespace,
+    /// TCP, which only the broker connects, for a network link that has no namespace.
+    HandedOver,
+}
+
+impl Internet {
+    fn is_outgoing_tcp(self) -> bool {
+        matches!(self, Self::OutgoingTcp | Self::HandedOver)
+    }
 }
 
 impl Confinement {
@@ -84,21 +98,33 @@ impl Confinement {
             landlock,
             internet,
             has_masks: false,
+            network_link: None,
         })
     }
 
     /// What enforces `grants` on this machine, or why nothing can.
     pub(super) fn for_call(grants: &Grants) -> Result<Self, String> {
-        Ok(Self {
-            has_masks: grants.masks.is_some(),
-            ..Self::new(&grants.network)?
-        })
+        let mut confinement = Self::new(&grants.network)?;
+        confinement.has_masks = grants.masks.is_some();
+        if let Some(link) = &grants.network_link {
+            confinement.network_link = Some(link.id);
+            confinement.internet = match link.namespace {
+                Some(_) => Internet::OwnNamespace,
+                None => Internet::HandedOver,
+            };
+        }
+        Ok(confinement)
+    }
+
+    /// Whether Landlock allows only the TCP ports that a call lists.
+    fn has_port_rules(self) -> bool {
+        self.internet.is_outgoing_tcp() && self.landlock.has_ports()
     }
 
     /// Whether only the broker can give a program its own Unix sockets. With a list of ports
     /// nothing may listen, on any kernel.
     fn needs_socket_broker(self) -> bool {
-        !self.landlock.has_unix_sockets() && self.internet != Internet::OutgoingTcp
+        !self.landlock.has_unix_sockets() && !self.internet.is_outgoing_tcp()
     }
 }
 
@@ -109,6 +135,7 @@ pub(super) struct Confiner {
     broker: Result<Broker, Errno>,
     view: Option<View>,
     masker: RefCell<Masker>,
+    replaced_files: Vec<ReplacedFile>,
 }
 
 impl Confiner {
@@ -147,7 +174,20 @@ impl Confiner {
             broker,
             view,
             masker: RefCell::default(),
+            replaced_files: Vec::new(),
         })
+    }
+
+    /// Serves a network link from now on. The broker's reports go to the socket `reports`.
+    pub(super) fn link(&mut self, plan: &LinkPlan, reports: OwnedFd) {
+        self.replaced_files = plan.files.iter().cloned().map(ReplacedFile::new).collect();
+        if let Ok(broker) = &self.broker {
+            broker.link(LinkEnd {
+                confinement: self.confinement,
+                reports,
+                handed_over: plan.handed_over.clone(),
+            });
+        }
     }
 
     /// Whether a program's signals stay inside the sandbox, even without namespaces.
@@ -193,6 +233,9 @@ impl Confiner {
         if let Some(view) = view {
             view.make_private(&grants.private)?;
             private_folders = &grants.private.folders;
+            for file in &mut self.replaced_files {
+                file.cover(view)?;
+            }
         }
         if grants.masks.is_some() {
             masker.enforce(view, program_file)?;

@@ -15,9 +15,9 @@ use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::Confinement;
 use super::masks::Narrowing;
 use super::view::TERMINALS;
-use super::{Confinement, Internet};
 use crate::error::show;
 use crate::launch::{Grants, as_path};
 use crate::linux::procfs::path_of;
@@ -174,7 +174,7 @@ impl Rules {
             Some(narrowing) => self.narrowed_ruleset(files, narrowing)?,
             None => self.whole_ruleset(files).map_err(refused)?,
         };
-        Self::with_ports(ruleset, &grants.network)
+        self.with_ports(ruleset, &grants.network)
             .map_err(refused)?
             .ok_or_else(|| Error::no_sandbox("Landlock made no ruleset"))
     }
@@ -216,6 +216,7 @@ impl Rules {
     }
 
     fn with_ports(
+        &self,
         mut ruleset: RulesetCreated,
         network: &Network,
     ) -> Result<Option<OwnedFd>, RulesetError> {
@@ -223,6 +224,8 @@ impl Rules {
             for &port in ports {
                 ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
             }
+        }
+        if self.confinement.has_port_rules() {
             // Some clients first bind to a port of the kernel's choosing.
             ruleset = ruleset.add_rule(NetPort::new(0, AccessNet::BindTcp))?;
         }
@@ -244,7 +247,7 @@ impl Rules {
         if self.confinement.landlock.has_scopes() {
             ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
         }
-        if self.confinement.internet == Internet::OutgoingTcp {
+        if self.confinement.has_port_rules() {
             ruleset = ruleset.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
         }
         // From here on, best effort only leaves out the rights of a folder from a rule for a file.

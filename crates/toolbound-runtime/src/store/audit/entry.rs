@@ -9,6 +9,7 @@ use limits_core::internal::fixed::runtime::{
 use limits_core::{Lane, Limits};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use toolbound_net::internal::HostTraffic;
 
 use crate::store::tokens::{self, Tokens};
 use crate::support::ids;
@@ -41,6 +42,8 @@ pub(crate) struct AuditEntry {
     blocked: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) blocked_count: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hosts: Vec<HostTraffic>,
 }
 
 impl AuditEntry {
@@ -58,6 +61,7 @@ impl AuditEntry {
             source_sha256: None,
             blocked: Vec::new(),
             blocked_count: None,
+            hosts: Vec::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use limits_core::internal::{format_size, key};
 use serde::Serialize;
-use toolbound_allowlist::{Network, Row, Workspace};
+use toolbound_allowlist::{Row, Workspace};
 
 use super::Program;
 use super::plan::{self, Plan, Secrets};
@@ -38,7 +38,7 @@ pub struct Confinement {
     pub read: Vec<String>,
     /// Folders that can be changed.
     pub write: Vec<String>,
-    /// `off`, `on`, or TCP ports.
+    /// `off`, `on`, `private`, TCP ports or hosts.
     pub net: String,
     /// The patterns of what it cannot read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -46,15 +46,22 @@ pub struct Confinement {
     /// The patterns of what it cannot change.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub protect: Vec<String>,
+    /// The ports on which a person can reach the tool.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listen: Vec<u16>,
 }
 
 pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<DryRun, Refusal> {
     let policy = &context.services.policy;
     let row = program.row()?;
     let bound = plan::bind(&row, &program.version, context)?;
-    let plan = Plan::new(&program.version, &row, &bound, context)?;
+    let mut plan = Plan::new(&program.version, &row, &bound, context)?;
     if let Some(pin) = &plan.pin {
         pin.verify(&context.limits, || false)?;
+    }
+
+    if let Some(network) = &plan.network {
+        plan.command = network.preview(plan.command, &mut plan.notes, context);
     }
 
     let secrets = Secrets::of(&row);
@@ -105,18 +112,14 @@ fn confinement_of(
     let mut reads = vec![workspace.root().to_owned()];
     reads.extend(row.read_folders(workspace)?);
     reads.extend_from_slice(&plan.git_reads);
-    let net = match row.network() {
-        Network::On => "on".to_owned(),
-        Network::Ports(ports) => Vec::from_iter(ports.iter().map(u16::to_string)).join(","),
-        _ => "off".to_owned(),
-    };
     let patterns = plan.masks.as_ref().map(|masks| masks.patterns().clone());
     let patterns = patterns.unwrap_or_default();
     Ok(Some(Confinement {
         read: shown(&reads),
         write: shown(&row.write_folders(workspace)?),
-        net,
         hide: patterns.hide,
         protect: patterns.protect,
+        net: row.network().to_string(),
+        listen: row.listen_ports().to_vec(),
     }))
 }

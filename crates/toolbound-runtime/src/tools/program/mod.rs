@@ -5,6 +5,7 @@ mod describe;
 mod dry_run;
 mod git;
 mod masks;
+mod network;
 mod notes;
 mod plan;
 mod rights;

@@ -14,6 +14,7 @@ use toolbound_exec::{Capture, Command};
 use super::denials::Reach;
 use super::git::{GitSetup, search};
 use super::masks::PathValues;
+use super::network::NetworkPlan;
 use super::values;
 use crate::model::Refusal;
 use crate::policy::masks::{CallMasks, Index};
@@ -25,6 +26,7 @@ pub(crate) struct Plan {
     /// It lacks only the input, which may be large and so stays in the call until it is run.
     pub(super) command: Command<'static>,
     pub(super) has_input: bool,
+    pub(super) network: Option<NetworkPlan>,
     pub(super) pin: Option<Pin>,
     pub(super) line: usize,
     pub(super) ok_codes: Vec<i32>,
@@ -105,7 +107,7 @@ impl Plan {
                 sandbox: sandbox.clone(),
                 masks: bound.mask_index.clone(),
                 cwd: bound.cwd.clone(),
-                has_whole_network: *row.network() == Network::On,
+                refuses_network_unseen: matches!(row.network(), Network::Off | Network::Ports(_)),
             });
             if let Some(index) = &bound.mask_index {
                 let can_write = !row.write_folders(&policy.workspace)?.is_empty();
@@ -135,6 +137,7 @@ impl Plan {
             command,
             has_input: bound.input_bytes > 0,
             pin: Pin::of(&version.allowlist, row),
+            network: NetworkPlan::of(row, context),
             line: row.line(),
             ok_codes: row.ok_codes().to_vec(),
             notes: [&bound.notes[..], &git.notes].concat(),
@@ -152,6 +155,15 @@ impl Secrets {
     pub(super) fn of(row: &Row<'_>) -> Self {
         let values = row.secrets().iter().filter_map(env::var_os);
         Self(values.map(OsStringExt::into_vec).collect())
+    }
+
+    pub(super) fn in_lower_case(self) -> Self {
+        Self(
+            self.0
+                .iter()
+                .map(|value| value.to_ascii_lowercase())
+                .collect(),
+        )
     }
 
     /// `text` as it may be shown or logged.

@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 
 use limits_core::internal::fixed::runtime::RIGHTS_LISTED;
-use toolbound_allowlist::{Network, Row, Workspace};
+use toolbound_allowlist::{Host, Network, Row, Workspace};
 
 use crate::model::Refusal;
 use crate::policy::masks::PatternLists;
@@ -36,6 +36,10 @@ pub(super) fn sentence(
         }
     }
     rights.push(network(row.network()));
+    if !row.listen_ports().is_empty() {
+        let ports = Vec::from_iter(row.listen_ports().iter().map(u16::to_string));
+        rights.push(format!("the user can reach it on ports {}", listed(&ports)));
+    }
     if !patterns.hide.is_empty() {
         rights.push(format!("cannot read {}", listed(&patterns.hide)));
     }
@@ -48,6 +52,11 @@ fn network(network: &Network) -> String {
         Network::Ports(ports) => {
             let ports = Vec::from_iter(ports.iter().map(u16::to_string));
             format!("reaches only TCP ports {}", listed(&ports))
+        }
+        Network::Private => "no network but a localhost that only your calls share".to_owned(),
+        Network::Hosts(hosts) => {
+            let hosts = Vec::from_iter(hosts.iter().map(Host::to_string));
+            format!("reaches only {}", listed(&hosts))
         }
         _ => "no network".to_owned(),
     }

@@ -8,10 +8,10 @@ use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
 use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
-use super::denials;
 use super::masks::block_new_paths;
 use super::notes::{incomplete_note, notes_on};
 use super::plan::Plan;
+use super::{denials, network};
 use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::policy::Pin;
 use crate::store::output::Recorder;
@@ -41,6 +41,13 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
         command = command.stdin(input.as_bytes());
     }
 
+    let mut session = None;
+    if let Some(network) = &plan.network {
+        let opened = network.open(&context.services.networks, context)?;
+        command = opened.apply(command);
+        session = Some((network, opened));
+    }
+
     let mut hooks = ProcessHooks {
         recorder: context.recorder(),
         provisional: ProvisionalRecord::new(context),
@@ -68,7 +75,12 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
         hooks.context.tell_script(&incomplete_note());
     }
     let containment = outcome.containment();
+    let traffic =
+        session.map(|(network, session)| network.finish(session, &outcome, hooks.context));
     let mut result = result_of(outcome, &plan.ok_codes, &hooks.context.limits);
+    if let Some(summary) = traffic {
+        network::explain(&mut result, summary, hooks.context);
+    }
     if let Some(reach) = &plan.reach {
         denials::explain(&mut result, reach, containment, hooks.context);
     }

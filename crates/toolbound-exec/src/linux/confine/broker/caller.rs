@@ -96,8 +96,7 @@ impl<'a> Caller<'a> {
 
     /// Puts a copy of `file` in place of the thread's descriptor `number`.
     pub(super) fn replace(&self, number: i32, file: &OwnedFd) -> Result<(), Errno> {
-        let flags = self.octal_field(&format!("fdinfo/{number}"), "flags:")?;
-        let closes_on_exec = OFlags::from_bits_retain(flags).contains(OFlags::CLOEXEC);
+        let closes_on_exec = self.flags(number)?.contains(OFlags::CLOEXEC);
         sys::give_descriptor(
             self.listener,
             self.request.id,
@@ -106,6 +105,19 @@ impl<'a> Caller<'a> {
             closes_on_exec,
         )?;
         Ok(())
+    }
+
+    /// The flags of the thread's descriptor `number`.
+    pub(super) fn flags(&self, number: i32) -> Result<OFlags, Errno> {
+        self.octal_field(&format!("fdinfo/{number}"), "flags:")
+            .map(OFlags::from_bits_retain)
+    }
+
+    pub(super) fn is_tcp_socket(&self, number: i32) -> bool {
+        let path = format!("/proc/{}/fd/{number}", self.thread());
+        let mut protocol = [0; b"TCPv6\0".len()];
+        fs::getxattr(path, "system.sockprotoname", &mut protocol).is_ok()
+            && protocol.starts_with(b"TCP")
     }
 
     pub(super) fn umask(&self) -> Result<Mode, Errno> {

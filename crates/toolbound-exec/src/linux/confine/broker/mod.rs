@@ -12,6 +12,7 @@
 pub(super) mod attributes;
 mod caller;
 mod inside;
+mod internet;
 pub(super) mod scheduling;
 pub(super) mod signals;
 pub(super) mod sockets;
@@ -24,6 +25,7 @@ use libc::seccomp_notif_resp;
 use rustix::io::Errno;
 
 use self::caller::Caller;
+pub(super) use self::internet::LinkEnd;
 use self::sockets::{Refusal, Sockets};
 use super::writable::Writable;
 use crate::Error;
@@ -40,6 +42,7 @@ struct CurrentCall {
     writable: Writable,
     /// `None` where the broker has no part in Unix sockets.
     sockets: Option<Sockets>,
+    link: Option<LinkEnd>,
 }
 
 /// How a referred call succeeds.
@@ -78,6 +81,11 @@ impl Broker {
     /// Sets what may be changed from now on.
     pub(super) fn allow(&self, writable: Writable) {
         lock(&self.call).writable = writable;
+    }
+
+    /// Serves a network link from now on.
+    pub(super) fn link(&self, link: LinkEnd) {
+        lock(&self.call).link = Some(link);
     }
 
     /// Serves the Unix sockets of the next call, whose program obeys `ruleset`.
@@ -142,7 +150,17 @@ fn judge(caller: &Caller<'_>, call: &Mutex<CurrentCall>) -> Result<Answer, Errno
         }
         return Ok(Answer::GoOn);
     }
-    let CurrentCall { writable, sockets } = &mut *lock(call);
+    let CurrentCall {
+        writable,
+        sockets,
+        link,
+    } = &mut *lock(call);
+    if matches!(number, libc::SYS_bind | libc::SYS_connect)
+        && let Some(link) = link
+        && let Some(answer) = link.judge(caller)?
+    {
+        return Ok(answer);
+    }
     if number == libc::SYS_socket {
         return sockets.as_mut().ok_or(Errno::ACCESS)?.create(caller);
     }

@@ -13,6 +13,7 @@
 
 mod calls;
 mod covers;
+mod files;
 mod private;
 
 use std::ffi::CStr;
@@ -30,6 +31,7 @@ use rustix::mount::MountAttrFlags;
 pub(super) use self::calls::mount_id;
 use self::calls::{attach, copy_tree, new_file_system};
 use self::covers::Covers;
+pub(super) use self::files::ReplacedFile;
 pub(in crate::linux) use self::private::PrivateContents;
 use self::private::PrivateFolders;
 use super::masks::MaskSet;

@@ -34,7 +34,8 @@ pub(super) struct Reach {
     pub(super) sandbox: Sandbox,
     pub(super) masks: Option<Arc<Index>>,
     pub(super) cwd: PathBuf,
-    pub(super) has_whole_network: bool,
+    /// Whether only the program's own errors can show that it was refused the network.
+    pub(super) refuses_network_unseen: bool,
 }
 
 /// Adds to `result` the paths that were denied, and a note if the failure looks like a denial.
@@ -89,7 +90,7 @@ impl Findings {
         complaints.sort_by_key(|complaint| complaint.problem);
         for complaint in complaints {
             let problem = complaint.problem;
-            if problem == Problem::NoNetwork && !judge.reach.has_whole_network {
+            if problem == Problem::NoNetwork && judge.reach.refuses_network_unseen {
                 self.has_error_about_a_denial = true;
             }
             if problem == Problem::Refused && complaint.paths.is_empty() {
