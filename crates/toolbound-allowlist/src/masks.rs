@@ -43,6 +43,8 @@ pub fn pattern_fault(pattern: &str) -> Option<(&'static str, &'static str)> {
         .replace("[{]", "")
         .split_once('{')
         .is_some_and(|(_, after)| after.contains(',') || !after.contains('}'));
+    let is_a_list =
+        path.replace("[,]", "").contains(',') || path.contains(" *") || path.contains(" .");
     let fault = if path.trim_matches('/').is_empty() {
         (
             "this pattern is empty",
@@ -74,6 +76,11 @@ pub fn pattern_fault(pattern: &str) -> Option<(&'static str, &'static str)> {
         (
             "gitignore's patterns have no `{a,b}`",
             "write one pattern for each",
+        )
+    } else if is_a_list {
+        (
+            "this looks like several patterns in one",
+            "give each its own quotes, or write `[,]` and `[ ]` for those characters",
         )
     } else {
         return None;

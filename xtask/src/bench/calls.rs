@@ -1,6 +1,8 @@
 //! The server on stdio: what a call adds to a spawn, and what the server costs to have.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +14,12 @@ use crate::shell::command;
 use crate::{server, tools};
 
 const TRUE: &str = "/usr/bin/true";
+
+const PATTERNS: &str = r#"
+hide = [".env", ".env.*", "!.env.example", "*.pem"]
+protect = [".git", "/.mcp.json", "/.claude"]
+unscanned = ["node_modules", ".venv", "target"]
+"#;
 
 pub(super) fn beside_a_spawn(bench: &mut Bench) -> Result<()> {
     let rows = |count: usize, options: &str| {
@@ -29,10 +37,14 @@ pub(super) fn beside_a_spawn(bench: &mut Bench) -> Result<()> {
             &mut bench.site(name, &rows)?.command("serve"),
         )?);
     }
+    let site = bench.site("masks", &rows(10, "sandbox=on write=."))?;
+    fs::write(site.folder.join("toolbound.toml"), PATTERNS)?;
+    make_large_project(&site.folder.join("workspace"))?;
+    clients.push(Client::connect(&mut site.command("serve"))?);
     // `Command` is a bare `posix_spawn` when nothing is set, and a tool gets few variables too.
     let mut bare = Command::new(TRUE);
     bare.env_clear();
-    let [bare, plain, sandboxed, many_rows] = medians(21, |contender| {
+    let [bare, plain, sandboxed, many_rows, masked] = medians(21, |contender| {
         let mut call = || match contender.checked_sub(1) {
             None => bare.status().map(drop).map_err(Into::into),
             Some(client) => clients[client].call("true", json!({})).map(drop),
@@ -45,7 +57,35 @@ pub(super) fn beside_a_spawn(bench: &mut Bench) -> Result<()> {
     );
     bench.report("An MCP call / a bare spawn", plain / bare, 1.6);
     bench.report("The same with sandbox=on", sandboxed / bare, 2.0);
+    let work = "The same with hide and protect, in 50,000 files";
+    bench.report(work, masked / bare, 2.8);
     bench.report("A call with 10,000 rows / with 10", many_rows / plain, 1.1);
+    Ok(())
+}
+
+/// A repository with 50,000 files, none of them unscanned, and eight matches of [`PATTERNS`].
+fn make_large_project(workspace: &Path) -> Result<()> {
+    for number in 0..50_000 {
+        let folder = workspace.join(format!("app{}/part{}", number % 50, number % 2_500));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(format!("{number}.txt")), "")?;
+    }
+    for name in [
+        ".env",
+        ".env.local",
+        "app1/.env",
+        "app2/.env",
+        "app3/part3/tls.pem",
+        ".mcp.json",
+    ] {
+        fs::write(workspace.join(name), "text\n")?;
+    }
+    fs::create_dir(workspace.join(".claude"))?;
+    let made = command("git")
+        .args(["init", "--quiet"])
+        .arg(workspace)
+        .status()?;
+    ensure!(made.success(), "git could not make a repository");
     Ok(())
 }
 

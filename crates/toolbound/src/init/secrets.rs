@@ -19,13 +19,19 @@ pub(super) fn settings(project: &Path) -> String {
             hide.push(format!("!/{}", literal_pattern(file)));
         }
     }
+    let mut unscanned = Vec::from(DEPENDENCY_FOLDERS);
+    // `.env` is also a common name for a Python environment.
+    if project.join(".env/pyvenv.cfg").is_file() {
+        hide.push("!/.env/".to_owned());
+        unscanned.push("/.env");
+    }
     format!(
         "# No tool can read these. The patterns are gitignore's, and `!` makes an exception.\n\
          hide = {}\n\
          # The patterns do not look inside these folders.\n\
          unscanned = {}\n",
         json!(hide),
-        json!(DEPENDENCY_FOLDERS)
+        json!(unscanned)
     )
 }
 
@@ -34,7 +40,7 @@ fn literal_pattern(text: &str) -> String {
     let mut pattern = String::new();
     for c in text.chars() {
         match c {
-            '*' | '?' | '[' | '{' | ' ' => pattern.extend(['[', c, ']']),
+            '*' | '?' | '[' | '{' | ',' | ' ' => pattern.extend(['[', c, ']']),
             '\\' => pattern.push('?'),
             _ => pattern.push(c),
         }

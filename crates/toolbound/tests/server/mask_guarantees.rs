@@ -91,7 +91,8 @@ struct Site {
 
 impl Site {
     fn new(machine: Machine, patterns: &str) -> Self {
-        let project = Project::empty();
+        // Another user may not be able to enter this user's temporary folder.
+        let project = Project::empty_in("/var/tmp");
         let row = "sh\t/bin/sh\tGREEN\t-c {script:any}\tsandbox=on write=.\n";
         project.write("../policy/tool_allowlist.conf", row);
         let settings = format!("workspace = '../project'\n{patterns}");

@@ -315,6 +315,8 @@ fn check_names_what_the_patterns_cannot_cover() {
         ("*.{pem,key}", "one pattern for each"),
         ("[abc", "without its `]`"),
         (".env ", "space"),
+        (".env, *.pem", "several patterns"),
+        (".env *.pem", "several patterns"),
     ] {
         project.configure(&format!("hide = ['{pattern}']\n"));
         let checked = project.run(&["check"]);
@@ -323,6 +325,17 @@ fn check_names_what_the_patterns_cannot_cover() {
             "{checked:?}"
         );
     }
+    let full_path = project.workspace().join(".env");
+    project.configure(&format!(
+        "hide = [{full_path:?}, 'target/key']\nunscanned = ['target']\n"
+    ));
+    let report = project.run(&["check"]).transcript();
+    assert!(report.contains("is a full path"), "{report}");
+    assert!(
+        report.contains("`target/key` lies in an unscanned"),
+        "{report}"
+    );
+
     project.configure("[limits]\nhide = ['.env']\n");
     assert!(
         project
@@ -356,4 +369,16 @@ fn init_hides_the_usual_secrets_but_not_those_that_git_tracks() {
             .stdout,
         "sample\n"
     );
+}
+
+#[test]
+fn init_does_not_hide_a_python_environment_named_env() {
+    let project = Project::empty();
+    project.write(".env/pyvenv.cfg", "");
+    project.write(".env/lib/cacert.pem", "plain\n");
+    project.write("app/.env", SECRET);
+    assert_eq!(project.run(&["init"]).code, Some(0));
+    let read = |file| project.run(&["call", "read", &format!("file={file}")]);
+    assert_eq!(read(".env/lib/cacert.pem").stdout, "plain\n");
+    assert!(read("app/.env").stderr.contains("hidden"));
 }

@@ -22,6 +22,7 @@ const SYSTEM_GITS: [&str; 2] = ["/usr/bin/git", "/usr/local/bin/git"];
 pub(crate) fn findings(policy: &Policy, version: &CurrentPolicy) -> Vec<Diagnostic> {
     let mut findings = unbound_rows(policy, version);
     let patterns = &version.config.masks;
+    findings.extend(idle_patterns(policy, patterns));
     if patterns.hide.is_empty() {
         return findings;
     }
@@ -61,6 +62,43 @@ pub(crate) fn findings(policy: &Policy, version: &CurrentPolicy) -> Vec<Diagnost
                 .to_owned(),
             "move it to a credential helper",
         );
+    }
+    findings
+}
+
+/// The patterns that name a place which they can never match.
+fn idle_patterns(policy: &Policy, patterns: &PatternLists) -> Vec<Diagnostic> {
+    let root = policy.workspace.root();
+    let matcher = Matcher::new(patterns);
+    let mut findings = Vec::new();
+    for pattern in patterns.hide.iter().chain(&patterns.protect) {
+        let path = Path::new(pattern.trim_start_matches('/'));
+        let is_unscanned =
+            |folder: &Path| !folder.as_os_str().is_empty() && !matcher.enters(folder);
+        let is_full_path = Path::new(pattern).starts_with(root)
+            && !path
+                .parent()
+                .is_some_and(|folder| root.join(folder).exists());
+        let (cause, remedy) = if is_full_path {
+            (
+                "is a full path, but patterns count from the workspace",
+                "leave out the workspace's own path",
+            )
+        } else if !pattern.starts_with('!') && path.ancestors().skip(1).any(is_unscanned) {
+            (
+                "lies in an unscanned folder, so it matches nothing",
+                "take that folder out of `unscanned`",
+            )
+        } else {
+            continue;
+        };
+        let cause = format!("the pattern {} {cause}", quote(pattern));
+        findings.push(Diagnostic::new(
+            Severity::Warning,
+            policy.config_path(),
+            cause,
+            remedy,
+        ));
     }
     findings
 }
