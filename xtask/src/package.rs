@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::{Run, cargo, command, root};
 
 /// Each library, and the heavy crates that someone who takes it alone must not get.
-const LIBRARIES: [(&str, &[&str]); 8] = [
+const LIBRARIES: [(&str, &[&str]); 10] = [
     (
         "limits-core",
         &["mio", "regex-automata", "rusqlite", "tokio"],
@@ -27,6 +27,7 @@ const LIBRARIES: [(&str, &[&str]); 8] = [
     ("toolbound-net", &["regex-automata", "rusqlite", "tokio"]),
     ("toolbound-vm", &["mio", "rusqlite", "tokio"]),
     ("toolbound-files", &["mio", "rusqlite", "tokio"]),
+    ("toolbound-changes", &["mio", "rusqlite", "tokio"]),
     ("toolbound-runtime", &["clap", "grep-searcher", "tokio"]),
     ("toolbound-server", &["clap"]),
 ];

@@ -16,7 +16,7 @@ use crate::{Entry, Refusal, Row, Value, Verdict};
 pub(crate) const PREFIX: &str = "builtin:";
 
 /// The options that mean something without a process.
-const OPTIONS: [&str; 13] = [
+const OPTIONS: [&str; 12] = [
     "timeout",
     "max_output",
     "max_disk_write",
@@ -29,7 +29,6 @@ const OPTIONS: [&str; 13] = [
     "reveal",
     "unprotect",
     "undo",
-    "approve",
 ];
 /// These say what is so anyway.
 const NEEDLESS_OPTIONS: [&str; 2] = ["sandbox=on", "args=none"];

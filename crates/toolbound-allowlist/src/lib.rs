@@ -69,6 +69,7 @@ pub mod internal {
     pub use crate::diagnostic::option_fault;
     pub use crate::masks::{MaskOptions, mask_options, pattern_fault};
     pub use crate::network::{WEB_PORTS, is_host_name};
+    pub use crate::options::undo_option;
     pub use crate::programs::{
         Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,
     };

@@ -8,12 +8,13 @@ use hex::FromHex;
 use limits_core::internal::{cause_and_remedy, nearest, parse_size, quote};
 use limits_core::{LimitError, Overrides, Value};
 
+use crate::Row;
 use crate::fields::{CURLY_QUOTES, words};
 use crate::masks::{self, MaskOptions};
 use crate::network::{self, Network};
 use crate::problem::{Problem, SpannedProblem};
 
-const KEYS: [&str; 24] = [
+const KEYS: [&str; 25] = [
     "timeout",
     "max_output",
     "lane",
@@ -38,6 +39,7 @@ const KEYS: [&str; 24] = [
     "protect",
     "reveal",
     "unprotect",
+    "undo",
 ];
 /// Writing one of these again adds to it. For the others, a second value is a contradiction.
 const LIST_KEYS: [&str; 9] = [
@@ -90,6 +92,7 @@ pub(crate) struct Options<'a> {
     pub(crate) net: Network,
     pub(crate) masks: MaskOptions<'a>,
     pub(crate) listen: Vec<u16>,
+    pub(crate) undo: Option<bool>,
 }
 
 impl<'a> Options<'a> {
@@ -172,6 +175,7 @@ impl<'a> Options<'a> {
             ("args", _) => return Err(wrong("write `any`, `none` or `quoted`")),
             ("stdin", _) => self.stdin = switch()?,
             ("sandbox", _) => self.sandbox = Some(switch()?),
+            ("undo", _) => self.undo = Some(switch()?),
             ("ok", _) => {
                 let codes = numbers::<u8, _>(value);
                 let remedy = "list exit codes from 0 to 255, such as `0,1`";
@@ -259,6 +263,11 @@ impl<'a> Options<'a> {
         })?;
         Ok(())
     }
+}
+
+/// What `undo=` says, if `row` has it.
+pub fn undo_option(row: &Row<'_>) -> Option<bool> {
+    row.options.undo
 }
 
 /// The first word of `field` that sets one of `keys`.

@@ -92,11 +92,11 @@ pub fn release_supervisors() {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::masks::{MaskSource, Masks, with_masks};
-    pub use crate::os::{NetworkEvent, NetworkLink, NetworkNamespace, with_network_link};
     pub use crate::os::{
         MovePermit, assume_landlock_version, is_on_local_disk, is_open_for_writing,
         return_free_memory,
     };
+    pub use crate::os::{NetworkEvent, NetworkLink, NetworkNamespace, with_network_link};
     pub use crate::outcome::remarks;
     pub use crate::probe::{enforcement, how_to_get_a_cgroup, how_to_get_namespaces};
     pub use crate::reach::{is_covered, is_in_temp_folder, is_readable, is_writable};

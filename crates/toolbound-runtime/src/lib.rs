@@ -53,6 +53,8 @@ pub mod internal {
         Answer, Arguments, Caller, Cause, Grant, Hints, Image, JobInfo, hints, remarks,
         shared_schema,
     };
+    #[cfg(feature = "files")]
+    pub use crate::operator::{ChangeSummary, UndoOrder};
     pub use crate::operator::{JobSummary, Operator, build_lenient, check, from_flags};
     pub use crate::policy::masks::tracked_matches;
     pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};

@@ -9,7 +9,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use toolbound_runtime::{Builder, Runtime, SetupError};
 
 use crate::log::LogFlags;
-use crate::{Outcome, call, doctor, history, init, path_flag, policy, run, serve, token};
+use crate::{Outcome, call, changes, doctor, history, init, path_flag, policy, run, serve, token};
 
 /// Lets an AI agent run vetted programs and short scripts, with every resource bounded.
 #[derive(Debug, Parser)]
@@ -63,6 +63,8 @@ enum Command {
     Token(token::Token),
     Jobs(history::Jobs),
     Audit(history::Audit),
+    Changes(changes::Changes),
+    Undo(changes::Undo),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  toolbound completions bash > ~/.local/share/bash-completion/completions/toolbound"
@@ -93,6 +95,8 @@ impl Cli {
             Command::Token(command) => command.run(&builder.build()?),
             Command::Jobs(command) => command.run(&for_state_alone(builder)?),
             Command::Audit(command) => command.run(&for_state_alone(builder)?),
+            Command::Changes(command) => command.run(&builder.build()?),
+            Command::Undo(command) => command.run(&builder.build()?),
             Command::Completions { shell } => {
                 // The generator panics on a closed pipe, so it writes to memory.
                 let mut script = Vec::new();

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod changes;
 mod cli;
 mod doctor;
 mod foreground;

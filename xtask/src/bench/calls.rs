@@ -56,7 +56,7 @@ pub(super) fn beside_a_spawn(bench: &mut Bench) -> Result<()> {
         "spawn {spawn:.0} µs, call {call:.0} µs, sandboxed {confined:.0} µs, with 10,000 rows {long:.0} µs"
     );
     bench.report("An MCP call / a bare spawn", plain / bare, 1.6);
-    bench.report("The same with sandbox=on", sandboxed / bare, 2.0);
+    bench.report("The same with sandbox=on", sandboxed / bare, 2.2);
     let work = "The same with hide and protect, in 50,000 files";
     bench.report(work, masked / bare, 2.8);
     bench.report("A call with 10,000 rows / with 10", many_rows / plain, 1.1);

@@ -4,6 +4,7 @@ mod bounds;
 mod calls;
 mod chart;
 mod drain;
+mod files;
 mod growth;
 mod measure;
 mod network;
@@ -26,6 +27,7 @@ const PARTS: &[Part] = &[
     ("calls", calls::beside_a_spawn),
     ("bounds", bounds::cost_and_overshoot),
     ("network", network::calls_and_a_download),
+    ("files", files::on_a_large_tree),
     ("drain", drain::beside_tail),
     ("server", calls::beside_a_python_server),
     ("http", |_| {

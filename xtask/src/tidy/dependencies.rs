@@ -11,21 +11,26 @@ const VM: &str = "toolbound-vm";
 const EXEC: &str = "toolbound-exec";
 const ALLOWLIST: &str = "toolbound-allowlist";
 const FILES: &str = "toolbound-files";
+const CHANGES: &str = "toolbound-changes";
 const NET: &str = "toolbound-net";
 const RUNTIME: &str = "toolbound-runtime";
 const SERVER: &str = "toolbound-server";
 const COMMAND: &str = "toolbound";
 
 /// Each published crate, and the siblings that it may use. Tests may use any.
-const LAYERS: [(&str, &[&str]); 10] = [
+const LAYERS: &[(&str, &[&str])] = &[
     (CORE, &[]),
     (SYNTAX, &[CORE]),
     (VM, &[CORE, SYNTAX]),
     (EXEC, &[CORE]),
     (ALLOWLIST, &[CORE]),
     (FILES, &[CORE]),
+    (CHANGES, &[CORE]),
     (NET, &[CORE, EXEC, ALLOWLIST]),
-    (RUNTIME, &[CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES, NET]),
+    (
+        RUNTIME,
+        &[CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES, CHANGES, NET],
+    ),
     (SERVER, &[RUNTIME]),
     (COMMAND, &[CORE, ALLOWLIST, RUNTIME, SERVER]),
 ];

@@ -5,6 +5,7 @@
 
 pub mod allowlist;
 pub mod cgroups;
+pub mod changes;
 pub mod command;
 pub mod exec;
 pub mod files;

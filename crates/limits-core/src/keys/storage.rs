@@ -37,6 +37,16 @@ limit_group! {
     job_store_timeout: Time = 5 * SECOND;
     /// Time between attempts to save a job's result that the store has refused.
     job_store_retry: Time = SECOND;
+    /// Size of one workspace's store for undo, which also holds a copy of each covered file as it is now.
+    max_change_store: Size = 2 * GIB => at_least(64 * KIB);
+    /// Changes of one workspace that can be undone.
+    max_stored_changes: Count = 2_000 => at_most(100_000);
+    /// How long a change can be undone.
+    change_retention: Time = 7 * DAY;
+    /// Size of one file whose contents are kept for undo.
+    max_undo_file_size: Size = 32 * MIB => at_most(GIB);
+    /// Files and folders of one workspace whose changes are recorded.
+    max_undo_paths: Count = 200_000;
     /// Wait for a lock in the state folder once a call has used its time. It must fit in the second that the sync lane keeps back.
     state_lock_timeout: Time = 300 * MILLISECOND => at_most(400 * MILLISECOND);
     /// Size at which the audit log is rotated.

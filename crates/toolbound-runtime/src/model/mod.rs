@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod caller;
+mod changes;
 mod denial;
 mod error;
 mod refusal;
@@ -15,6 +16,9 @@ pub use answer::{Answer, Image, JobInfo};
 pub use call::{Arguments, Call};
 pub(crate) use call::{RUN_SCRIPT, ScriptFile};
 pub use caller::{Caller, Grant};
+pub(crate) use changes::Changes;
+#[cfg(feature = "files")]
+pub(crate) use changes::PathChange;
 pub(crate) use denial::{Denial, DenialKind};
 pub use error::CallError;
 pub use refusal::Cause;

@@ -39,6 +39,9 @@ pub enum Cause {
     BoundUnavailable,
     ForbiddenPath,
     FileError,
+    UnknownChange,
+    Conflict,
+    NotKept,
 }
 
 impl Cause {

@@ -9,7 +9,7 @@ use limits_core::Rendered;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toolbound_exec::Usage;
 
-use super::{CallError, Denial, Refusal, Status};
+use super::{CallError, Changes, Denial, Refusal, Status};
 
 /// What came of a call. It serializes to the object that `--json` and MCP give.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,8 @@ pub struct CallResult {
     pub(crate) masked: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) denied: Vec<Denial>,
+    #[serde(flatten)]
+    pub(crate) changes: Changes,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) notes: Vec<String>,
 }
@@ -124,6 +126,11 @@ impl CallResult {
         self.output_id.as_deref()
     }
 
+    /// What `builtin:undo` takes to undo the call, if it changed the workspace and `undo` is on.
+    pub fn change_id(&self) -> Option<&str> {
+        self.changes.change_id.as_deref()
+    }
+
     /// Remarks about the call, such as arguments that were ignored.
     pub fn notes(&self) -> &[String] {
         &self.notes
@@ -155,6 +162,7 @@ impl CallResult {
             binary: false,
             masked: false,
             denied: Vec::new(),
+            changes: Changes::default(),
             notes: Vec::new(),
         }
     }
@@ -243,6 +251,7 @@ pub fn remarks(result: &CallResult) -> impl Iterator<Item = String> {
     if result.masked {
         remarks.push("a secret was masked".to_owned());
     }
+    remarks.extend(result.changes.remark());
     remarks.extend(result.denied.iter().map(Denial::to_string));
     remarks.extend_from_slice(&result.notes);
     remarks.into_iter()

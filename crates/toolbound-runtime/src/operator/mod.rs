@@ -1,5 +1,7 @@
 //! What the command does besides making calls.
 
+#[cfg(feature = "files")]
+mod changes;
 mod policy;
 mod state;
 
@@ -14,6 +16,8 @@ use crate::model::Call;
 use crate::policy::Diagnostic;
 use crate::runtime::{Builder, Runtime, SetupError};
 use crate::tools::Services;
+#[cfg(feature = "files")]
+pub use changes::{ChangeSummary, UndoOrder};
 pub use policy::check;
 pub use state::JobSummary;
 

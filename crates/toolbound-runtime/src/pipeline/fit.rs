@@ -82,6 +82,7 @@ fn shorten_details(result: &mut CallResult, limit: usize) {
             denial.name.len() + denial.allow.as_ref().map_or(0, String::len) <= chars
         });
         denied.truncate(count);
+        result.changes.cut(count, chars);
         let mut texts = Vec::from_iter(&mut result.notes);
         if let Some(error) = &mut result.error {
             error.trace.truncate(count);

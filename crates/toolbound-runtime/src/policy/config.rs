@@ -24,6 +24,7 @@ const TOP_LEVEL_KEYS: &[&str] = &[
     "hide",
     "protect",
     "unscanned",
+    "undo",
     "script_lane",
     "exit_is_error",
     "ignore_arguments",
@@ -36,6 +37,8 @@ pub(crate) struct Config {
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) sandbox: bool,
     pub(crate) masks: PatternLists,
+    /// Whether changes are recorded for the rows that do not say.
+    pub(crate) undo: bool,
     pub(crate) scripts_outlive_sync: bool,
     /// Whether MCP reports it as an error when a program exits with a code that is not accepted.
     pub(crate) exit_is_error: bool,
@@ -51,6 +54,7 @@ impl Default for Config {
             workspace: None,
             sandbox: false,
             masks: PatternLists::default(),
+            undo: false,
             scripts_outlive_sync: false,
             exit_is_error: true,
             ignore_arguments: HOSTS_OWN_ARGUMENTS.map(str::to_owned).into(),
@@ -126,10 +130,8 @@ impl Reader<'_> {
                     self.config.workspace =
                         self.string(node).map(|path| places::expand(&path, folder));
                 }
-                "sandbox" => {
-                    let switch = node.get_ref().as_bool();
-                    self.config.sandbox = switch.unwrap_or_else(|| self.choice(node, "off", "on"));
-                }
+                "sandbox" => self.config.sandbox = self.switch(node),
+                "undo" => self.config.undo = self.switch(node),
                 "script_lane" => {
                     self.config.scripts_outlive_sync = self.choice(node, "sync", "auto")
                 }
@@ -244,6 +246,11 @@ impl Reader<'_> {
             node.get_ref().as_bool(),
             "true or false, without quotes",
         )
+    }
+
+    fn switch(&mut self, node: &Node<'_>) -> bool {
+        let boolean = node.get_ref().as_bool();
+        boolean.unwrap_or_else(|| self.choice(node, "off", "on"))
     }
 
     /// Whether the value is `other` rather than `usual`.

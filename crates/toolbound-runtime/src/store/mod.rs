@@ -1,19 +1,19 @@
-//! What outlives a call: jobs, stored output, the audit log and revoked tokens.
+//! What outlives a call: jobs, stored output, the audit log, revoked tokens and changes.
 //!
-//! Each has a trait for where it is kept: `JobStore`, `OutputStore`, `AuditStore` and
-//! `RevocationStore`. Today's implementations all use the state folder, which several processes
-//! may share. [`Stores::local`] is the one place that chooses them.
+//! Each has a trait for where it is kept: `JobStore`, `OutputStore`, `AuditStore`,
+//! `RevocationStore` and `ChangeStore`. Today's implementations all use the state folder, which
+//! several processes may share. [`Stores::local`] is the one place that chooses them.
 
 pub(crate) mod audit;
+#[cfg(feature = "files")]
+mod changes;
 pub(crate) mod jobs;
 pub(crate) mod output;
 pub(crate) mod tokens;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use limits_core::Limits;
-
+use crate::policy::Policy;
 use audit::{AuditLog, LocalAudit};
 use jobs::Jobs;
 use output::{LocalOutput, OutputStore};
@@ -24,17 +24,22 @@ pub(crate) struct Stores {
     pub(crate) output: Box<dyn OutputStore>,
     pub(crate) audit: Arc<AuditLog>,
     pub(crate) tokens: Tokens,
+    #[cfg(feature = "files")]
+    pub(crate) changes: changes::Tracker,
 }
 
 impl Stores {
-    /// The stores in `state_folder`. No file is opened or made until it is needed.
-    pub(crate) fn local(state_folder: &Path, limits: &Limits) -> Self {
+    /// The stores in the state folder. No file is opened or made until it is needed.
+    pub(crate) fn local(policy: &Policy) -> Self {
+        let (state_folder, limits) = (&policy.state_folder, &policy.limits);
         let revocations = Box::new(RevokedList::new(state_folder, limits));
         Self {
             jobs: Jobs::new(jobs::local_store(state_folder, limits), limits),
             output: Box::new(LocalOutput::new(state_folder, limits)),
             audit: AuditLog::new(Box::new(LocalAudit::new(state_folder, limits)), limits),
             tokens: Tokens::new(state_folder, revocations, limits),
+            #[cfg(feature = "files")]
+            changes: changes::local_tracker(policy),
         }
     }
 }

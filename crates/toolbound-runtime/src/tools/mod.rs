@@ -4,6 +4,7 @@
 //! outside this file needs to compare a tool's name.
 
 pub(crate) mod catalog;
+pub(crate) mod changes;
 mod context;
 mod files;
 mod jobs;

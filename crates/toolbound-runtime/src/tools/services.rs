@@ -48,7 +48,7 @@ impl Services {
         nested_calls: &'static dyn NestedCalls,
     ) -> Self {
         Self {
-            stores: Stores::local(&policy.state_folder, &policy.limits),
+            stores: Stores::local(&policy),
             schedule: Schedule::new(&policy.limits),
             networks: Networks::default(),
             catalog: Catalog::default(),

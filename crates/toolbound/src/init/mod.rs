@@ -121,7 +121,7 @@ impl Init {
 
 fn starter_sections(project: &Path, repository: Option<&Repository>) -> Vec<Section> {
     let git_needs = repository.map(Repository::needs).unwrap_or_default();
-    let mut sections = vec![reading::files(project, &git_needs)];
+    let mut sections = vec![reading::files()];
     if let Some(repository) = repository {
         sections.extend(reading::git(project, repository));
     }

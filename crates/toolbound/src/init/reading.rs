@@ -3,7 +3,6 @@
 use std::env;
 use std::path::Path;
 
-use toolbound_allowlist::internal::Need;
 use toolbound_allowlist::internal::git::Repository;
 
 use super::machine::{installations, system_program};
@@ -18,62 +17,11 @@ pub(super) fn repository(project: &Path, state: &Path) -> Option<Repository> {
     Some(repository)
 }
 
-pub(super) fn files(project: &Path, git_needs: &[Need]) -> Section {
-    let row = |name, program, arguments, description| {
-        let program = system_program(program, project)?;
-        let row = Row::new(name, &program, arguments, description);
-        Some(row.reading(&installations(&program, project)))
-    };
-    let mut rows = Vec::new();
-    if let Some(read) = row(
-        "read",
-        "sed",
-        "-n {from:int(1..)=1},+{more:int(0..)=199}p -- {file:path}",
-        "Shows part of a file: the first 200 lines, unless `from` and `more` say otherwise.",
-    ) {
-        rows.push(
-            read.param("from", "The first line to show.")
-                .param("more", "How many lines to show after it."),
-        );
-    }
-    rows.extend(row(
-        "list",
-        "ls",
-        "-Ap -- {folder:path=.}",
-        "Lists a folder. The names of folders end with /.",
-    ));
-    // Git's search reads `.gitignore` in any folder, whether or not it is a repository.
-    let with_git = row(
-        "search",
-        "git",
-        "-c core.quotePath=false grep --no-index --exclude-standard -nIE {ignore_case:flag(-i)} \
-         -e{pattern:text} -- {path:path=.} :(exclude,glob)**/.env :(exclude,glob)**/.env.*",
-        "Finds the lines that match a pattern, skipping ignored files. Exit code 1 means that none match, \
-         which is also so if `path` is misspelt or ignored.",
-    );
-    let search = match with_git {
-        Some(search) => Some(search.needing(git_needs)),
-        None => row(
-            "search",
-            "grep",
-            "-rnIE {ignore_case:flag(-i)} --exclude=.env --exclude=.env.* --exclude-dir=.git \
-             --exclude-dir=node_modules --exclude-dir=target --exclude-dir=.venv --regexp={pattern:text} -- {path:path=.}",
-            "Finds the lines that match a pattern. Exit code 1 means that none match.",
-        ),
-    };
-    if let Some(search) = search {
-        rows.push(
-            search
-                .option("ok=0,1")
-                .param("pattern", "A POSIX extended regular expression.")
-                .param("path", "A file or folder to search.")
-                .param("ignore_case", "Match either case."),
-        );
-    }
+pub(super) fn files() -> Section {
     Section {
         comment: "Reading. `search` skips ignored files; `read` opens any file that toolbound.toml does not hide.",
         only_reads: true,
-        rows,
+        rows: ["read", "list", "search"].map(Row::built_in).into(),
     }
 }
 

@@ -24,7 +24,8 @@ pub(super) struct Row {
     reads: Vec<PathBuf>,
     writes: Vec<PathBuf>,
     needs: Vec<Need>,
-    description: String,
+    /// A file tool has its own.
+    description: Option<String>,
     params: Vec<(&'static str, &'static str)>,
 }
 
@@ -38,8 +39,17 @@ impl Row {
             reads: Vec::new(),
             writes: Vec::new(),
             needs: Vec::new(),
-            description: description.to_owned(),
+            description: Some(description.to_owned()),
             params: Vec::new(),
+        }
+    }
+
+    /// The file tool `name`, under that name.
+    pub(super) fn built_in(name: &str) -> Self {
+        Self {
+            options: Vec::new(),
+            description: None,
+            ..Self::new(name, Path::new(&format!("builtin:{name}")), "", "")
         }
     }
 
@@ -103,11 +113,9 @@ impl Row {
             name, arguments, ..
         } = self;
         let program = self.program.display();
-        let _ = writeln!(
-            text,
-            "{name}\t{program}\t{status}\t{arguments}\t{}",
-            options.join(" ")
-        );
+        let options = options.join(" ");
+        let line = format!("{name}\t{program}\t{status}\t{arguments}\t{options}");
+        let _ = writeln!(text, "{}", line.trim_end_matches('\t'));
         text
     }
 }
@@ -168,11 +176,14 @@ pub(super) fn config(workspace: Option<&str>, hidden: &str, sections: &[Section]
     text.push_str("\n# `toolbound limits` lists the keys.\n[limits]\n");
     for section in sections {
         for row in &section.rows {
+            let Some(description) = &row.description else {
+                continue;
+            };
             let _ = writeln!(
                 text,
                 "\n[tools.{}]\ndescription = {}",
                 row.name,
-                json!(row.description)
+                json!(description)
             );
             if section.only_reads {
                 text.push_str("read_only = true\nopen_world = false\n");

@@ -32,3 +32,4 @@ mod stdio;
 mod stdio_bounds;
 mod tasks;
 mod tokens;
+mod undo;

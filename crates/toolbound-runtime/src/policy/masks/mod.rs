@@ -22,6 +22,8 @@ mod restrictions;
 mod rules;
 mod sources;
 mod tree;
+#[cfg(feature = "files")]
+mod unstored;
 mod watches;
 
 pub(crate) use call::CallMasks;
@@ -31,3 +33,5 @@ pub(crate) use index::{Index, Indexes};
 pub(crate) use patterns::EntryKind;
 pub(crate) use restrictions::Restrictions;
 pub(crate) use rules::{PatternLists, Rules};
+#[cfg(feature = "files")]
+pub(crate) use unstored::{Unstored, UnstoredRules};

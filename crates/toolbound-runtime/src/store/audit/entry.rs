@@ -21,7 +21,7 @@ pub(crate) struct AuditEntry {
     pub(crate) id: String,
     /// The `id` of the script that made this call.
     #[serde(skip_serializing_if = "Option::is_none")]
-    script_id: Option<String>,
+    pub(crate) script_id: Option<String>,
     #[serde(skip)]
     pub(super) script: Option<Arc<ScriptShare>>,
     pub(crate) who: String,

@@ -21,7 +21,7 @@ use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::FileTool;
 
 use super::program::{Confinement, DryRun, describe_row};
-use super::{Audience, Context, Kind, Stop, Terms};
+use super::{Audience, Context, Kind, Stop, Terms, changes};
 use crate::model::{Answer, Description, Refusal};
 use crate::policy::masks::{Index, PatternLists};
 use crate::policy::{CurrentPolicy, Policy, blocked};
@@ -44,6 +44,7 @@ pub(crate) struct Plan {
     writes: Vec<PathBuf>,
     masks: Option<Arc<Index>>,
     ok_codes: Vec<i32>,
+    changes: Option<changes::Plan>,
 }
 
 impl Files {
@@ -60,13 +61,10 @@ impl Files {
     /// The row, provided that this build has its tool.
     fn row(&self) -> Result<Row<'_>, Refusal> {
         let row = self.version.allowlist.row(&self.name, |_| false)?;
-        let cause = if self.tool == FileTool::Undo {
-            "`builtin:undo` is not available; remove the row"
-        } else if cfg!(feature = "files") {
+        if cfg!(feature = "files") {
             return Ok(row);
-        } else {
-            "this program was built without the file tools; turn on the feature `files` of toolbound-runtime"
-        };
+        }
+        let cause = "this program was built without the file tools; turn on the feature `files` of toolbound-runtime";
         Err(blocked(row.name(), row.line(), cause))
     }
 
@@ -94,6 +92,7 @@ impl Files {
                     .collect(),
                 write: plan.writes.iter().map(shown).collect(),
                 net: "off".to_owned(),
+                listen: Vec::new(),
                 hide: patterns.hide,
                 protect: patterns.protect,
             }),
@@ -129,7 +128,12 @@ impl Kind for Files {
         context.entry.set_argv(argv, tokens, &context.limits);
         let policy = &context.services.policy;
         let workspace = &policy.workspace;
+        let mut changes = None;
+        if self.tool.writes() {
+            changes = changes::Plan::of(&row, &self.version, policy)?;
+        }
         Ok(Plan {
+            changes,
             version: self.version.clone(),
             tool: self.tool,
             arguments,

@@ -1,16 +1,20 @@
 //! Running a file tool, and reporting as a program would.
 
+use std::path::Path;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use toolbound_allowlist::internal::FileTool;
 use toolbound_exec::Ending;
 use toolbound_files::internal::{
-    Delete, Edit, Error, Host, Image, List, Move, Observer, Read, Scope, Search, Write,
+    Delete, Edit, EntryKind, Error, Host, Image, List, Move, Observer, Read, Scope, Search, Write,
 };
 
 use super::Plan;
 use super::output::Output;
 use super::restrictions::OffLimits;
 use crate::model::{self, Answer, CallResult, Cause, Refusal, Status};
+use crate::policy::masks::UnstoredRules;
+use crate::tools::changes::{self, record_file_tool};
 use crate::tools::program::output_too_large;
 use crate::tools::{Context, Origin};
 
@@ -31,8 +35,46 @@ pub(super) fn run(plan: &Plan, context: &mut Context<'_>) -> Result<Answer, Refu
         restrictions: &OffLimits::new(plan, policy)?,
         limits: &limits,
     };
+    if plan.tool == FileTool::Undo {
+        return undo(plan, &scope, context).map(Answer::from);
+    }
+    let run = |context: &mut Context<'_>, observer: &mut dyn Observer| {
+        run_observed(plan, &scope, context, observer)
+    };
+    match &plan.changes {
+        Some(changes) => record_file_tool(changes, context, run),
+        None => run(context, &mut ()),
+    }
+}
+
+fn undo(plan: &Plan, scope: &Scope<'_>, context: &Context<'_>) -> Result<CallResult, Refusal> {
+    let may_write = |path: &Path, is_folder| {
+        let path = scope.workspace.join(path);
+        // What is not a folder may be restored as a link, which has the strictest rules.
+        let kind = if is_folder {
+            EntryKind::Folder
+        } else {
+            EntryKind::Link
+        };
+        scope.writes.iter().any(|folder| path.starts_with(folder))
+            && !scope.restrictions.hides(&path, kind)
+            && !scope.restrictions.protects(&path, kind)
+    };
+    let policy = &context.services.policy;
+    let row = plan.version.allowlist.row(&context.call.name, |_| false)?;
+    let unstored = UnstoredRules::of(Some(&row), &plan.version, policy);
+    let id = plan.arguments.optional_text("change_id");
+    changes::undo::run(id, &unstored, &may_write, context)
+}
+
+fn run_observed(
+    plan: &Plan,
+    scope: &Scope<'_>,
+    context: &mut Context<'_>,
+    observer: &mut dyn Observer,
+) -> Result<Answer, Refusal> {
     let mut output = Output::new(context);
-    let outcome = run_tool(plan, &scope, &mut output, &mut ());
+    let outcome = run_tool(plan, scope, &mut output, observer);
 
     let exited = |code| CallResult {
         exit_code: Some(code),
@@ -63,7 +105,7 @@ pub(super) fn run(plan: &Plan, context: &mut Context<'_>) -> Result<Answer, Refu
         },
         Err(Error::Stopped) => match output.stopped {
             Some(Status::TimedOut) => ended(Status::TimedOut, Ending::TimedOut),
-            Some(Status::OutputTooLarge) => output_too_large(&limits).into(),
+            Some(Status::OutputTooLarge) => output_too_large(scope.limits).into(),
             _ => ended(Status::Cancelled, Ending::Cancelled),
         },
     };
@@ -156,9 +198,8 @@ fn run_tool(
             recursive: given.flag("recursive"),
         }
         .run(scope, output, observer)?,
-        FileTool::Undo => {
-            return Err(Error::Invalid("`builtin:undo` is not available".to_owned()));
-        }
+        // `run` has taken it.
+        FileTool::Undo => {}
     }
     Ok(Done::Plainly)
 }

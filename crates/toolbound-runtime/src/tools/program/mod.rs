@@ -17,6 +17,7 @@ use std::time::Instant;
 use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::working_folder;
 
+use super::changes::record_program;
 use super::{Audience, Context, Kind, Resource, Stop, Terms};
 use crate::model::{Answer, Description, Refusal};
 use crate::policy::masks::PatternLists;
@@ -114,7 +115,11 @@ impl Kind for Program {
         Resource::Process
     }
 
-    fn run(plan: Plan, context: &mut Context<'_>) -> Result<Answer, Stop> {
-        Ok(run::run(plan, context)?.into())
+    fn run(mut plan: Plan, context: &mut Context<'_>) -> Result<Answer, Stop> {
+        let result = match plan.changes.take() {
+            Some(changes) => record_program(&changes, context, |context| run::run(plan, context)),
+            None => run::run(plan, context),
+        };
+        Ok(result?.into())
     }
 }

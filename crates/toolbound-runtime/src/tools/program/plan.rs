@@ -19,7 +19,7 @@ use super::values;
 use crate::model::Refusal;
 use crate::policy::masks::{CallMasks, Index};
 use crate::policy::{CurrentPolicy, Pin, sandbox_for};
-use crate::tools::Context;
+use crate::tools::{Context, changes};
 
 /// A call that has passed every check but that of its program's digest, which can be slow.
 pub(crate) struct Plan {
@@ -36,6 +36,7 @@ pub(crate) struct Plan {
     /// Present if the call has a sandbox.
     pub(super) reach: Option<Reach>,
     pub(super) masks: Option<Arc<CallMasks>>,
+    pub(super) changes: Option<changes::Plan>,
 }
 
 /// A row's argv and working folder for one call.
@@ -144,6 +145,7 @@ impl Plan {
             git_reads: git.reads,
             reach,
             masks,
+            changes: changes::Plan::of(row, version, policy)?,
         })
     }
 }

@@ -15,7 +15,7 @@ use crate::store::audit::ScriptShare;
 use crate::store::output::Recorder;
 use crate::support::sync::lock;
 use crate::tools::provisional::ProvisionalRecord;
-use crate::tools::{Context, Origin};
+use crate::tools::{Context, Origin, changes};
 
 /// How a script's tool call ended.
 pub(super) enum Reply {
@@ -45,6 +45,7 @@ pub(super) struct Session<'a, 'c, Id> {
     provisional: ProvisionalRecord,
     running: HashMap<Id, Cancel>,
     notes: Arc<Mutex<Vec<String>>>,
+    has_changed_workspace: bool,
     event_sender: Sender<Event<Id>>,
     events: Receiver<Event<Id>>,
     _wake_on_cancel: Subscription,
@@ -75,6 +76,7 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
             provisional: ProvisionalRecord::new(context),
             running: HashMap::new(),
             notes: Arc::default(),
+            has_changed_workspace: false,
             event_sender,
             events,
             _wake_on_cancel: on_cancel(&context.cancel, move || drop(waker.send(Event::Cancelled))),
@@ -144,6 +146,9 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
             return None;
         };
         self.running.remove(&id);
+        if let Reply::Finished(result, _) = &reply {
+            self.has_changed_workspace |= result.change_id().is_some();
+        }
         Some((id, reply))
     }
 
@@ -169,9 +174,8 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         Some(budget.map(|time| self.context.since + time))
     }
 
-    /// Ends the tools that still run, and waits until their processes are gone. Returns what has
-    /// kept the script's output, and the notes that its tools have passed on.
-    pub(super) fn end(mut self) -> (Recorder<'c>, Vec<String>) {
+    /// Ends the tools that still run, and waits until their processes are gone.
+    pub(super) fn end(mut self) -> EndedSession<'c> {
         for cancel in self.running.values() {
             cancel.cancel();
         }
@@ -179,7 +183,29 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
             self.wait(None);
         }
         let notes = lock(&self.notes).clone();
-        (self.recorder, notes)
+        EndedSession {
+            recorder: self.recorder,
+            notes,
+            has_changed_workspace: self.has_changed_workspace,
+        }
+    }
+}
+
+/// What a session leaves for the script's result.
+pub(super) struct EndedSession<'c> {
+    recorder: Recorder<'c>,
+    notes: Vec<String>,
+    has_changed_workspace: bool,
+}
+
+impl EndedSession<'_> {
+    /// Adds the stored output, the notes that the tools have passed on, and what they changed.
+    pub(super) fn add_to(self, result: &mut CallResult, context: &Context<'_>) {
+        result.notes.extend(self.notes);
+        if self.has_changed_workspace {
+            changes::join_script(result, context);
+        }
+        self.recorder.finish(result);
     }
 }
 

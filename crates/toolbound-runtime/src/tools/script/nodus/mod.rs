@@ -44,7 +44,7 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> CallResult {
         let script = script.timeout(timeout).cancel(&cancel).host(&host);
         Ok(with_allowance(script, memory).run())
     });
-    let (recorder, notes) = host.into_session().end();
+    let ended = host.into_session().end();
 
     let mut result = match outcome {
         Ok(outcome) => result_of(&outcome, context),
@@ -53,8 +53,7 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> CallResult {
             ..CallResult::new(Status::Failed)
         },
     };
-    result.notes.extend(notes);
-    recorder.finish(&mut result);
+    ended.add_to(&mut result, context);
     result
 }
 

@@ -1,0 +1,281 @@
+//! Deciding whether a change can be undone, and recording the undo as a change of its own.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use crate::error::Error;
+use crate::index::Entry;
+use crate::ledger::{Author, Change, new_id};
+use crate::restore::{remove_temporary_files, restore};
+use crate::scan::{Moment, Reach};
+use crate::session::Session;
+use crate::state::{State, Transition, Transitions, merge};
+use crate::store::format::damaged;
+use crate::terms::Patience;
+use crate::tracker::Recorded;
+
+/// Which change to undo, and for whom.
+pub struct UndoRequest<'a> {
+    /// Without an id, the latest change that is neither an undo nor undone.
+    pub id: Option<&'a str>,
+    /// Who the undo is recorded for.
+    pub author: Author,
+    /// Whether it reaches the changes of other owners than the author's.
+    pub reaches_all_owners: bool,
+    /// Whether the author may write a path, given whether that is or was a folder.
+    pub may_write: &'a dyn Fn(&Path, bool) -> bool,
+    /// Paths that are left as they are, with all that they hold.
+    pub except: &'a [PathBuf],
+    /// Whether to restore even the paths that have changed since.
+    pub force: bool,
+}
+
+impl UndoRequest<'_> {
+    /// For the latest of the author's own changes, whole, wherever it wrote.
+    pub fn latest(author: Author) -> Self {
+        Self {
+            id: None,
+            author,
+            reaches_all_owners: false,
+            may_write: &|_, _| true,
+            except: &[],
+            force: false,
+        }
+    }
+}
+
+impl fmt::Debug for UndoRequest<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UndoRequest")
+            .field("id", &self.id)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A finished undo.
+#[derive(Debug)]
+pub struct Undone {
+    /// The change that was taken back.
+    pub change: Change,
+    /// The undo's own change, or why it could not be recorded.
+    pub recorded: Result<Recorded, Error>,
+    /// Folders that the change had made, and that stay because they hold something else.
+    pub remaining_folders: Vec<PathBuf>,
+}
+
+impl Session<'_> {
+    pub(crate) fn undo(&mut self, request: &UndoRequest<'_>) -> Result<Undone, Error> {
+        let change = self.choose(request)?;
+        let paths = self.permitted_paths(&change, request)?;
+        let gap = self.look_before(
+            &Vec::from_iter(paths.keys().map(PathBuf::as_path)),
+            Reach::TargetsOnly,
+        )?;
+        let steps = self.plan(&change, &paths, request.force)?;
+
+        // What the undo will replace is in the store by now. From here a kill leaves a mark.
+        self.ledger.undoing = Some(change.id.clone());
+        self.commit()?;
+        let restored = restore(self, &steps, &change.id);
+        if !matches!(restored, Err(Error::HalfDone(..))) {
+            self.ledger.undoing = None;
+        }
+        restored?;
+
+        // The undo has happened, so it is recorded whatever its caller's time or wishes.
+        self.patience = Patience::default();
+        let mut differences = Transitions::new();
+        let mut remaining_folders = Vec::new();
+        self.scan(
+            paths.keys().map(PathBuf::as_path),
+            Moment::After,
+            Reach::TargetsOnly,
+        );
+        for (path, transition) in paths {
+            // An undo that finishes a killed one stands for both.
+            let before = match steps.get(&path) {
+                _ if change.is_half_undone && !request.force => transition.after,
+                Some(step) => step.before.clone(),
+                None => continue,
+            };
+            if transition.before == State::Absent && self.index.state(&path).is_folder() {
+                remaining_folders.push(path);
+            } else {
+                let after = transition.before;
+                merge(&mut differences, path, Transition { before, after });
+            }
+        }
+        let recorded = self.record_undo(&change, &request.author, &differences);
+        Ok(Undone {
+            change,
+            recorded: recorded.map(|id| Recorded {
+                gap,
+                ..self.describe(id, &differences)
+            }),
+            remaining_folders,
+        })
+    }
+
+    fn choose(&self, request: &UndoRequest<'_>) -> Result<Change, Error> {
+        let mut changes = self.ledger.changes.iter().rev();
+        let is_visible = |change: &Change| {
+            request.reaches_all_owners || change.author.owner == request.author.owner
+        };
+        let Some(id) = request.id else {
+            let latest = changes
+                .find(|change| is_visible(change) && change.undoes.is_none() && !change.is_undone);
+            return latest.cloned().ok_or(Error::NothingToUndo);
+        };
+        match changes.find(|change| is_visible(change) && change.id == id) {
+            None => Err(Error::Unknown(id.to_owned())),
+            // After an undo with exceptions, `force` is the way to the rest.
+            Some(change) if change.is_undone && !request.force => {
+                Err(Error::AlreadyUndone(id.to_owned()))
+            }
+            Some(change) => Ok(change.clone()),
+        }
+    }
+
+    fn permitted_paths(
+        &self,
+        change: &Change,
+        request: &UndoRequest<'_>,
+    ) -> Result<Transitions, Error> {
+        let mut paths = self.read_paths(&change.id)?;
+        if paths.is_empty() {
+            return Err(damaged().into());
+        }
+        paths.retain(|path, _| !request.except.iter().any(|left| path.starts_with(left)));
+        let mut forbidden = Vec::new();
+        for (path, transition) in &paths {
+            let is_folder = transition.involves_folder();
+            if self.hiding.hides(path, is_folder) || !(request.may_write)(path, is_folder) {
+                forbidden.push(path.clone());
+            }
+        }
+        if !forbidden.is_empty() {
+            return Err(Error::Forbidden(forbidden));
+        }
+        Ok(paths)
+    }
+
+    /// The steps from how `paths` are now to how they were before `change`.
+    fn plan(
+        &self,
+        change: &Change,
+        paths: &Transitions,
+        force: bool,
+    ) -> Result<Transitions, Error> {
+        let mut steps = Transitions::new();
+        let (mut conflicts, mut unkept) = (Vec::new(), Vec::new());
+        for (path, transition) in paths {
+            let now = self.index.state(path);
+            let is_as_left = now == transition.after
+                || (change.is_half_undone && may_be_half_undone(&now, transition));
+            if now == transition.before && (is_as_left || force) {
+                continue;
+            }
+            // `force` overwrites only what can be had back by undoing the undo.
+            let is_saved = now
+                .content()
+                .is_none_or(|content| self.contents.has(content));
+            if !(is_as_left || (force && is_saved))
+                || self.index.entry(path) == Some(&Entry::LeftOut)
+            {
+                conflicts.push(path.clone());
+            } else if transition.before != State::Absent && !self.will_have_folder(path, paths) {
+                conflicts.extend(path.parent().map(Path::to_owned));
+            } else if let Some(content) = transition.before.content()
+                && now.content() != Some(content)
+                && !self.contents.has(content)
+            {
+                unkept.push(path.clone());
+            } else if !is_saved && let Some(failure) = self.contents.failure.get() {
+                return Err(Error::Store(io::Error::new(
+                    failure.kind(),
+                    failure.to_string(),
+                )));
+            }
+            let after = transition.before.clone();
+            steps.insert(path.clone(), Transition { before: now, after });
+        }
+        conflicts.dedup();
+        if !conflicts.is_empty() {
+            return Err(Error::Conflict(conflicts));
+        }
+        if !unkept.is_empty() {
+            return Err(Error::NotKept(unkept));
+        }
+        Ok(steps)
+    }
+
+    /// Whether the folder that holds `path` will be there once `paths` have been restored.
+    fn will_have_folder(&self, path: &Path, paths: &Transitions) -> bool {
+        let folder = path.parent().unwrap_or(path);
+        match paths.get(folder) {
+            Some(transition) => transition.before.is_folder(),
+            None => folder.as_os_str().is_empty() || self.index.state(folder).is_folder(),
+        }
+    }
+
+    /// Returns the id of the undo, unless it had nothing to do.
+    fn record_undo(
+        &mut self,
+        undone: &Change,
+        author: &Author,
+        paths: &Transitions,
+    ) -> Result<Option<String>, Error> {
+        // Undoing an undo brings its change back, and so on down the chain.
+        let (mut next, mut is_undone) = (Some(undone.id.clone()), true);
+        for change in self.ledger.changes.iter_mut().rev() {
+            if next.as_ref() == Some(&change.id) {
+                change.is_undone = is_undone;
+                change.is_half_undone = false;
+                (next, is_undone) = (change.undoes.clone(), !is_undone);
+            }
+        }
+        let mut recorded = None;
+        if !paths.is_empty() {
+            let id = new_id("chg")?;
+            self.take_over(paths, &id)?;
+            self.write_paths(&id, paths)?;
+            self.ledger.changes.push(Change {
+                undoes: Some(undone.id.clone()),
+                ..Change::new(id.clone(), author.clone())
+            });
+            recorded = Some(id);
+        }
+        self.evict_if_due()?;
+        self.commit()?;
+        Ok(recorded)
+    }
+
+    /// Clears up after an undo that was killed, so that it can be asked for again.
+    pub(crate) fn recover_undo(&mut self) -> Result<(), Error> {
+        let Some(id) = self.ledger.undoing.clone() else {
+            return Ok(());
+        };
+        let paths = self.read_paths(&id)?;
+        remove_temporary_files(&self.root, &paths, &id);
+        // What the undo did is no running call's doing.
+        let targets = paths.keys().map(PathBuf::as_path);
+        if self
+            .scan(targets, Moment::After, Reach::TargetsOnly)
+            .was_stopped
+        {
+            return Err(Error::Stopped);
+        }
+        for change in &mut self.ledger.changes {
+            change.is_half_undone |= change.id == id;
+        }
+        self.ledger.undoing = None;
+        Ok(())
+    }
+}
+
+/// Whether an undo of `transition` that was killed could have left its path as it is `now`.
+fn may_be_half_undone(now: &State, transition: &Transition) -> bool {
+    *now == transition.before
+        || *now == State::Absent
+        || (now.is_folder() && transition.involves_folder())
+}
