@@ -112,6 +112,7 @@ fn init_grants_no_repository_that_belongs_to_another_folder() {
         shell(&project, &format!("{MAIN}; mkdir mine; {pointer}"));
         let rows = fs::read_to_string(init_in(&project, "mine")).unwrap();
         assert!(!rows.contains("read="), "{pointer}: {rows}");
+        keep_policy(&project, "mine", &released_git_rows());
         let report = project.run(&["-C", "mine", "check"]).stdout;
         assert!(
             report.contains("may be another project's"),
