@@ -3,11 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
+use limits_core::internal::fixed::sampling::DEFAULT_PERCENT_OF_TASKS;
 use limits_core::internal::key;
 use limits_core::{Key, Limits, Source};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, os};
 
 /// A limit for which a running program is ended. Each stands for one key of [`Limits`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +111,17 @@ impl Usage {
     }
 }
 
+/// The bound on processes. The default gives way to a lower limit of the kernel's, or a call could
+/// take every process that its user may have, and leave Toolbound none.
+pub fn max_processes(limits: &Limits) -> Option<u64> {
+    let limit = limits.max_processes().limit()?;
+    if limits.source(key::max_processes) != Source::Default {
+        return Some(limit);
+    }
+    let share = os::total_tasks().saturating_mul(DEFAULT_PERCENT_OF_TASKS) / 100;
+    Some(limit.min(share))
+}
+
 /// The values of the bounds for one run. `None` stands for "unlimited".
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Bounds {
@@ -124,7 +136,7 @@ pub(crate) struct Bounds {
 impl Bounds {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
-            max_processes: limits.max_processes().limit(),
+            max_processes: max_processes(limits),
             max_tool_memory: limits.max_tool_memory().limit(),
             tool_memory_share: limits.tool_memory_share() as u64,
             max_cpu_time: limits.max_cpu_time().limit(),

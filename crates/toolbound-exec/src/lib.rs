@@ -91,6 +91,7 @@ pub fn release_supervisors() {
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::bounds::max_processes;
     pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{
         MovePermit, assume_landlock_version, is_on_local_disk, is_open_for_writing,

@@ -1,5 +1,7 @@
 //! Work that reads or writes files, kept off the reactor's one thread.
 
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rmcp::ErrorData;
@@ -24,14 +26,19 @@ impl BlockingPool {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, ErrorData> {
         let permit = Arc::clone(&self.threads).acquire_owned().await;
-        let task = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            work()
-        });
-        task.await.map_err(|error| {
+        let lost = |error: &dyn Display| {
             tracing::error!(%error, "a request's thread was lost");
             ErrorData::internal_error("the request was lost; try again", None)
-        })
+        };
+        // Tokio panics if it cannot start a thread, as when a tool has used up the user's processes.
+        let task = catch_unwind(AssertUnwindSafe(|| {
+            tokio::task::spawn_blocking(move || {
+                let _permit = permit;
+                work()
+            })
+        }));
+        let task = task.map_err(|_| lost(&"it could not be started"))?;
+        task.await.map_err(|error| lost(&error))
     }
 
     /// Waits until the work that is already waiting has begun, and a thread is free.

@@ -7,7 +7,6 @@ use anstyle::{AnsiColor, Style};
 use clap::Args;
 use limits_core::internal::fixed::changes::PATHS_IN_A_TABLE;
 use serde_json::{Value, json};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use toolbound_runtime::Runtime;
 use toolbound_runtime::internal::{Operator, UndoOrder, escape_controls};
 
@@ -153,7 +152,7 @@ impl Undo {
             except: &self.except,
             force: self.force,
         };
-        let cancel = foreground::cancel_on(&[SIGINT, SIGTERM])?;
+        let cancel = foreground::cancel_on_signal()?;
         let result = Operator::of(runtime).undo(&order, &cancel);
         foreground::show(&result, self.json)?;
         Ok(terminal::success_if(result.is_ok()))

@@ -2,9 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::{fs, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGTSTP};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTSTP};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use toolbound_runtime::internal::fixed::command::PROGRESS_LINE_INTERVAL;
@@ -15,18 +15,21 @@ use crate::terminal;
 
 /// Makes `call`. A signal cancels it, so that its processes end and its output so far is shown.
 pub(crate) fn call(runtime: &Runtime, call: Call, label: &str) -> io::Result<CallResult> {
-    let cancel = cancel_on(&[SIGINT, SIGTERM])?;
+    let cancel = cancel_on_signal()?;
     let result = with_progress(label, || runtime.call(call.cancel_with(&cancel)));
     // With the call over, the next signal should end this process as usual.
     cancel.cancel();
     Ok(result)
 }
 
-/// A handle that the first of `signals` cancels. A later one has its default effect.
+/// A handle that the first request to end cancels. A later one has its default effect.
 ///
 /// Ctrl-Z is refused: it would suspend Toolbound, which enforces timeouts, while the tools run on.
-pub(crate) fn cancel_on(signals: &[i32]) -> io::Result<Cancel> {
-    let mut signals = Signals::new(signals.iter().chain([&SIGTSTP]))?;
+pub(crate) fn cancel_on_signal() -> io::Result<Cancel> {
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGTSTP])?;
+    if !is_hang_up_ignored() {
+        signals.add_signal(SIGHUP)?;
+    }
     let cancel = Cancel::new();
     let on_signal = cancel.clone();
     thread::Builder::new().spawn(move || {
@@ -37,13 +40,22 @@ pub(crate) fn cancel_on(signals: &[i32]) -> io::Result<Cancel> {
                 );
                 continue;
             }
-            if on_signal.is_cancelled() {
+            // A terminal that closes sends SIGHUP twice: through its shell, and by itself.
+            if on_signal.is_cancelled() && signal != SIGHUP {
                 drop(emulate_default_handler(signal));
             }
             on_signal.cancel();
         }
     })?;
     Ok(cancel)
+}
+
+/// Whether this process was started as `nohup` does it, to outlast its terminal.
+fn is_hang_up_ignored() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }
 
 fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {

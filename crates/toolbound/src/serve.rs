@@ -5,7 +5,6 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 
 use clap::Args;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use toolbound_runtime::Builder;
 use toolbound_runtime::internal::Operator;
 use toolbound_server::{HttpBuilder, HttpServer, ServeError, serve_stdio};
@@ -40,8 +39,7 @@ pub(crate) struct Serve {
 impl Serve {
     pub(crate) fn run(self, builder: Builder) -> Outcome {
         let runtime = &builder.limits(self.limits.overrides()).build()?;
-        // SIGHUP is left alone, so that `nohup` works.
-        let stop = foreground::cancel_on(&[SIGINT, SIGTERM])?;
+        let stop = foreground::cancel_on_signal()?;
         // The URL comes first on stderr, for whoever waits to read it.
         let server = self.http.map(|address| self.listen(address)).transpose()?;
         Operator::of(runtime)

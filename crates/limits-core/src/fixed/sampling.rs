@@ -52,6 +52,9 @@ pub const LARGEST_UNPAUSED_COUNT: u64 = 1 << 30;
 /// supervisor's own threads, and lets a sample see that the bound was passed.
 pub const PROCESS_BACKSTOP_MARGIN: u64 = 64;
 
+/// The default of `max_processes` is at most this percentage of the kernel's own limit.
+pub const DEFAULT_PERCENT_OF_TASKS: u64 = 80;
+
 /// Descriptors of one process that a sample looks at.
 pub const DESCRIPTORS_PER_PROCESS: usize = 1_024;
 

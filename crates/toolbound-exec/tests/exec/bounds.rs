@@ -41,7 +41,10 @@ pub(crate) const UNCONFINED_CASES: crate::Cases = cases![
 pub(crate) const MOUNTING_CASES: crate::Cases = cases![only_a_writer_is_ended_on_a_filling_disk];
 pub(crate) const ROLES: crate::Cases = cases![fill_a_small_disk];
 pub(crate) const CONFINED_CASES: crate::Cases = cases![the_kernel_backs_up_the_bound_on_processes];
-pub(crate) const NAMESPACE_CASES: crate::Cases = cases![private_folders_count_as_memory];
+pub(crate) const NAMESPACE_CASES: crate::Cases = cases![
+    private_folders_count_as_memory,
+    reserved_space_counts_though_its_file_is_closed_at_once
+];
 pub(crate) const UNSUPERVISED_CASES: crate::Cases = cases![a_set_bound_needs_a_supervisor];
 
 const MIB: u64 = 1 << 20;
@@ -252,6 +255,15 @@ fn writes_are_added_up() {
             assert_ended(&outcome, Bound::MaxDiskWrite);
         }
     }
+}
+
+fn reserved_space_counts_though_its_file_is_closed_at_once() {
+    let [_, sandboxed] = Place::each();
+    let limits = limits_with(&[("max_disk_write", "8MiB")]);
+    assert_succeeds(sandboxed.sh(&limits, "for n in 1 2 3; do fallocate -l 6M same; done"));
+    let script = "for n in 1 2 3; do fallocate -l 3M file$n; done";
+    let outcome = sandboxed.sh(&limits, script).run().unwrap();
+    assert_ended(&outcome, Bound::MaxDiskWrite);
 }
 
 fn a_spawned_child_is_held_without_a_reader() {

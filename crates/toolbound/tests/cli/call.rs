@@ -230,3 +230,17 @@ fn a_dry_run_shows_the_call_and_runs_nothing() {
         Some(125)
     );
 }
+
+#[test]
+fn the_default_bound_on_processes_stays_below_the_users_own_limit() {
+    let project = Project::allowing("limit | /bin/sh | GREEN | -c {script:any}\n");
+    // In a user namespace, the limit does not count the user's other processes.
+    let mut limited = project.program("unshare");
+    limited.args(["--map-current-user", "prlimit", "--nproc=200"]);
+    limited.arg(env!("CARGO_BIN_EXE_toolbound"));
+    let threads = "import threading, time
+for _ in range(170): threading.Thread(target=time.sleep, args=[20]).start()";
+    limited.args(["call", "limit", &format!("script=python3 -c '{threads}'")]);
+    let ran = project.feed(&mut limited, b"");
+    assert!(ran.stderr.contains("more than 160 processes"), "{ran:?}");
+}

@@ -226,6 +226,19 @@ fn no_sequence_of_calls_reads_a_hidden_file() {
     });
 }
 
+#[test]
+fn a_row_that_can_commit_does_not_take_a_hidden_folder_for_emptied() {
+    // No folder can be closed to root.
+    let machine = Machine {
+        is_another_user: rustix::process::geteuid().is_root(),
+        ..USUAL_MACHINE
+    };
+    let mut site = Site::new(machine, "hide = ['private/']");
+    site.prepare("git init -q; mkdir private; touch private/a; git add private");
+    let tracked = site.as_the_agent("git add --update 2> /dev/null; git ls-files");
+    assert_eq!(tracked, "private/a\n");
+}
+
 /// A repository in which `vendor/lib` is a submodule that has not been checked out.
 const REPOSITORY: &str = "
     git init -q --template= .; mkdir -p .git/hooks vendor/lib tools open
@@ -244,7 +257,7 @@ const USE_GIT: &str = "
     for folder in open/* tools/*; do git -C $folder status; done";
 
 /// How the user has set the repository up, and the agent's calls.
-const WAYS_TO_PLANT: [(&str, &[&str]); 19] = [
+const WAYS_TO_PLANT: [(&str, &[&str]); 21] = [
     ("", &["hook .git/hooks/pre-commit"]),
     ("", &["settings .git/config"]),
     ("", &["ln .git/config open/config", "settings open/config"]),
@@ -281,6 +294,12 @@ const WAYS_TO_PLANT: [(&str, &[&str]); 19] = [
             "repository open/x; printf 'worktree = .\\n' >> open/x/config; mv open/x/HEAD open/x/later",
             "mv open/x/later open/x/HEAD",
         ],
+    ),
+    // The search for masks does not enter a hidden folder.
+    ("", &["repository open/x/.git; mv open/x open/private"]),
+    (
+        "",
+        &["repository open/x/.git; chmod 100 open/x/.git open/x; mv open/x open/private"],
     ),
     // The user's settings lead git out of `.git`.
     (
@@ -372,7 +391,10 @@ fn without_namespaces_a_result_and_init_name_the_price() {
         assert!(init.stderr.contains("no namespaces"), "{init:?}");
         let read = project.run(&["call", "read", "file=notes.txt"]);
         assert!(read.stdout.contains("plain"), "{read:?}");
-        assert!(read.stderr.contains("no namespaces"), "{read:?}");
+        project.allow("add\t/bin/touch\tGREEN\tnew.txt\tsandbox=on write=.\n");
+        project.configure("hide = ['.env']\n");
+        let added = project.run(&["--allowlist", "tool_allowlist.conf", "call", "add"]);
+        assert!(added.stderr.contains("no namespaces"), "{added:?}");
     })
     .join()
     .unwrap();

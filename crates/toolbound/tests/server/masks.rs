@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::mcp::{StdioClient, call_params, outcome};
@@ -153,6 +154,59 @@ fn a_row_that_can_commit_cannot_open_a_hidden_file() {
     let result = StdioClient::start(&project).call("committing", shell("git add .env"));
     assert_has(&result, json!({"status": "exited", "ok": false}));
     assert_says(&result["output"], ".env");
+}
+
+#[test]
+fn a_call_that_makes_a_hidden_path_is_told() {
+    let project = repository();
+    let result = StdioClient::start(&project).call("sh", shell("cp .env.example .env.new"));
+    assert_says(&result["notes"][0], "`.env.new` matches `hide`");
+}
+
+#[test]
+fn a_link_cannot_hide_the_system_from_later_calls() {
+    let project = repository();
+    let mut client = StdioClient::start(&project);
+    let result = client.call("sh", shell("ln -s /usr .env.new"));
+    assert_says(&json!(result["notes"].to_string()), ".blocked");
+    assert_eq!(output(&mut client, "sh", "cat notes.txt"), "plain\n");
+}
+
+#[test]
+fn a_protected_path_is_renamed_among_more_files_than_are_searched() {
+    let project = repository();
+    project.configure(&format!("{SETTINGS}[limits]\nmax_scanned_entries = 200"));
+    let script = "cd node_modules; for name in a b c; do mkdir -p all/$name/deep/.git; \
+        (cd all/$name; touch $(seq 300)); done; mv all ..";
+    project.run(&["call", "sh", &format!("script={script}")]);
+    for name in ["a", "b", "c"] {
+        assert!(exists(&project, &format!("all/{name}/deep/.git.blocked")));
+    }
+}
+
+#[test]
+fn a_protected_path_is_renamed_when_the_terminal_is_closed() {
+    // The second is how `nohup` starts a command, which must then run on.
+    for (hang_up, code) in [("--default-signal=HUP", 130), ("--ignore-signal=HUP", 0)] {
+        let project = repository();
+        let script = "script=touch .claude; until [ -e released ]; do sleep 0.05; done";
+        let mut command = project.program("env");
+        command.args([
+            hang_up,
+            env!("CARGO_BIN_EXE_toolbound"),
+            "call",
+            "sh",
+            script,
+        ]);
+        let mut call = command.spawn().unwrap();
+        poll(|| exists(&project, ".claude").then_some(())).unwrap();
+        kill_process(Pid::from_child(&call), Signal::HUP).unwrap();
+        if code == 0 {
+            release(&project);
+        }
+        assert_eq!(call.wait().unwrap().code(), Some(code));
+        assert!(exists(&project, ".claude.blocked") && !exists(&project, ".claude"));
+    }
 }
 
 #[test]

@@ -103,6 +103,9 @@ pub(super) fn build(confinement: Confinement, surroundings: Surroundings) -> Cod
         code.extend(on(&[libc::SYS_socket], unix));
         code.extend(on(&sockets::CALLS, refer.clone()));
     }
+    if surroundings.has_broker {
+        code.extend(on(&[libc::SYS_fallocate], refer.clone()));
+    }
     match confinement.internet {
         Internet::HandedOver => code.extend(on(&[libc::SYS_connect], refer.clone())),
         Internet::OwnNamespace if surroundings.has_broker => {

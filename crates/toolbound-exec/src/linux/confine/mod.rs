@@ -32,6 +32,7 @@ use rustix::io::Errno;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::broker::Reserved;
 use self::broker::{Broker, LinkEnd};
 use self::filter::Surroundings;
 use self::masks::Masker;
@@ -241,6 +242,8 @@ impl Confiner {
             masker.enforce(view, program_file)?;
         }
         self.tell_broker(grants);
+        // What is left there belongs to the last call.
+        self.take_reserved();
         let program = Program {
             path: program,
             file: program_file.as_ref().map(AsFd::as_fd),
@@ -271,6 +274,12 @@ impl Confiner {
     /// What the running call's private `/tmp` and `/dev/shm` hold, if it has them.
     pub(super) fn private_contents(&self) -> Option<PrivateContents> {
         self.view.as_ref()?.private_contents()
+    }
+
+    /// The space that the running call has reserved since this was last asked.
+    pub(super) fn take_reserved(&self) -> Vec<Reserved> {
+        let broker = self.broker.as_ref();
+        broker.map(Broker::take_reserved).unwrap_or_default()
     }
 
     /// Enforces `list` on the running program too, or says why that must end.

@@ -1,9 +1,10 @@
 //! Follows what a call writes to files, and the free space of the disks that it writes to.
 //!
 //! The kernel counts the bytes that a process stores, but does not say on which disk, and leaves
-//! out `fallocate` and file systems in memory. So three signs are put together:
+//! out `fallocate` and file systems in memory. So four signs are put together:
 //!
 //! - A file that the call has open for writing has grown.
+//! - A sandbox's broker has seen the call reserve space.
 //! - The kernel's count has grown. That is laid to the disks on which the call has files open, or
 //!   else to all that it is known to use, starting with those of its own folders.
 //! - A file system in memory has lost about as much space as the call has passed to `write`.
@@ -21,7 +22,7 @@ use limits_core::internal::fixed::sampling::{
 use super::census::{Census, Spent};
 use super::open_files::{FileId, OpenFile, open_for_writing};
 use crate::launch::{Launch, as_path};
-use crate::linux::confine::PrivateContents;
+use crate::linux::confine::{PrivateContents, Reserved};
 
 pub(super) struct Disks {
     min_free: u64,
@@ -56,8 +57,19 @@ struct Disk {
     floor: Option<u64>,
     /// How much the call's open files have grown here.
     grown: u64,
+    /// How much the call has reserved here.
+    reserved: u64,
     /// How much space was lost here in step with the call's writes.
     matched: u64,
+}
+
+/// The bytes that each sign lays to one disk since the last sample.
+#[derive(Clone, Copy)]
+struct Signs {
+    growth: u64,
+    reserved: u64,
+    stored: u64,
+    passed: u64,
 }
 
 impl Disks {
@@ -88,7 +100,7 @@ impl Disks {
         disks.any(|disk| lost(disk) > bytes.max(DISK_NOISE))
     }
 
-    pub(super) fn update(&mut self, census: &Census, spent: Spent) -> Files {
+    pub(super) fn update(&mut self, census: &Census, spent: Spent, reserved: &[Reserved]) -> Files {
         let stored = spent.stored - self.last_spent.stored;
         let passed = spent.passed - self.last_spent.passed;
         self.last_spent = spent;
@@ -103,6 +115,14 @@ impl Disks {
             }
         }
 
+        let mut reservations: HashMap<usize, u64> = HashMap::new();
+        for Reserved { folder, bytes } in reserved {
+            if let Some(disk) = self.find_or_add(folder) {
+                let sum = reservations.entry(disk).or_default();
+                *sum = sum.saturating_add(*bytes);
+            }
+        }
+
         let knows_where = growths.keys().any(|&disk| !self.disks[disk].is_in_memory);
         let mut room = Some(u64::MAX);
         for (position, disk) in self.disks.iter_mut().enumerate() {
@@ -112,8 +132,14 @@ impl Disks {
             } else {
                 0
             };
+            let signs = Signs {
+                growth: growth.unwrap_or(0),
+                reserved: reservations.get(&position).copied().unwrap_or(0),
+                stored: stored_here,
+                passed,
+            };
             // `None` is less than any number, so one full disk decides.
-            room = room.min(disk.update(growth.unwrap_or(0), stored_here, passed, self.min_free));
+            room = room.min(disk.update(signs, self.min_free));
         }
         Files {
             written: self.written(spent),
@@ -124,15 +150,16 @@ impl Disks {
 
     /// Two signs often show the same bytes, so the larger counts and not their sum.
     fn written(&self, spent: Spent) -> u64 {
-        let (mut on_disks, mut in_memory) = (0, 0);
+        let (mut on_disks, mut in_memory) = (0_u64, 0_u64);
         for disk in &self.disks {
+            let taken = disk.grown.max(disk.reserved);
             if disk.is_in_memory {
-                in_memory += disk.grown.max(disk.matched);
+                in_memory = in_memory.saturating_add(taken.max(disk.matched));
             } else {
-                on_disks += disk.grown;
+                on_disks = on_disks.saturating_add(taken);
             }
         }
-        on_disks.max(spent.stored) + in_memory
+        on_disks.max(spent.stored).saturating_add(in_memory)
     }
 
     /// How much the call has added to `file`. It has written `written` bytes since the last sample.
@@ -183,6 +210,7 @@ impl Disks {
             free: 0,
             floor: None,
             grown: 0,
+            reserved: 0,
             matched: 0,
         });
         Some(self.disks.len() - 1)
@@ -198,22 +226,31 @@ impl Disk {
     }
 
     /// Takes in what the call has written since the last sample, and gives [`Files::room`].
-    fn update(&mut self, growth: u64, stored: u64, passed: u64, min_free: u64) -> Option<u64> {
+    fn update(&mut self, signs: Signs, min_free: u64) -> Option<u64> {
+        let Signs {
+            growth,
+            reserved,
+            stored,
+            passed,
+        } = signs;
         let free = self.free_now();
         let lost = self.free.saturating_sub(free);
         self.free = free;
         self.grown += growth;
+        self.reserved = self.reserved.saturating_add(reserved);
 
-        let mut written = growth;
+        let mut written = growth.max(reserved);
         if !self.is_in_memory {
             written = written.max(stored);
         } else if lost.max(passed) / WRITE_MATCH_FACTOR <= lost.min(passed) {
             self.matched += lost.min(passed);
             written = written.max(lost.min(passed));
         }
+        // The first sample has no earlier one to show a loss.
+        let has_lost = lost > 0 || self.floor.is_none();
         let free_at_start = free.saturating_add(written);
         let floor = *self.floor.get_or_insert(min_free.min(free_at_start / 2));
-        if free < floor && lost > 0 && written > 0 {
+        if free < floor && has_lost && written > 0 {
             return None;
         }
         Some(free.saturating_sub(floor))

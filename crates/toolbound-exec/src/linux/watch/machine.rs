@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use std::{fs, thread};
 
 use limits_core::internal::fixed::sampling::{CROWD_PER_PROCESSOR, TASK_NOISE};
+use rustix::process::{Resource, getrlimit};
 
 use crate::linux::procfs::Table;
 
@@ -67,20 +68,55 @@ fn task_counts() -> Option<(u64, u64)> {
 pub(in crate::linux) fn total_memory() -> u64 {
     static TOTAL: LazyLock<u64> = LazyLock::new(|| {
         let machine = Table::read("/proc/meminfo").bytes("MemTotal");
-        let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let container = container_limit(&cgroups, Path::new("/sys/fs/cgroup"));
-        machine.unwrap_or(u64::MAX).min(container)
+        machine
+            .unwrap_or(u64::MAX)
+            .min(own_container_limit(&MEMORY))
     });
     *TOTAL
 }
 
-/// The lowest limit on memory of the `cgroups` that this process is in, and of their ancestors.
-fn container_limit(cgroups: &str, mount: &Path) -> u64 {
+/// The processes and threads that the kernel allows this process's user, or its container.
+pub(crate) fn total_tasks() -> u64 {
+    static TOTAL: LazyLock<u64> = LazyLock::new(|| {
+        let user = getrlimit(Resource::Nproc).current;
+        user.unwrap_or(u64::MAX).min(own_container_limit(&TASKS))
+    });
+    *TOTAL
+}
+
+/// A cgroup controller, and the file of its limit in each version of cgroups.
+struct Controller {
+    name: &'static str,
+    v1_file: &'static str,
+    v2_file: &'static str,
+}
+
+const MEMORY: Controller = Controller {
+    name: "memory",
+    v1_file: "memory.limit_in_bytes",
+    v2_file: "memory.max",
+};
+
+const TASKS: Controller = Controller {
+    name: "pids",
+    v1_file: "pids.max",
+    v2_file: "pids.max",
+};
+
+fn own_container_limit(controller: &Controller) -> u64 {
+    let cgroups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    container_limit(controller, &cgroups, Path::new("/sys/fs/cgroup"))
+}
+
+/// The lowest limit of the `cgroups` that this process is in, and of their ancestors.
+fn container_limit(controller: &Controller, cgroups: &str, mount: &Path) -> u64 {
     let mut lowest = u64::MAX;
     for line in cgroups.lines() {
         let (root, path, file) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", path] => (mount.to_owned(), path, "memory.max"),
-            [_, "memory", path] => (mount.join("memory"), path, "memory.limit_in_bytes"),
+            [_, "", path] => (mount.to_owned(), path, controller.v2_file),
+            [_, name, path] if name == controller.name => {
+                (mount.join(name), path, controller.v1_file)
+            }
             _ => continue,
         };
         // A container may see its own cgroup as the root, so that the deeper folders are missing.
@@ -110,7 +146,7 @@ mod tests {
         write("pod/memory.max", "5000\n");
         write("pod/app/memory.max", "max\n");
         write("memory/memory.limit_in_bytes", "7000\n");
-        let limit = |cgroups| container_limit(cgroups, mount.path());
+        let limit = |cgroups| container_limit(&MEMORY, cgroups, mount.path());
         assert_eq!(limit("0::/pod/app\n"), 5000);
         assert_eq!(limit("4:memory:/docker/unseen\n0::/\n"), 7000);
         assert_eq!(limit("3:cpu:/pod\n0::/other\n"), u64::MAX);

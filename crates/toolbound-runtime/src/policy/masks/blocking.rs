@@ -19,8 +19,10 @@ use rustix::fs::{CWD, Mode, RenameFlags, chmod, renameat_with, stat};
 use rustix::io::Errno;
 use toolbound_exec::Sandbox;
 
+use super::appeared::Appeared;
 use super::folder::Folder;
 use super::index::{Index, Snapshot};
+use super::patterns::EntryKind;
 use super::tree::is_gone;
 use crate::support::ids;
 use crate::support::sync::lock;
@@ -44,6 +46,8 @@ pub(super) struct Writer {
 pub(crate) struct Blocked {
     /// Each path that appeared, and its new name.
     pub(crate) renamed: Vec<(PathBuf, OsString)>,
+    /// Each path that appeared and stays, but is hidden from now on.
+    pub(crate) hidden: Vec<PathBuf>,
     /// Why some path that appeared may still be there.
     pub(crate) failure: Option<String>,
 }
@@ -73,63 +77,63 @@ impl Writer {
     /// Each round can bring more to light: a folder that could not be searched, or matches inside
     /// a folder that has just been renamed.
     fn block_in_rounds(&self, blocked: &mut Blocked) -> io::Result<()> {
-        let root = &self.index.rules.root;
         // The paths that could not be renamed, and the new names, which a pattern may match too.
         let mut settled = HashSet::new();
         for _ in 0..BLOCKING_ROUNDS {
             let now = self.index.snapshot()?;
-            let mut has_acted = self.reopen_folders(&now);
-            for path in self.new_paths(&now) {
+            let mut appeared = Appeared::since(&self.before, &now, &self.index, &self.sandbox);
+            appeared.forbidden.extend(self.new_paths(&now));
+            let mut has_acted = self.reopen(&appeared.closed_folders);
+            for path in appeared.forbidden {
                 if settled.contains(&path) {
                     continue;
                 }
-                let relative = path.strip_prefix(root).unwrap_or(&path).to_owned();
                 match self.rename(&path) {
                     Ok(name) => {
                         settled.insert(path.with_file_name(&name));
-                        blocked.renamed.push((relative, name));
+                        blocked.renamed.push((self.relative(&path), name));
                     }
                     // Another call has moved it or a folder above it, and the next round finds it.
                     Err(error) if is_gone(&error) => {}
                     Err(error) => {
-                        let shown = quote(&relative.to_string_lossy());
+                        let shown = quote(&self.relative(&path).to_string_lossy());
                         blocked.failure = Some(format!("{shown} could not be renamed: {error}"));
                         settled.insert(path);
                     }
                 }
                 has_acted = true;
             }
-            if now.is_incomplete {
-                let cause = "the workspace has more than `max_scanned_entries`";
-                return Err(io::Error::other(cause));
-            } else if !has_acted {
-                let Some(folder) = self.closed_folders(&now).next() else {
-                    return Ok(());
-                };
-                let folder = quote(
-                    &folder
-                        .strip_prefix(root)
-                        .unwrap_or(folder)
-                        .to_string_lossy(),
-                );
-                return Err(io::Error::other(format!("{folder} could not be searched")));
+            if has_acted {
+                continue;
             }
+            for path in &appeared.hidden {
+                blocked.hidden.push(self.relative(path));
+            }
+            let cause = match appeared.closed_folders.first() {
+                _ if now.is_incomplete => {
+                    "the workspace has more than `max_scanned_entries`".into()
+                }
+                Some(folder) => {
+                    let folder = quote(&self.relative(folder).to_string_lossy());
+                    format!("{folder} could not be searched")
+                }
+                None => return Ok(()),
+            };
+            return Err(io::Error::other(cause));
         }
         Err(io::Error::other("they lie too deep inside each other"))
     }
 
-    /// The folders that the program may have made unsearchable.
-    fn closed_folders<'a>(&'a self, now: &'a Snapshot) -> impl Iterator<Item = &'a PathBuf> {
-        let closed_before = &self.before.paths.unsearchable;
-        let closed = now.paths.unsearchable.difference(closed_before);
-        closed.filter(|folder| self.sandbox.can_write(folder))
+    fn relative(&self, path: &Path) -> PathBuf {
+        let root = &self.index.rules.root;
+        path.strip_prefix(root).unwrap_or(path).to_owned()
     }
 
     /// Undoes each `chmod` by which the program kept Toolbound from searching a folder, and says
     /// whether there was one.
-    fn reopen_folders(&self, now: &Snapshot) -> bool {
+    fn reopen(&self, folders: &BTreeSet<PathBuf>) -> bool {
         let mut has_reopened = false;
-        for folder in self.closed_folders(now) {
+        for folder in folders {
             if give_owner_rights(folder).is_ok() {
                 self.index.look_again(folder);
                 has_reopened = true;
@@ -159,7 +163,11 @@ impl Writer {
 
     fn rename(&self, path: &Path) -> io::Result<OsString> {
         let writers = lock(&self.index.writers.0);
-        let name = rename_to_blocked(path)?;
+        // A link whose new name is hidden too would go on hiding what it leads to.
+        let name = rename_to_blocked(path, |new_name| {
+            let new_path = self.relative(&path.with_file_name(new_name));
+            !path.is_symlink() || !self.index.matcher.hides(&new_path, EntryKind::Link)
+        })?;
         for writer in writers.iter().filter_map(Weak::upgrade) {
             let mut vacated = lock(&writer.vacated);
             if writer.before.paths.protected.contains_key(path)
@@ -172,8 +180,9 @@ impl Writer {
     }
 }
 
-/// Gives `path` the name `NAME.blocked`, or one with an id if that is taken, and returns the name.
-fn rename_to_blocked(path: &Path) -> io::Result<OsString> {
+/// Gives `path` the name `NAME.blocked`, or one with an id if that is taken or not suitable, and
+/// returns the name.
+fn rename_to_blocked(path: &Path, is_suitable: impl Fn(&OsStr) -> bool) -> io::Result<OsString> {
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
@@ -188,11 +197,10 @@ fn rename_to_blocked(path: &Path) -> io::Result<OsString> {
             .into_os_string()
     };
     let with_id = format!("{}.blocked", ids::random("copy")?);
-    for new_name in [
-        with_ending("blocked"),
-        with_ending(&with_id),
-        with_id.into(),
-    ] {
+    let mut new_names = vec![with_ending("blocked"), with_ending(&with_id)];
+    new_names.retain(|new_name| is_suitable(new_name));
+    new_names.push(with_id.into());
+    for new_name in new_names {
         let mut renamed = rename(&new_name);
         if renamed == Err(Errno::ACCESS) {
             give_owner_rights(parent)?;

@@ -15,7 +15,6 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use toolbound_allowlist::Row;
 use toolbound_exec::internal::Masks;
 
-use super::Rules;
 use super::blocking::Writers;
 use super::hard_links::HardLinks;
 use super::named::NamedPaths;
@@ -23,6 +22,7 @@ use super::paths::MaskedPaths;
 use super::patterns::Matcher;
 use super::tree::Tree;
 use super::watches::Watches;
+use super::{PatternLists, Rules};
 use crate::policy::{CurrentPolicy, Policy};
 use crate::support::sync::lock;
 
@@ -130,6 +130,23 @@ impl Index {
         {
             state.tree.look_again(relative);
         }
+    }
+
+    /// What a search of `folder` finds if it enters hidden folders too, and goes on past
+    /// `max_scanned_entries`. This is for what one call has added, which its own time has bounded.
+    pub(super) fn search_whole(&self, folder: &Path) -> MaskedPaths {
+        let root = &self.rules.root;
+        let matcher = Matcher::new(&PatternLists {
+            hide: Vec::new(),
+            ..self.rules.patterns.clone()
+        });
+        let mut tree = Tree::new(root, Arc::new(matcher), usize::MAX, None);
+        if folder == root {
+            tree.update();
+        } else if let Ok(relative) = folder.strip_prefix(root) {
+            tree.look_again(relative);
+        }
+        MaskedPaths::new(&tree, &NamedPaths::default(), root)
     }
 
     fn update(&self, state: &mut State) {

@@ -8,6 +8,7 @@
 //! A tool starts from [`Index::for_row`]. One that opens files itself asks the index's
 //! [`Restrictions`] about each path. One that runs a program gives its sandbox a [`CallMasks`].
 
+mod appeared;
 mod blocking;
 mod call;
 mod check;

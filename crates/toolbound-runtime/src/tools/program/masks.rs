@@ -70,6 +70,12 @@ pub(super) fn block_new_paths(masks: &CallMasks, context: &mut Context<'_>) -> V
         let more = blocked.renamed.len() - NAMED_BLOCKED_PATHS;
         notes.push(format!("{more} more protected paths were renamed likewise"));
     }
+    for path in blocked.hidden.iter().take(NAMED_BLOCKED_PATHS) {
+        notes.push(format!(
+            "{} matches `hide`, so later calls can neither read nor change it",
+            quote(&path.to_string_lossy())
+        ));
+    }
     if let Some(cause) = blocked.failure {
         let id = &entry.id;
         tracing::error!(id, cause, "a call may have left a protected path behind");

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
+use toolbound_exec::internal::max_processes;
 use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
 
 use super::masks::block_new_paths;
@@ -147,7 +148,10 @@ fn over_limit(bound: Bound, limits: &Limits) -> Refusal {
     let value = limits.get(key);
     let (cause, remedy) = match bound {
         Bound::MaxProcesses => (
-            format!("had more than {value} processes and threads at once"),
+            format!(
+                "had more than {} processes and threads at once",
+                max_processes(limits).unwrap_or_default()
+            ),
             "run fewer at a time, or raise",
         ),
         Bound::MaxToolMemory => (

@@ -13,6 +13,7 @@ pub(super) mod attributes;
 mod caller;
 mod inside;
 mod internet;
+mod reserving;
 pub(super) mod scheduling;
 pub(super) mod signals;
 pub(super) mod sockets;
@@ -26,6 +27,8 @@ use rustix::io::Errno;
 
 use self::caller::Caller;
 pub(super) use self::internet::LinkEnd;
+use self::reserving::Reservations;
+pub(in crate::linux) use self::reserving::Reserved;
 use self::sockets::{Refusal, Sockets};
 use super::writable::Writable;
 use crate::Error;
@@ -34,6 +37,8 @@ use crate::linux::sys;
 /// The supervisor's end of the broker.
 pub(super) struct Broker {
     call: Arc<Mutex<CurrentCall>>,
+    /// This has a lock of its own, so that a sample never waits for the broker's other work.
+    reservations: Arc<Reservations>,
 }
 
 /// What the broker knows of the call that is running.
@@ -62,11 +67,12 @@ impl Broker {
     ) -> Result<Result<Self, Errno>, Error> {
         let call = Arc::<Mutex<CurrentCall>>::default();
         let (sender, receiver) = mpsc::sync_channel::<OwnedFd>(1);
-        let shared = Arc::clone(&call);
+        let reservations = Arc::<Reservations>::default();
+        let shared = (Arc::clone(&call), Arc::clone(&reservations));
         thread::Builder::new()
             .spawn(move || {
                 if let Ok(listener) = receiver.recv() {
-                    serve(listener.as_fd(), &shared);
+                    serve(listener.as_fd(), &shared.0, &shared.1);
                 }
             })
             .map_err(|cause| Error::system("start a thread in a supervisor", cause))?;
@@ -75,7 +81,7 @@ impl Broker {
             Err(errno) => return Ok(Err(errno)),
         };
         let _ = sender.send(listener);
-        Ok(Ok(Self { call }))
+        Ok(Ok(Self { call, reservations }))
     }
 
     /// Sets what may be changed from now on.
@@ -86,6 +92,11 @@ impl Broker {
     /// Serves a network link from now on.
     pub(super) fn link(&self, link: LinkEnd) {
         lock(&self.call).link = Some(link);
+    }
+
+    /// What has been reserved since this was last asked.
+    pub(super) fn take_reserved(&self) -> Vec<Reserved> {
+        self.reservations.take()
     }
 
     /// Serves the Unix sockets of the next call, whose program obeys `ruleset`.
@@ -104,7 +115,7 @@ fn lock(call: &Mutex<CurrentCall>) -> MutexGuard<'_, CurrentCall> {
 }
 
 /// Should this ever return, the listener closes and every referred call fails.
-fn serve(listener: BorrowedFd<'_>, call: &Mutex<CurrentCall>) {
+fn serve(listener: BorrowedFd<'_>, call: &Mutex<CurrentCall>, reservations: &Reservations) {
     loop {
         let request = match sys::receive_call(listener) {
             Ok(request) => request,
@@ -118,7 +129,7 @@ fn serve(listener: BorrowedFd<'_>, call: &Mutex<CurrentCall>) {
             error: 0,
             flags: 0,
         };
-        match judge(&Caller::new(listener, &request), call) {
+        match judge(&Caller::new(listener, &request), call, reservations) {
             Ok(Answer::Done) => {}
             Ok(Answer::Descriptor(number)) => answer.val = number.into(),
             Ok(Answer::GoOn) => answer.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
@@ -128,7 +139,11 @@ fn serve(listener: BorrowedFd<'_>, call: &Mutex<CurrentCall>) {
     }
 }
 
-fn judge(caller: &Caller<'_>, call: &Mutex<CurrentCall>) -> Result<Answer, Errno> {
+fn judge(
+    caller: &Caller<'_>,
+    call: &Mutex<CurrentCall>,
+    reservations: &Reservations,
+) -> Result<Answer, Errno> {
     // The supervisor itself changes modes as it removes the temporary folder.
     if caller.thread() == std::process::id() {
         return Ok(Answer::GoOn);
@@ -148,6 +163,10 @@ fn judge(caller: &Caller<'_>, call: &Mutex<CurrentCall>) -> Result<Answer, Errno
         if !caller.shares_user_namespace() {
             return Err(Errno::ACCESS);
         }
+        return Ok(Answer::GoOn);
+    }
+    if number == libc::SYS_fallocate {
+        reservations.note(caller);
         return Ok(Answer::GoOn);
     }
     let CurrentCall {

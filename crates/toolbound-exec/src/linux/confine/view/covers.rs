@@ -40,6 +40,7 @@ const HIDDEN_TEXT: &str = "# hidden by Toolbound\n";
 /// The stand-ins' names in the store.
 const HIDDEN_FILE: &str = "hidden";
 const EMPTY_FOLDER: &str = "empty";
+const CLOSED_FOLDER: &str = "closed";
 
 /// What a masked path led to once it had been covered. `None` if nothing was there.
 type Stamps = HashMap<PathBuf, Option<Stamp>>;
@@ -64,6 +65,7 @@ impl Covers {
         std::fs::write(store.join(HIDDEN_FILE), HIDDEN_TEXT)?;
         std::fs::set_permissions(store.join(HIDDEN_FILE), Permissions::from_mode(0o444))?;
         std::fs::create_dir(store.join(EMPTY_FOLDER))?;
+        fs::mkdir(store.join(CLOSED_FOLDER), Mode::empty())?;
         Ok(Self {
             lasting: Stamps::new(),
             private: Stamps::new(),
@@ -115,6 +117,10 @@ impl Covers {
                 let kind = FileType::from_raw_mode(fs::fstat(&file).map_err(failed)?.st_mode);
                 let cover = match (mask, kind) {
                     (Mask::Protected, _) | (_, FileType::Symlink) => copy_read_only(&file, ""),
+                    // Git would take the files of an empty folder for deleted.
+                    (Mask::Hidden, FileType::Directory) if masks.refuses_to_open => {
+                        copy_read_only(store, CLOSED_FOLDER)
+                    }
                     (Mask::Hidden, FileType::Directory) => copy_read_only(store, EMPTY_FOLDER),
                     // No mode stops root, but nobody can open a device on a mount that forbids it.
                     (Mask::Hidden, _) if masks.refuses_to_open => copy_read_only(CWD, "/dev/null"),
