@@ -121,13 +121,29 @@ impl Connections {
         }
     }
 
+    /// Waits for the hosts to take what a program that has succeeded believes to be sent.
+    pub(crate) fn flush(&self, must_stop: impl Fn() -> bool) {
+        let deadline = Instant::now() + self.limits.tool_connection_flush_timeout();
+        while !self.is_all_sent_soon() {
+            if Instant::now() >= deadline || must_stop() {
+                return self.note_failure(format!(
+                    "a connection was still waiting for its host when the call ended, so what the \
+                     tool sent last may be lost; have it wait for an answer, or raise `{}`",
+                    key::tool_connection_flush_timeout
+                ));
+            }
+        }
+    }
+
+    fn is_all_sent_soon(&self) -> bool {
+        let sending = lock(&self.sending);
+        let waited = (self.all_sent).wait_timeout_while(sending, FLUSH_WAIT, |left| *left > 0);
+        waited.is_ok_and(|(_, wait)| !wait.timed_out())
+    }
+
     /// Ends every connection, once it has had a moment to deliver the program's last bytes.
     pub(crate) fn end(&self) -> Tally {
-        let sending = lock(&self.sending);
-        drop(
-            self.all_sent
-                .wait_timeout_while(sending, FLUSH_WAIT, |sending| *sending > 0),
-        );
+        self.is_all_sent_soon();
         let tally = mem::take(&mut *lock(&self.tally));
         self.stop.raise();
         tally
@@ -147,11 +163,14 @@ impl Connections {
     /// Connects to `host`. A failure goes into the tally.
     fn connect(&self, host: &Allowed) -> io::Result<(TcpStream, Arc<Counters>)> {
         let destination = host.destination();
+        // This comes first, since the call may end while its host is being dialled.
+        let counters = lock(&self.tally).count_connection(&host.name, false);
+        counters.failed.fetch_add(1, Ordering::Relaxed);
         match outside::connect(host, self.patience()) {
-            Ok(socket) => Ok((
-                socket,
-                lock(&self.tally).count_connection(&host.name, false),
-            )),
+            Ok(socket) => {
+                counters.failed.fetch_sub(1, Ordering::Relaxed);
+                Ok((socket, counters))
+            }
             Err(Failure::NotPublic) => {
                 lock(&self.tally).refuse(destination.refusal());
                 self.note_failure(format!(

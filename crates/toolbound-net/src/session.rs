@@ -114,8 +114,13 @@ impl<'a> Session<'a> {
     }
 
     /// Ends every connection of the run that has ended with `outcome`.
-    pub fn finish(mut self, outcome: &Outcome) -> Summary {
-        let Some((gateway, mut summary)) = self.end() else {
+    pub fn finish(mut self, outcome: &Outcome, must_stop: impl Fn() -> bool) -> Summary {
+        let flush = |connections: &Connections| {
+            if outcome.success() {
+                connections.flush(must_stop);
+            }
+        };
+        let Some((gateway, mut summary)) = self.end(flush) else {
             let notes = Vec::from_iter(lack_of_loopback(&self.request));
             return Summary {
                 notes,
@@ -127,7 +132,7 @@ impl<'a> Session<'a> {
             if !gateway.link.sandbox.has_events() {
                 summary.notes.push(NO_LISTENER.to_owned());
             } else if !outcome.success() && !gateway.has_used_proxy {
-                summary.notes.push(ONLY_BY_PROXY.to_owned());
+                summary.note_if_unconnected = Some(ONLY_BY_PROXY);
             }
         }
         // A process that has survived would have the next call's network.
@@ -138,10 +143,11 @@ impl<'a> Session<'a> {
         summary
     }
 
-    fn end(&mut self) -> Option<(Gateway, Summary)> {
+    fn end(&mut self, flush: impl FnOnce(&Connections)) -> Option<(Gateway, Summary)> {
         let serving = self.serving.take()?;
         serving.ended.raise();
         let gateway = serving.gateway.join();
+        flush(&serving.connections);
         let summary = serving.connections.end().into_summary();
         Some((gateway.ok()?, summary))
     }
@@ -149,7 +155,7 @@ impl<'a> Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.end();
+        self.end(|_| {});
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Summary {
     pub refused: Vec<RefusedHost>,
     /// What the program's own output would not explain.
     pub notes: Vec<String>,
+    /// A note for the case that the program has complained of the network.
+    pub note_if_unconnected: Option<&'static str>,
 }
 
 /// A call's dealings with one host.
@@ -32,10 +34,17 @@ pub struct HostTraffic {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     refused: bool,
     connections: u64,
+    /// How many of the connections never reached the host.
+    #[serde(skip_serializing_if = "is_zero")]
+    failed: u64,
     /// Bytes from the program.
     sent: u64,
     /// Bytes to the program.
     received: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// A host that a program tried to reach, and its row does not allow.
@@ -51,6 +60,7 @@ pub struct RefusedHost {
 #[derive(Default)]
 pub(crate) struct Counters {
     connections: AtomicU64,
+    pub(crate) failed: AtomicU64,
     pub(crate) sent: AtomicU64,
     pub(crate) received: AtomicU64,
 }
@@ -114,6 +124,7 @@ impl Tally {
                 incoming,
                 refused: false,
                 connections: counters.connections.load(Ordering::Relaxed),
+                failed: counters.failed.load(Ordering::Relaxed),
                 sent: counters.sent.load(Ordering::Relaxed),
                 received: counters.received.load(Ordering::Relaxed),
             });
@@ -137,6 +148,7 @@ impl Tally {
             hosts,
             refused: self.refused,
             notes,
+            note_if_unconnected: None,
         }
     }
 }

@@ -44,7 +44,8 @@ pub const FINAL_TURNS: usize = 256;
 /// The pause after a connection could not be accepted, as when descriptors have run out.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
-/// How long the end of a call waits for what its program sent last to reach the host.
+/// How long the end of any call waits for what its program sent last to reach the host. A call that
+/// waits longer looks this often whether it must stop.
 pub const FLUSH_WAIT: Duration = Duration::from_millis(100);
 
 /// How long one of a host's addresses has to answer before the next is tried as well (RFC 8305).

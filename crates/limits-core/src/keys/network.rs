@@ -15,4 +15,6 @@ limit_group! {
     host_connect_timeout: Time = 30 * SECOND;
     /// Time after which a connection that has carried nothing is closed.
     tool_connection_idle_timeout: Time = 30 * MINUTE;
+    /// Time that a call waits, after its program has succeeded, for hosts to take what it has sent.
+    tool_connection_flush_timeout: Time = 10 * SECOND;
 }

@@ -90,8 +90,12 @@ impl PublishedPorts {
 
 fn listen_on_machine(port: u16) -> io::Result<Vec<TcpListener>> {
     let mut sockets = vec![TcpListener::bind((Ipv4Addr::LOCALHOST, port))?];
-    // Not every machine has IPv6.
-    sockets.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)));
+    match TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
+        // A browser would take `localhost` to the other program.
+        Err(cause) if cause.kind() == io::ErrorKind::AddrInUse => return Err(cause),
+        // Not every machine has IPv6.
+        bound => sockets.extend(bound),
+    }
     for socket in &sockets {
         socket.set_nonblocking(true)?;
     }

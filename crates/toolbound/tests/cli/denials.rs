@@ -89,6 +89,9 @@ fn an_ordinary_failure_is_not_blamed_on_the_sandbox() {
             "cat ~/.toolrc; true",
             "echo \"test_a in $PWD/source: expected 'a', got 'b'\"; exit 1",
             "echo \"open '$TMPDIR/x': Permission denied\"; exit 1",
+            "echo \"E   AssertionError: assert 'ok' == 'Permission denied'\"; exit 1",
+            "echo 'Expected: \"operation not permitted\"'; exit 1",
+            "echo 'test_retry failed to connect the two nodes'; exit 1",
         ] {
             let result = shell(&project, "", script);
             assert!(result["denied"].is_null(), "{script}: {result}");
@@ -114,6 +117,19 @@ fn a_refusal_without_a_path_gets_the_note() {
     let result = shell(&project, "", script);
     assert!(blames_the_sandbox(&result), "{result}");
     assert!(result["denied"].is_null(), "{result}");
+}
+
+#[test]
+fn a_refused_socket_names_the_network_options_and_no_path() {
+    let [project, _] = projects();
+    let node = "printf '%s\\n' \"  throw er; // Unhandled 'error' event\" \
+                'Error: listen EACCES: permission denied 127.0.0.1:3000'; exit 1";
+    for script in [node, "curl -sS http://name.test/"] {
+        let result = shell(&project, "", script);
+        assert!(result["denied"].is_null(), "{script}: {result}");
+        let notes = result["notes"].to_string();
+        assert!(notes.contains("`net=private`"), "{script}: {result}");
+    }
 }
 
 #[test]

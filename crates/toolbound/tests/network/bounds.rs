@@ -1,6 +1,8 @@
 //! The bounds on a call's connections, and that the relay loses nothing within them.
 
 use std::io::{self, Write};
+use std::thread;
+use std::time::Duration;
 
 use crate::machine::{BOTH_WAYS, Machine, assert_note, printed, project};
 use crate::scene::shell;
@@ -54,6 +56,30 @@ fn a_connection_ends_with_its_call() {
         printed(&mut client, "sh", &format!("{OPEN}; open; sleep 600 &"));
         assert!(poll(|| (server.log().len() == count).then_some(())).is_some());
     }
+}
+
+#[test]
+fn what_a_program_sent_before_it_exited_reaches_a_slow_host() {
+    let server = Server::start(LOCAL, |mut socket, log| {
+        rustix::net::sockopt::set_socket_recv_buffer_size(socket, 1 << 16)?;
+        thread::sleep(Duration::from_secs(2));
+        log.add(io::copy(&mut socket, &mut io::sink())?.to_string());
+        Ok(())
+    });
+    // It sends as much as the sockets on the way can hold, and exits at once.
+    let script = "/usr/bin/python3 -c 'import os, socket
+peer = socket.create_connection((\"127.0.0.1\", int(os.environ[\"PORT\"]))); peer.settimeout(0.2)
+sent = 0
+try:
+    for _ in range(1024): sent += peer.send(bytes(1 << 16))
+finally: print(sent, flush=True); os._exit(0)'";
+    let project = reaching(&server, "");
+    let sent = printed(&mut Machine::User.serve(&project), "sh", script);
+    assert_eq!(poll(|| server.log().pop()).unwrap(), sent.trim());
+
+    let project = reaching(&server, "tool_connection_flush_timeout = \"100ms\"");
+    let result = Machine::User.serve(&project).call("sh", shell(script));
+    assert_note(&result, "raise `tool_connection_flush_timeout`");
 }
 
 #[test]

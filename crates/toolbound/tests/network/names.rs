@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use std::net::TcpListener;
+
 use serde_json::json;
 
 use crate::machine::{BOTH_WAYS, Machine, assert_note, denied, printed, project};
@@ -114,6 +116,27 @@ fn the_audit_record_sums_up_each_host_and_shows_no_secret() {
         {"name": "[REDACTED].other.test", "refused": true, "connections": 0, "sent": 0, "received": 0},
     ]);
     assert_eq!(audit(&project).last().unwrap()["hosts"], expected);
+}
+
+#[test]
+fn a_connection_that_fails_is_recorded() {
+    let closed = TcpListener::bind((LOCAL, 0)).unwrap().local_addr().unwrap();
+    let project = project(&[("sh", &format!("net=localhost:{}", closed.port()))], "");
+    let fetch = format!("curl -s http://{closed}/");
+    Machine::User.serve(&project).call("sh", shell(&fetch));
+    assert_has(
+        &audit(&project).last().unwrap()["hosts"][0],
+        json!({"name": "localhost", "connections": 1, "failed": 1}),
+    );
+}
+
+#[test]
+fn without_namespaces_an_ordinary_failure_gets_no_note_on_the_proxy() {
+    let project = project(&[("sh", "net=pkg.test")], "");
+    let result = Machine::NoNamespaces
+        .serve(&project)
+        .call("sh", shell("exit 1"));
+    assert!(!result["notes"].to_string().contains("proxy"), "{result}");
 }
 
 #[test]

@@ -392,7 +392,7 @@ fn without_namespaces_a_result_and_init_name_the_price() {
         let read = project.run(&["call", "read", "file=notes.txt"]);
         assert!(read.stdout.contains("plain"), "{read:?}");
         project.allow("add\t/bin/touch\tGREEN\tnew.txt\tsandbox=on write=.\n");
-        project.configure("hide = ['.env']\n");
+        project.configure("hide = ['.env']\nprotect = ['.git']\n");
         let added = project.run(&["--allowlist", "tool_allowlist.conf", "call", "add"]);
         assert!(added.stderr.contains("no namespaces"), "{added:?}");
     })

@@ -4,6 +4,7 @@ use toolbound_allowlist::Row;
 use toolbound_exec::{Command, Outcome};
 use toolbound_net::internal::{Networks, Request, Session, Summary, preview};
 
+use super::denials::complains_of_network;
 use super::plan::Secrets;
 use crate::model::{CallResult, Cause, Denial, DenialKind, Refusal};
 use crate::tools::Context;
@@ -56,7 +57,7 @@ impl NetworkPlan {
         outcome: &Outcome,
         context: &mut Context<'_>,
     ) -> Summary {
-        let mut summary = session.finish(outcome);
+        let mut summary = session.finish(outcome, || context.must_stop());
         let mask = |text: &mut String| *text = self.secrets.mask(text.as_ref());
         for host in &mut summary.hosts {
             mask(&mut host.name);
@@ -74,7 +75,12 @@ impl NetworkPlan {
 }
 
 /// Adds to `result` the hosts that were refused, and why allowed connections failed.
-pub(super) fn explain(result: &mut CallResult, summary: Summary, context: &Context<'_>) {
+pub(super) fn explain(result: &mut CallResult, mut summary: Summary, context: &Context<'_>) {
+    if let Some(note) = summary.note_if_unconnected
+        && (!summary.refused.is_empty() || complains_of_network(result))
+    {
+        summary.notes.push(note.to_owned());
+    }
     for host in summary.refused {
         let denial = Denial {
             kind: DenialKind::Host,

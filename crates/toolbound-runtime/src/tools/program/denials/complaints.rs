@@ -27,6 +27,7 @@ pub(super) struct Complaint<'a> {
     pub(super) paths: Vec<&'a str>,
     pub(super) is_about_writing: bool,
     pub(super) is_about_a_folder: bool,
+    pub(super) is_about_the_network: bool,
 }
 
 fn pattern(text: &str) -> Regex {
@@ -35,7 +36,7 @@ fn pattern(text: &str) -> Regex {
 
 static REFUSED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i-u)permission denied|operation not permitted|read-?only file ?system|readonly database|resource busy|AccessDeniedException|\bE(ACCES|PERM|ROFS)\b",
+        r"(?i-u)permission denied|operation not permitted|read-?only file ?system|readonly database|resource busy|AccessDeniedException|\bPermissionDenied\b|\bE(ACCES|PERM|ROFS)\b",
     )
 });
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
@@ -43,9 +44,15 @@ static MISSING: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NO_NETWORK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i-u)could( not|n't) resolve|failure in name resolution|name or service not known|network is unreachable|failed to connect|couldn't connect|UnknownHostException|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b",
+        r"(?i-u)could( not|n't) resolve|failure in name resolution|name or service not known|network is unreachable|failed to connect to|couldn't connect|UnknownHostException|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b",
     )
 });
+static SOCKET_CALL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?-u)\b(listen|connect|bind) E(ACCES|PERM)\b|\b(listen|dial) (tcp|udp)")
+});
+/// A failed comparison in a test, which shows text and does not report it.
+static ASSERTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i-u)\bassert(ion|ionError)?\b|^\s*(expected|actual):"));
 static WRITING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i-u)\b(creat|writ|mkdir|mkdtemp|touch|remov|rmdir|unlink|delet|renam|mov|sav|lock|chang|output|temporary|symlink|read-?only|EROFS|busy)",
@@ -70,7 +77,17 @@ pub(super) fn in_text(text: &str) -> Vec<Complaint<'_>> {
     }
     let mut complaints = Vec::new();
     for (number, &line) in lines.iter().enumerate() {
-        let mut complaint = if let Some(error) = REFUSED.find(line) {
+        let refusal = REFUSED.find(line);
+        // A test that passes on a real error shows its path too.
+        if ASSERTION.is_match(line) && !line.contains('/') {
+            continue;
+        }
+        let mut complaint = if refusal.is_some() && SOCKET_CALL.is_match(line) {
+            let mut complaint = about(Problem::Refused, line, Vec::new());
+            complaint.is_about_the_network = true;
+            complaints.push(complaint);
+            continue;
+        } else if let Some(error) = refusal {
             about(Problem::Refused, line, paths_near(line, error))
         } else if NO_NETWORK.is_match(line) {
             about(Problem::NoNetwork, line, Vec::new())
@@ -100,7 +117,7 @@ pub(super) fn in_text(text: &str) -> Vec<Complaint<'_>> {
 fn is_error(line: &str) -> bool {
     static FAILURE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i-u)\b(error|failed|could not|couldn't|cannot|unable)\b"));
-    FAILURE.is_match(line)
+    FAILURE.is_match(&PATH.replace_all(line, " "))
 }
 
 fn about<'a>(problem: Problem, line: &'a str, paths: Vec<&'a str>) -> Complaint<'a> {
@@ -114,6 +131,7 @@ fn about<'a>(problem: Problem, line: &'a str, paths: Vec<&'a str>) -> Complaint<
         paths,
         is_about_writing: WRITING.is_match(&words),
         is_about_a_folder: FOLDER.is_match(&words),
+        is_about_the_network: problem == Problem::NoNetwork,
     }
 }
 
@@ -126,6 +144,8 @@ fn paths_in(text: &str) -> Vec<&str> {
             paths.push(word.as_str().trim_end_matches('.'));
         }
     }
+    // This is how a comment begins.
+    paths.retain(|path| *path != "//");
     paths
 }
 

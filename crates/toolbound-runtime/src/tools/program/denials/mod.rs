@@ -17,7 +17,7 @@ use limits_core::internal::fixed::runtime::{
 };
 use toolbound_exec::{Containment, Sandbox};
 
-use self::complaints::Problem;
+use self::complaints::{Complaint, Problem};
 use self::paths::{Judge, Verdict};
 use crate::model::{CallResult, Denial, Status};
 use crate::policy::masks::{Index, Restrictions};
@@ -25,6 +25,9 @@ use crate::tools::Context;
 
 const NOTE: &str = "the sandbox may be the cause of this failure; sudo and chmod will not help, \
                     so work within this tool's rights or ask the user to widen them";
+
+const NETWORK_NOTE: &str = "the row limits this tool's network; the user can add `net=private` for \
+                            a server on localhost, or `net=HOST` for a host";
 
 /// A shell's exit code for a file that it found and could not execute.
 const CANNOT_EXECUTE: i32 = 126;
@@ -56,11 +59,8 @@ pub(super) fn explain(
         could_not_execute: result.exit_code == Some(CANNOT_EXECUTE),
     };
     let mut findings = Findings::default();
-    for stream in [result.output().as_bytes(), result.stderr(), result.stdout()] {
-        // The cause is at the start of a long output or at its end.
-        let (head, rest) = stream.split_at(stream.len().min(DENIAL_SCAN_BYTES / 2));
-        let tail = &rest[rest.len().saturating_sub(DENIAL_SCAN_BYTES / 2)..];
-        findings.read(&String::from_utf8_lossy(&[head, tail].concat()), &judge);
+    for text in scanned_text(result) {
+        findings.read(&text, &judge);
     }
     let looks_like_denial = findings.looks_like_denial() || !result.denied.is_empty();
     for denial in findings.denials.into_iter().take(DENIALS_LISTED) {
@@ -71,6 +71,25 @@ pub(super) fn explain(
         context.tell_script(NOTE);
         result.notes.push(NOTE.to_owned());
     }
+    if findings.was_refused_the_network {
+        context.tell_script(NETWORK_NOTE);
+        result.notes.push(NETWORK_NOTE.to_owned());
+    }
+}
+
+pub(super) fn complains_of_network(result: &CallResult) -> bool {
+    let is_about_network = |complaint: &Complaint<'_>| complaint.is_about_the_network;
+    let complains = |text: &String| complaints::in_text(text).iter().any(is_about_network);
+    scanned_text(result).iter().any(complains)
+}
+
+/// The cause is at the start of a long output or at its end.
+fn scanned_text(result: &CallResult) -> [String; 3] {
+    [result.output().as_bytes(), result.stderr(), result.stdout()].map(|stream| {
+        let (head, rest) = stream.split_at(stream.len().min(DENIAL_SCAN_BYTES / 2));
+        let tail = &rest[rest.len().saturating_sub(DENIAL_SCAN_BYTES / 2)..];
+        String::from_utf8_lossy(&[head, tail].concat()).into_owned()
+    })
 }
 
 #[derive(Default)]
@@ -79,6 +98,7 @@ struct Findings {
     /// Each path with what was said of it, since looking at one takes system calls.
     checked: BTreeSet<(String, Problem)>,
     has_error_about_a_denial: bool,
+    was_refused_the_network: bool,
     has_unexplained_refusal: bool,
     has_refusal_of_a_reachable_path: bool,
 }
@@ -90,7 +110,8 @@ impl Findings {
         complaints.sort_by_key(|complaint| complaint.problem);
         for complaint in complaints {
             let problem = complaint.problem;
-            if problem == Problem::NoNetwork && judge.reach.refuses_network_unseen {
+            if complaint.is_about_the_network && judge.reach.refuses_network_unseen {
+                self.was_refused_the_network = true;
                 self.has_error_about_a_denial = true;
             }
             if problem == Problem::Refused && complaint.paths.is_empty() {

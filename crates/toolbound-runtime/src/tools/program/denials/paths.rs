@@ -97,7 +97,7 @@ impl Judge<'_> {
         }
         // Reading a file that does not exist gives another error, so this was an attempt to make it.
         if !path.exists() || complaint.is_about_writing {
-            return Some(DenialKind::Write);
+            return could_write_unconfined(path).then_some(DenialKind::Write);
         }
         if access(path, Access::READ_OK).is_err() {
             // The user could not read it without a sandbox either.
@@ -107,7 +107,7 @@ impl Judge<'_> {
         } else if self.could_not_execute {
             None
         } else {
-            Some(DenialKind::Write)
+            could_write_unconfined(path).then_some(DenialKind::Write)
         }
     }
 
@@ -192,4 +192,11 @@ impl Judge<'_> {
             |own: &&Path| resolved(own).starts_with(path) || path.starts_with(resolved(own));
         path.parent().is_none() || holds_home || own_folders.iter().any(overlaps)
     }
+}
+
+/// Whether the user could change `path` without a sandbox, either in place or through its folder.
+fn could_write_unconfined(path: &Path) -> bool {
+    let folder = path.ancestors().skip(1).find(|folder| folder.exists());
+    let is_open = |path: &Path| access(path, Access::WRITE_OK).is_ok();
+    is_open(path) || folder.is_some_and(is_open)
 }
