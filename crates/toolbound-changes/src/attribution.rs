@@ -55,7 +55,7 @@ impl Session<'_> {
             let (earlier, rest): (Transitions, Transitions) =
                 paths.partition(|(path, _)| taken.contains_key(path));
             if !earlier.is_empty() {
-                let change = Change::new(new_id("chg")?, call.author);
+                let change = Change::new(new_id("chg")?, call.author, call.began_ms);
                 self.write_paths(&change.id, &earlier)?;
                 self.write_paths(&call.id, &rest)?;
                 self.ledger.changes.push(change);
@@ -86,7 +86,7 @@ impl Session<'_> {
         if !paths.is_empty() {
             self.ledger.changes.push(Change {
                 was_interrupted,
-                ..Change::new(call.id.clone(), call.author.clone())
+                ..Change::new(call.id.clone(), call.author.clone(), call.began_ms)
             });
         }
         Ok((call, paths))

@@ -33,6 +33,17 @@ pub enum Error {
     /// The earlier contents of these paths are not in the store.
     #[error("nothing was undone, because the earlier contents of these paths were not kept: {}", name_paths(.0))]
     NotKept(Vec<PathBuf>),
+    /// The undo would remove these files, which the store does not hold and the change may not have written.
+    #[error("nothing was undone, because these files were not kept and may be the only copies: {}", name_paths(.0))]
+    OnlyCopies(Vec<PathBuf>),
+    /// These exceptions match no path of the change.
+    #[error("nothing was undone, because these exceptions are no part of the change: {}", name_paths(.0))]
+    IdleExceptions(Vec<PathBuf>),
+    /// The latest change has this id, and was found only after its call had been lost.
+    #[error(
+        "nothing was undone, because the latest change, {0}, was recorded after a crash and may hold the user's edits"
+    )]
+    Interrupted(String),
     /// The system refused to restore this path.
     #[error("nothing was undone, because {} cannot be restored: {}", name_paths(&[.0]), .1)]
     Restore(PathBuf, io::Error),

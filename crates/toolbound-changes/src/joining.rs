@@ -35,7 +35,7 @@ impl Session<'_> {
 
         let mut id = None;
         if !paths.is_empty() {
-            let change = Change::new(new_id("chg")?, author);
+            let change = Change::new(new_id("chg")?, author, changes[first].began_ms);
             self.write_paths(&change.id, &paths)?;
             id = Some(change.id.clone());
             self.ledger.changes.insert(last + 1, change);

@@ -50,6 +50,8 @@ pub struct Change {
     pub id: String,
     /// Who made it.
     pub author: Author,
+    /// When its call began, in milliseconds since 1970.
+    pub began_ms: i64,
     /// When it was recorded, in milliseconds since 1970.
     pub time_ms: i64,
     /// The change that this one took back, if it is an undo.
@@ -63,10 +65,11 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn new(id: String, author: Author) -> Self {
+    pub(crate) fn new(id: String, author: Author, began_ms: i64) -> Self {
         Self {
             id,
             author,
+            began_ms,
             time_ms: now_ms(),
             undoes: None,
             is_undone: false,
@@ -90,6 +93,7 @@ pub(crate) struct RunningCall {
     /// The id that its change will have. What it has changed so far is stored under that.
     pub(crate) id: String,
     pub(crate) author: Author,
+    pub(crate) began_ms: i64,
     /// The paths at or beneath which it can write.
     pub(crate) targets: Vec<OsString>,
     pub(crate) reach: Reach,
@@ -103,6 +107,7 @@ impl RunningCall {
         Ok(Self {
             id: new_id("chg")?,
             author,
+            began_ms: now_ms(),
             targets: Vec::new(),
             reach,
             gap: None,

@@ -44,6 +44,7 @@ mod ignore;
 mod index;
 mod joining;
 mod ledger;
+mod moves;
 mod restore;
 mod root;
 mod scan;

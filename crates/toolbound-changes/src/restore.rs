@@ -4,6 +4,9 @@
 //! room on the disk. Then names are swapped, and what is replaced gets a temporary name in turn.
 //! Each such [`Action`] is noted, so that a failure can take them all back. Only when every path is
 //! in place are the temporary names removed.
+//!
+//! A file that is too large for the store, and was only moved, gets a second link in place of a
+//! copy. For a moment that link is its only name, so the clean-up after a kill leaves such links.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -17,6 +20,7 @@ use rustix::io::Errno;
 
 use crate::error::Error;
 use crate::index::Entry;
+use crate::moves::moves;
 use crate::root::{Root, names_in};
 use crate::session::Session;
 use crate::stamp::Stamp;
@@ -40,6 +44,8 @@ struct Restore<'a> {
     /// Each goes from its `before`, which is how the index has the path, to its `after`.
     steps: &'a Transitions,
     prefix: String,
+    /// The prefix for the links to moved files.
+    moved_prefix: String,
     temporary_names: usize,
     /// The temporary name of each path's new file or link.
     drafts: BTreeMap<&'a Path, PathBuf>,
@@ -50,11 +56,13 @@ struct Restore<'a> {
 
 /// Takes `steps`, as part of undoing the change `id`. A folder that holds something else stays.
 pub(crate) fn restore(session: &Session<'_>, steps: &Transitions, id: &str) -> Result<(), Error> {
+    let moved_id = format!("moved_{id}");
     let mut restore = Restore {
         session,
         root: &session.root,
         steps,
         prefix: temporary_prefix(id),
+        moved_prefix: temporary_prefix(&moved_id),
         temporary_names: 0,
         drafts: BTreeMap::new(),
         final_modes: BTreeMap::new(),
@@ -65,6 +73,7 @@ pub(crate) fn restore(session: &Session<'_>, steps: &Transitions, id: &str) -> R
     if outcome.is_err() {
         restore.take_back()?;
     }
+    remove_temporary_files(&session.root, steps, &moved_id);
     remove_temporary_files(&session.root, steps, id);
     let mut modes = opened;
     if outcome.is_ok() {
@@ -161,8 +170,15 @@ impl Restore<'_> {
     }
 
     fn write_drafts(&mut self) -> Result<(), Error> {
+        for (from, to) in moves(self.steps) {
+            let name = format!("{}{}", self.moved_prefix, self.drafts.len());
+            let draft = self.lasting_folder_above(to).join(name);
+            link(self.root, from, &draft)
+                .map_err(|error| Error::Restore(to.into(), error.into()))?;
+            self.drafts.insert(to, draft);
+        }
         for (path, step) in self.steps {
-            if !needs_draft(step) {
+            if !needs_draft(step) || self.drafts.contains_key(path.as_path()) {
                 continue;
             }
             self.session.patience.check()?;
@@ -335,6 +351,11 @@ impl Restore<'_> {
 fn rename(root: &Root, from: &Path, to: &Path, flags: RenameFlags) -> Result<(), Errno> {
     let ((from_folder, from), (to_folder, to)) = (root.locate(from)?, root.locate(to)?);
     rustix::fs::renameat_with(from_folder, from, to_folder, to, flags)
+}
+
+fn link(root: &Root, from: &Path, to: &Path) -> Result<(), Errno> {
+    let ((from_folder, from), (to_folder, to)) = (root.locate(from)?, root.locate(to)?);
+    rustix::fs::linkat(from_folder, from, to_folder, to, AtFlags::empty())
 }
 
 fn rename_to_free_name(root: &Root, from: &Path, to: &Path) -> Result<(), Errno> {

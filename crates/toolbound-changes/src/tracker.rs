@@ -12,6 +12,7 @@ use crate::diff::PathDiff;
 use crate::error::Error;
 use crate::joining::Joined;
 use crate::ledger::{Author, Change, Gap, RunningCall};
+use crate::moves::moves;
 use crate::scan::{Moment, Reach};
 use crate::session::{Session, Shared};
 use crate::state::{ChangedPath, State, Transitions, is_implied, summarize};
@@ -328,23 +329,28 @@ impl Session<'_> {
     }
 
     pub(crate) fn describe(&self, id: Option<String>, paths: &Transitions) -> Recorded {
+        Recorded {
+            id,
+            paths: summarize(paths),
+            unkept: self.unkept(paths),
+            ..Recorded::default()
+        }
+    }
+
+    /// The paths whose earlier contents are neither in the store nor at another of `paths`.
+    pub(crate) fn unkept(&self, paths: &Transitions) -> Vec<PathBuf> {
+        let moves = moves(paths);
         let mut unkept = Vec::new();
         for (path, transition) in paths {
-            if transition.loses_content()
-                && !transition
-                    .before
-                    .content()
-                    .is_some_and(|content| self.contents.has(content))
+            if let Some(content) = transition.before.content()
+                && transition.loses_content()
+                && !moves.contains_key(path.as_path())
+                && !self.contents.has(content)
             {
                 unkept.push(path.clone());
             }
         }
-        Recorded {
-            id,
-            paths: summarize(paths),
-            unkept,
-            ..Recorded::default()
-        }
+        unkept
     }
 
     fn visible_paths(&self, id: &str) -> io::Result<Transitions> {

@@ -1,11 +1,16 @@
 //! Deciding whether a change can be undone, and recording the undo as a change of its own.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fmt, io};
+
+use limits_core::internal::fixed::changes::CLOCK_TICK;
 
 use crate::error::Error;
 use crate::index::Entry;
-use crate::ledger::{Author, Change, new_id};
+use crate::ledger::{Author, Change, new_id, now_ms};
+use crate::moves::moves;
 use crate::restore::{remove_temporary_files, restore};
 use crate::scan::{Moment, Reach};
 use crate::session::Session;
@@ -72,6 +77,8 @@ impl Session<'_> {
             Reach::TargetsOnly,
         )?;
         let steps = self.plan(&change, &paths, request.force)?;
+        self.check_contents(&change, &steps)?;
+        let began_ms = now_ms();
 
         // What the undo will replace is in the store by now. From here a kill leaves a mark.
         self.ledger.undoing = Some(change.id.clone());
@@ -105,7 +112,7 @@ impl Session<'_> {
                 merge(&mut differences, path, Transition { before, after });
             }
         }
-        let recorded = self.record_undo(&change, &request.author, &differences);
+        let recorded = self.record_undo(&change, &request.author, began_ms, &differences);
         Ok(Undone {
             change,
             recorded: recorded.map(|id| Recorded {
@@ -124,7 +131,11 @@ impl Session<'_> {
         let Some(id) = request.id else {
             let latest = changes
                 .find(|change| is_visible(change) && change.undoes.is_none() && !change.is_undone);
-            return latest.cloned().ok_or(Error::NothingToUndo);
+            let latest = latest.ok_or(Error::NothingToUndo)?;
+            if latest.was_interrupted && !request.reaches_all_owners {
+                return Err(Error::Interrupted(latest.id.clone()));
+            }
+            return Ok(latest.clone());
         };
         match changes.find(|change| is_visible(change) && change.id == id) {
             None => Err(Error::Unknown(id.to_owned())),
@@ -144,6 +155,11 @@ impl Session<'_> {
         let mut paths = self.read_paths(&change.id)?;
         if paths.is_empty() {
             return Err(damaged().into());
+        }
+        let mut idle = request.except.to_vec();
+        idle.retain(|left| !paths.keys().any(|path| path.starts_with(left)));
+        if !idle.is_empty() {
+            return Err(Error::IdleExceptions(idle));
         }
         paths.retain(|path, _| !request.except.iter().any(|left| path.starts_with(left)));
         let mut forbidden = Vec::new();
@@ -167,7 +183,7 @@ impl Session<'_> {
         force: bool,
     ) -> Result<Transitions, Error> {
         let mut steps = Transitions::new();
-        let (mut conflicts, mut unkept) = (Vec::new(), Vec::new());
+        let mut conflicts = Vec::new();
         for (path, transition) in paths {
             let now = self.index.state(path);
             let is_as_left = now == transition.after
@@ -185,11 +201,6 @@ impl Session<'_> {
                 conflicts.push(path.clone());
             } else if transition.before != State::Absent && !self.will_have_folder(path, paths) {
                 conflicts.extend(path.parent().map(Path::to_owned));
-            } else if let Some(content) = transition.before.content()
-                && now.content() != Some(content)
-                && !self.contents.has(content)
-            {
-                unkept.push(path.clone());
             } else if !is_saved && let Some(failure) = self.contents.failure.get() {
                 return Err(Error::Store(io::Error::new(
                     failure.kind(),
@@ -203,10 +214,44 @@ impl Session<'_> {
         if !conflicts.is_empty() {
             return Err(Error::Conflict(conflicts));
         }
-        if !unkept.is_empty() {
-            return Err(Error::NotKept(unkept));
-        }
         Ok(steps)
+    }
+
+    /// Refuses `steps` that need contents which nobody has, or that could remove an only copy.
+    fn check_contents(&self, change: &Change, steps: &Transitions) -> Result<(), Error> {
+        let moved_to = BTreeSet::from_iter(moves(steps).into_values());
+        let mut missing = Vec::new();
+        for (path, step) in steps {
+            if let Some(content) = step.after.content()
+                && step.before.content() != Some(content)
+                && !moved_to.contains(path.as_path())
+                && !self.contents.has(content)
+            {
+                missing.push(path.clone());
+            }
+        }
+        if !missing.is_empty() {
+            return Err(Error::NotKept(missing));
+        }
+
+        // What the change wrote can go, unless it may have been made from contents that are lost.
+        let mut only_copies = self.unkept(steps);
+        if !only_copies.is_empty() && self.unkept(&self.read_paths(&change.id)?).is_empty() {
+            only_copies.retain(|path| !self.was_written_by(change, path));
+        }
+        if !only_copies.is_empty() {
+            return Err(Error::OnlyCopies(only_copies));
+        }
+        Ok(())
+    }
+
+    /// A file that was last written before `change` began was brought in from somewhere else.
+    fn was_written_by(&self, change: &Change, path: &Path) -> bool {
+        let Some(Entry::File(file)) = self.index.entry(path) else {
+            return false;
+        };
+        let written = Duration::from_nanos(file.stamp.modified_ns.try_into().unwrap_or(0));
+        written + CLOCK_TICK >= Duration::from_millis(change.began_ms.try_into().unwrap_or(0))
     }
 
     /// Whether the folder that holds `path` will be there once `paths` have been restored.
@@ -223,6 +268,7 @@ impl Session<'_> {
         &mut self,
         undone: &Change,
         author: &Author,
+        began_ms: i64,
         paths: &Transitions,
     ) -> Result<Option<String>, Error> {
         // Undoing an undo brings its change back, and so on down the chain.
@@ -241,7 +287,7 @@ impl Session<'_> {
             self.write_paths(&id, paths)?;
             self.ledger.changes.push(Change {
                 undoes: Some(undone.id.clone()),
-                ..Change::new(id.clone(), author.clone())
+                ..Change::new(id.clone(), author.clone(), began_ms)
             });
             recorded = Some(id);
         }

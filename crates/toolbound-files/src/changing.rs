@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::thread;
+use std::time::Instant;
 
-use limits_core::internal::fixed::files::WAIT_STEP;
+use limits_core::internal::fixed::files::{FOLDER_LOCK_WAIT, WAIT_STEP};
 use rustix::fs::{self, FlockOperation, Mode};
 use rustix::io::Errno;
 
@@ -36,10 +37,14 @@ impl<'a> LockedEntry<'a> {
         let (folder, name) =
             Folder::holding(path).map_err(|error| scope.failure(verb, path, &error))?;
         // The lock is on the folder, since replacing a file gives it another inode. Where a folder
-        // cannot be locked, as on NFS, `replace` still looks whether its file has changed.
+        // cannot be locked, as on NFS, or stays locked, `replace` still looks whether its file has
+        // changed.
         let lock = folder.reopen().ok();
         if let Some(lock) = &lock {
-            while fs::flock(lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::AGAIN) {
+            let started = Instant::now();
+            while fs::flock(lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::AGAIN)
+                && started.elapsed() < FOLDER_LOCK_WAIT
+            {
                 host.go_on()?;
                 thread::sleep(WAIT_STEP);
             }

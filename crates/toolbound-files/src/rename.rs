@@ -26,7 +26,11 @@ impl Move<'_> {
         observer: &mut dyn Observer,
     ) -> Result<(), Error> {
         let from = scope.removable(self.path, host)?;
-        let to = scope.resolve(self.to, host)?.entry;
+        let mut to = scope.resolve(self.to, host)?.entry;
+        if to == from {
+            // The move is to change only how the name is spelled.
+            to = scope.resolve_exactly(self.to)?.entry;
+        }
         let failure = |error: io::Error| scope.failure("move", &from, &error);
         let cannot = |cause: &str| {
             let (from, to) = (scope.quoted(&from), scope.quoted(&to));

@@ -131,9 +131,9 @@ pub(crate) fn replace(
     Ok(())
 }
 
-fn check_room(size: u64, folder: &Folder, scope: &Scope<'_>) -> Result<(), Error> {
-    let limits = scope.limits;
-    if let Some(most) = limits.max_disk_write().limit()
+/// Refuses a file of `size` bytes if the call may not write that much.
+pub(crate) fn check_disk_write(size: u64, scope: &Scope<'_>) -> Result<(), Error> {
+    if let Some(most) = scope.limits.max_disk_write().limit()
         && size > most
     {
         let most = format_size(most);
@@ -141,12 +141,17 @@ fn check_room(size: u64, folder: &Folder, scope: &Scope<'_>) -> Result<(), Error
             format!("the file would be over {most}; write less, or raise `max_disk_write`");
         return Err(Error::OverLimit(key::max_disk_write, message));
     }
+    Ok(())
+}
+
+fn check_room(size: u64, folder: &Folder, scope: &Scope<'_>) -> Result<(), Error> {
+    check_disk_write(size, scope)?;
     // Some file systems give no size at all.
     if let Ok(disk) = fs::fstatvfs(folder)
         && disk.f_blocks > 0
     {
         let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        let to_leave = (limits.min_free_disk() as u64).min(free / 2);
+        let to_leave = (scope.limits.min_free_disk() as u64).min(free / 2);
         if size > free - to_leave {
             let message = "the disk is nearly full; make room, or lower `min_free_disk`";
             return Err(Error::OverLimit(key::min_free_disk, message.to_owned()));

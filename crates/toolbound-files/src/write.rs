@@ -7,7 +7,7 @@ use limits_core::internal::quote;
 use crate::changing::{LockedEntry, make_folders_for};
 use crate::error::Error;
 use crate::host::{Host, Observer};
-use crate::replace::{Original, check_size, replace};
+use crate::replace::{Original, check_disk_write, check_size, replace};
 use crate::scope::Scope;
 use crate::text::{self, LineEnding, Mark, TextStream};
 
@@ -38,6 +38,7 @@ impl Write<'_> {
             )));
         }
         check_size(self.text.len() as u64, scope)?;
+        check_disk_write(self.text.len() as u64, scope)?;
         make_folders_for(&path, scope, observer)?;
         let entry = LockedEntry::new(&path, "write", scope, host)?;
         let original = match Original::open(&entry) {

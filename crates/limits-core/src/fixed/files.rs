@@ -59,6 +59,9 @@ pub const PIECES_PER_BATCH: usize = 2;
 /// Time between two looks at the clock while a call waits for a lock or a thread.
 pub const WAIT_STEP: Duration = Duration::from_millis(5);
 
+/// How long a call waits for its turn in a folder. Any program can lock a folder and keep it so.
+pub const FOLDER_LOCK_WAIT: Duration = Duration::from_secs(5);
+
 /// Paths or line numbers that one message names.
 pub const NAMED_PLACES: usize = 5;
 

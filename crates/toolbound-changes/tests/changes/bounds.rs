@@ -112,3 +112,33 @@ fn a_scan_and_a_wait_for_the_lock_end_with_the_callers_patience() {
     drop(lock);
     assert_eq!(summary(&site.call("touch b")), "Added b");
 }
+
+#[test]
+fn a_file_over_the_size_bound_is_moved_back() {
+    let script = "mkdir d; seq 1000 > d/big; seq 2000 > large";
+    let site = Site::limited(script, &[("max_undo_file_size", "1KiB")]);
+    let before = site.tree();
+    let change = site.call("mv d e; mv large e/other");
+    assert!(change.unkept.is_empty(), "{:?}", change.unkept);
+    let after = site.tree();
+    let undo = site.undo(&change).unwrap().recorded.unwrap();
+    assert_eq!(site.tree(), before);
+    site.undo(&undo).unwrap();
+    assert_eq!(site.tree(), after);
+}
+
+#[test]
+fn an_undo_never_removes_the_only_copy_of_earlier_contents() {
+    let script = "echo /ignored > .gitignore; mkdir ignored; seq 1000 | tee ignored/old > big
+        touch -d 2020-01-01 ignored/old";
+    let site = Site::limited(script, &[("max_undo_file_size", "1KiB")]);
+    let brought_in = site.call("mv ignored/old old");
+    assert!(refusal(site.undo(&brought_in)).ends_with("may be the only copies: `old`"));
+
+    let rewritten = site.call("sort big > sorted; rm big");
+    let request = UndoRequest {
+        except: &["big".into()],
+        ..request_for(&rewritten)
+    };
+    assert!(refusal(site.undo_with(&request)).ends_with("may be the only copies: `sorted`"));
+}

@@ -73,7 +73,11 @@ fn a_disk_that_fills_at_any_write_loses_nothing() {
         drop(recording.finish(&site.hidden, &patience));
 
         // Whatever the undo came to, it can be had once there is room again, and so can a redo.
-        let undo = match tracker.undo(&UndoRequest::latest(author("me")), &site.hidden, &patience) {
+        let by_operator = UndoRequest {
+            reaches_all_owners: true,
+            ..UndoRequest::latest(author("me"))
+        };
+        let undo = match tracker.undo(&by_operator, &site.hidden, &patience) {
             Ok(undone) => {
                 assert_eq!(site.tree(), before, "{writes} writes");
                 outcomes.push(if undone.recorded.is_ok() {
@@ -89,7 +93,7 @@ fn a_disk_that_fills_at_any_write_loses_nothing() {
                 None
             }
         };
-        let undo = undo.unwrap_or_else(|| site.undo_latest().unwrap().recorded.unwrap());
+        let undo = undo.unwrap_or_else(|| site.undo_with(&by_operator).unwrap().recorded.unwrap());
         assert_eq!(site.tree(), before, "{writes} writes");
         site.undo(&undo).unwrap();
         assert_eq!(site.tree(), after, "{writes} writes");
@@ -117,8 +121,15 @@ fn a_lost_call_is_recorded_by_the_next() {
     let listed = site.changes();
     let interrupted = listed.iter().map(|change| change.was_interrupted);
     assert_eq!(Vec::from_iter(interrupted), [true, true, false]);
-    for _ in 0..3 {
-        site.undo_latest().unwrap();
+    site.undo_latest().unwrap();
+    // What was found late may hold a person's edits, so it is undone only by its id.
+    assert!(refusal(site.undo_latest()).contains(&listed[1].id));
+    for change in listed[..2].iter().rev() {
+        let request = UndoRequest {
+            id: Some(&change.id),
+            ..UndoRequest::latest(author("me"))
+        };
+        site.undo_with(&request).unwrap();
     }
     assert_eq!([site.read("a"), site.read("b")], ["1\n", "1\n"]);
 }

@@ -195,3 +195,15 @@ fn an_undo_keeps_to_its_callers_changes_and_rights() {
     assert!(refusal(site.undo_with(&request)).ends_with("not writable: `b`"));
     assert_eq!(site.read("a"), "1\n");
 }
+
+#[test]
+fn an_exception_that_matches_nothing_is_refused() {
+    let site = Site::new("echo 1 > notes");
+    let change = site.call("echo 2 > notes");
+    let request = UndoRequest {
+        except: &["ntoes".into()],
+        ..request_for(&change)
+    };
+    assert!(refusal(site.undo_with(&request)).ends_with("`ntoes`"));
+    assert_eq!(site.read("notes"), "2\n");
+}

@@ -128,12 +128,25 @@ impl Edit<'_> {
         // What `old` and `new` have in common keeps its bytes, and so its line endings.
         let same_start = common_length(old.iter(), new.iter());
         let (old_rest, new_rest) = (&old[same_start..], &new[same_start..]);
-        let same_end = common_length(old_rest.iter().rev(), new_rest.iter().rev());
+        let mut same_end = common_length(old_rest.iter().rev(), new_rest.iter().rev());
+        // A CRLF in `new` stays whole, or its CR would be put before the file's own CRLF.
+        if same_end > 0 && new_rest[..new_rest.len() - same_end + 1].ends_with(b"\r\n") {
+            same_end -= 1;
+        }
         let inserted = &new_rest[..new_rest.len() - same_end];
+        let is_utf8 = str::from_utf8(text).is_ok();
         let mut splicer = Splicer::new(&view);
         let (mut count, mut first_changes) = (0, Vec::new());
         for start in finder.find_iter(&view.bytes) {
             host.go_on()?;
+            if !is_utf8 && may_be_within_character(&view.bytes, start) {
+                return Err(Error::Failed(format!(
+                    "{} is not UTF-8, and on line {} `old` may begin in the middle of a character; \
+                     let it begin elsewhere, or convert the file first",
+                    scope.quoted(path),
+                    excerpt::line_number(&view.bytes, start)
+                )));
+            }
             let change =
                 splicer.replace(start + same_start..start + old.len() - same_end, inserted);
             check_size(change.end as u64, scope)?;
@@ -150,6 +163,11 @@ impl Edit<'_> {
             first_changes,
         })
     }
+}
+
+/// In Shift JIS, GBK and Big5, a character's second byte can be any from `@` on.
+fn may_be_within_character(text: &[u8], position: usize) -> bool {
+    position > 0 && !text[position - 1].is_ascii() && text[position] >= b'@'
 }
 
 fn common_length<'a>(a: impl Iterator<Item = &'a u8>, b: impl Iterator<Item = &'a u8>) -> usize {

@@ -125,6 +125,7 @@ struct Report {
     has_cut_line: bool,
     has_ignored: bool,
     binary: Skipped,
+    named_binary: Option<String>,
     not_utf8: Skipped,
     hidden: Skipped,
     unread: Skipped,
@@ -142,6 +143,7 @@ impl Report {
             }
             Event::CutLine => self.has_cut_line = true,
             Event::Binary(file) => self.binary.add(format!("`{file}`")),
+            Event::NamedBinary(file) => self.named_binary = Some(file),
             Event::NotUtf8(file) => self.not_utf8.add(format!("`{file}`")),
             Event::Unread(file, error) => self.unread.add(format!("`{file}` ({error})")),
         }
@@ -158,6 +160,13 @@ impl Report {
             "file is not UTF-8, so only ASCII can match in it",
             "files are not UTF-8, so only ASCII can match in them",
         ));
+        if !self.has_match
+            && let Some(file) = &self.named_binary
+        {
+            notes.push(format!(
+                "`{file}` is not text, or is UTF-16 without a byte-order mark, so only its bytes were searched"
+            ));
+        }
         if self.has_cut_line {
             notes.push("long lines are cut at …; read one to see all of it".to_owned());
         }

@@ -39,6 +39,8 @@ pub(super) enum Event {
     Output(Vec<u8>),
     CutLine,
     Binary(String),
+    /// A binary file that is searched, because the caller named it.
+    NamedBinary(String),
     /// The pattern has letters that this file must spell in some other way.
     NotUtf8(String),
     Unread(String, io::Error),
@@ -242,7 +244,9 @@ impl Printer<'_, '_> {
             events.push(Event::Binary(self.file.shown.clone()));
             return false;
         }
-        if !self.query.is_ascii && !is_utf8() {
+        if is_binary {
+            events.push(Event::NamedBinary(self.file.shown.clone()));
+        } else if !self.query.is_ascii && !is_utf8() {
             events.push(Event::NotUtf8(self.file.shown.clone()));
         }
         true

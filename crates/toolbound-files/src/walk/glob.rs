@@ -14,6 +14,8 @@ use crate::folder::EntryKind;
 pub(crate) struct Glob<'a> {
     pattern: Gitignore,
     excludes: bool,
+    /// A pattern without wildcards that names a folder is meant for what the folder holds.
+    is_plain_name: bool,
     /// Callers count a pattern with a slash from the workspace, or from the folder that they name.
     bases: [&'a Path; 2],
 }
@@ -52,6 +54,7 @@ impl<'a> Glob<'a> {
         Ok(Some(Self {
             pattern,
             excludes,
+            is_plain_name: !text.contains(['*', '?', '[', '{']),
             bases,
         }))
     }
@@ -59,8 +62,14 @@ impl<'a> Glob<'a> {
     pub(crate) fn selects(&self, found: &Found<'_>) -> bool {
         let is_folder = found.kind == EntryKind::Folder;
         let matches_from = |base: &&Path| {
-            let relative = found.path.strip_prefix(base);
-            relative.is_ok_and(|path| self.pattern.matched(path, is_folder).is_ignore())
+            let Ok(path) = found.path.strip_prefix(base) else {
+                return false;
+            };
+            if self.is_plain_name {
+                let matched = self.pattern.matched_path_or_any_parents(path, is_folder);
+                return matched.is_ignore();
+            }
+            self.pattern.matched(path, is_folder).is_ignore()
         };
         self.bases.iter().any(matches_from) != self.excludes
     }

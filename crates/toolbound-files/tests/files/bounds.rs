@@ -143,3 +143,25 @@ fn a_tree_that_is_too_deep_is_reported() {
     assert_says(&tree.search(find("x", ".")), "200 folders deep");
     assert_says(&tree.delete("d", true), "200 folders deep");
 }
+
+#[test]
+fn a_lock_that_is_never_given_up_only_delays_a_write() {
+    let tree = Tree::new("");
+    let folder = File::open(&tree.root).unwrap();
+    flock(&folder, FlockOperation::LockExclusive).unwrap();
+    let write = Write {
+        file: "f",
+        text: "1",
+    };
+    let answer = tree.call(|scope, _| write.run(scope, &mut Impatient(2000), &mut ()));
+    assert_eq!((answer.as_str(), tree.paths().as_str()), ("", "f"));
+}
+
+#[test]
+fn a_write_that_is_too_large_makes_no_folder() {
+    let mut tree = Tree::new("");
+    tree.limits = limits("max_disk_write", "1KiB");
+    let answer = tree.write("new/f", &"x".repeat(2000));
+    assert_eq!(answer, "[over max_disk_write]");
+    assert_eq!(tree.paths(), "");
+}

@@ -93,3 +93,11 @@ fn an_observer_hears_of_each_change_first_and_can_refuse_it() {
     );
     assert_eq!(tree.shell("ls -A; cat no"), "d\nf\nlink\nno\na\n");
 }
+
+#[test]
+fn a_name_can_be_moved_to_one_that_looks_the_same() {
+    let tree = Tree::new("");
+    tree.put("cafe\u{301}", "1");
+    assert_says(&tree.rename("cafe\u{301}", "caf\u{e9}"), "Moved");
+    assert_eq!(tree.paths(), "caf\u{e9}");
+}

@@ -169,3 +169,18 @@ fn write_makes_folders() {
     assert_says(&tree.write("f/g", "x"), "not a folder");
     assert_eq!(tree.paths(), "a a/b a/b/c f");
 }
+
+#[test]
+fn a_crlf_in_the_new_text_is_one_ending() {
+    check("a\r\nb\r\n", "a\nb", "x\r\nb", "x\r\nb\r\n");
+    check("a\nb\n", "a\n", "x\r\n", "x\r\nb\n");
+}
+
+#[test]
+fn half_of_a_character_in_another_encoding_is_not_replaced() {
+    // In Shift JIS, the second byte of this character is a backslash.
+    let answer = failure(b"s = \"\x95\x5Cn\"\n", r"\n", " ");
+    assert_says(&answer, "line 1");
+    assert_says(&answer, "not UTF-8");
+    check(b"s = \"\x95\x5C\"\n", "s =", "t =", b"t = \"\x95\x5C\"\n");
+}

@@ -116,3 +116,24 @@ fn a_long_line_is_cut_around_its_match() {
         assert_says(&found, part);
     }
 }
+
+#[test]
+fn a_glob_that_names_a_folder_selects_what_it_holds() {
+    let tree = Tree::new("mkdir -p src/deep x.c; echo word | tee src/deep/a b x.c/d");
+    let search = |glob| {
+        tree.search(Search {
+            glob: Some(glob),
+            ..find("word", ".")
+        })
+    };
+    for glob in ["src", "src/", "./src/deep"] {
+        assert_eq!(search(glob), "src/deep/a:1:word\n", "{glob}");
+    }
+    assert_eq!(search("*.c"), "");
+}
+
+#[test]
+fn a_named_binary_file_is_searched_with_a_note() {
+    let tree = Tree::holding(b"\0\0\x01\x02w\0o\0r\0d\0");
+    assert_says(&tree.search(find("word", "f")), "`f` is not text");
+}

@@ -151,9 +151,10 @@ impl Operator<'_> {
             Error::Conflict(_) => {
                 "move them out of the way, make them again if they are folders, or leave them out with `--except`"
             }
-            Error::Forbidden(_) | Error::NotKept(_) => {
+            Error::Forbidden(_) | Error::NotKept(_) | Error::OnlyCopies(_) => {
                 "`--except` leaves them out, and restores the rest"
             }
+            Error::IdleExceptions(_) => "give paths as `toolbound changes` shows them",
             Error::Unknown(_) => "`toolbound changes` lists the ids",
             _ => "",
         };

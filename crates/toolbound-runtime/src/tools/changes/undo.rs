@@ -38,7 +38,10 @@ pub(crate) fn run(
         Err(error) => {
             let remedy = match error {
                 Error::Conflict(_) => "undo the later changes first, or edit the files",
-                Error::Forbidden(_) | Error::NotKept(_) => "ask the user, who has `toolbound undo`",
+                Error::Forbidden(_) | Error::NotKept(_) | Error::OnlyCopies(_) => {
+                    "ask the user, who has `toolbound undo`"
+                }
+                Error::Interrupted(_) => "ask the user, then give its `change_id`",
                 _ => "",
             };
             failure(&error, remedy, services.policy.settings.latest_sound().undo)
@@ -96,9 +99,10 @@ pub(crate) fn failure(error: &Error, remedy: &str, is_on: bool) -> CallResult {
         Error::Stopped => Cause::QueueTimeout,
         Error::Store(_) => Cause::Storage,
         Error::NothingToUndo | Error::Unknown(_) => Cause::UnknownChange,
-        Error::AlreadyUndone(_) | Error::Conflict(_) => Cause::Conflict,
+        Error::AlreadyUndone(_) | Error::Conflict(_) | Error::Interrupted(_) => Cause::Conflict,
+        Error::IdleExceptions(_) => return Refusal::invalid_arguments(message).into(),
         Error::Forbidden(_) => Cause::ForbiddenPath,
-        Error::NotKept(_) => Cause::NotKept,
+        Error::NotKept(_) | Error::OnlyCopies(_) => Cause::NotKept,
         Error::Restore(..) | Error::HalfDone(..) => {
             return CallResult {
                 error: Some(Cause::FileError.because(message).into()),
