@@ -4,7 +4,6 @@
 //! its own and without DNS, so no real name can be looked up.
 #![allow(clippy::unwrap_used, reason = "the helpers fail as the tests do")]
 
-#[allow(dead_code, reason = "the server's tests use the rest")]
 #[path = "../support/mcp.rs"]
 mod mcp;
 #[allow(dead_code, reason = "the server's tests use the rest")]
