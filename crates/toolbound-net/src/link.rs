@@ -119,6 +119,9 @@ fn listen(namespace: &NetworkNamespace, port: u16) -> io::Result<TcpListener> {
             (socket, IpAddr::from(Ipv4Addr::UNSPECIFIED))
         }
     };
+    // A machine's default may be BBR, whose pacing halves the speed of a loopback. Every kernel
+    // has Reno, and a failure here costs only speed.
+    let _ = sockopt::set_tcp_congestion(&socket, "reno");
     net::bind(&socket, &SocketAddr::new(any, port))?;
     net::listen(&socket, WAITING_CONNECTIONS)?;
     Ok(socket.into())

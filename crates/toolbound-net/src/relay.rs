@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use limits_core::Limits;
-use limits_core::internal::fixed::net::BULK_TRANSFER;
+use limits_core::internal::fixed::net::{BULK_PIPE_BYTES, BULK_TRANSFER};
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::sockopt;
 use rustix::pipe::{self, PipeFlags, SpliceFlags};
@@ -140,8 +140,10 @@ impl<'a> Flow<'a> {
         if self.carried < BULK_TRANSFER || matches!(self.store, Store::Pipe { .. }) {
             return;
         }
+        let size = self.size.max(BULK_PIPE_BYTES);
         match pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK) {
-            Ok((reader, writer)) if pipe::fcntl_setpipe_size(&writer, self.size).is_ok() => {
+            Ok((reader, writer)) if pipe::fcntl_setpipe_size(&writer, size).is_ok() => {
+                self.size = size;
                 self.store = Store::Pipe { reader, writer };
             }
             // The user's ration of pipes is spent. Try again after as many bytes.

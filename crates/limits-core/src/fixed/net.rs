@@ -64,5 +64,8 @@ pub const PORT_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// copying them. The kernel rations pipe memory for each user, so only a bulk transfer gets one.
 pub const BULK_TRANSFER: u64 = 4 << 20;
 
+/// The least size of that pipe. A smaller one spends most of its time on wake-ups.
+pub const BULK_PIPE_BYTES: usize = 256 << 10;
+
 /// Addresses that are tried for the name server of one call on a shared loopback.
 pub const NAME_SERVER_TRIES: usize = 64;

@@ -13,7 +13,7 @@ pub const USUAL_WAIT: Duration = Duration::from_millis(250);
 
 /// A steady call is left alone for this many times the processor time that its last sample took.
 /// Samples and exact counts of memory each get that share, and with glances stay under 1% of a core.
-pub const REST_PER_COST: u32 = 400;
+pub const REST_PER_COST: u32 = 500;
 
 /// The wait between glances at the machine for a call that is close to a bound on memory.
 pub const SHORTEST_GLANCE_WAIT: Duration = Duration::from_millis(20);
