@@ -139,7 +139,8 @@ fn test() -> Result<()> {
     }
     let mut test = cargo_test("--no-fail-fast --");
     for name in soak_tests()? {
-        test.args(["--skip", &name]);
+        // rustdoc splits an argument at its spaces, and would run only the doc tests that match the rest.
+        test.arg("--skip").args(name.split(' ').next());
     }
     test.env("PATH", env::join_paths(folders)?).run()
 }

@@ -26,7 +26,7 @@
 //!     let session = Session::open(&networks, request, &limits)?;
 //!     let command = exec::Command::new("/bin/true", &limits).sandbox(exec::Sandbox::new());
 //!     let outcome = session.apply(command).run()?;
-//!     assert!(session.finish(&outcome).refused.is_empty());
+//!     assert!(session.finish(&outcome, || false).refused.is_empty());
 //!     Ok(())
 //! }
 //! ```
