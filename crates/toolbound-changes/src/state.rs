@@ -108,6 +108,15 @@ pub(crate) fn merge(transitions: &mut Transitions, path: PathBuf, mut transition
     }
 }
 
+/// The way back from where `transitions` lead.
+pub(crate) fn reversed(transitions: &Transitions) -> Transitions {
+    let mut reversed = transitions.clone();
+    for transition in reversed.values_mut() {
+        std::mem::swap(&mut transition.before, &mut transition.after);
+    }
+    reversed
+}
+
 /// What a change did to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verb {

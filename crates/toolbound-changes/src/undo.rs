@@ -1,6 +1,5 @@
 //! Deciding whether a change can be undone, and recording the undo as a change of its own.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
@@ -10,11 +9,10 @@ use limits_core::internal::fixed::changes::CLOCK_TICK;
 use crate::error::Error;
 use crate::index::Entry;
 use crate::ledger::{Author, Change, new_id, now_ms};
-use crate::moves::moves;
 use crate::restore::{remove_temporary_files, restore};
 use crate::scan::{Moment, Reach};
 use crate::session::Session;
-use crate::state::{State, Transition, Transitions, merge};
+use crate::state::{State, Transition, Transitions, merge, reversed};
 use crate::store::format::damaged;
 use crate::terms::Patience;
 use crate::tracker::Recorded;
@@ -219,17 +217,7 @@ impl Session<'_> {
 
     /// Refuses `steps` that need contents which nobody has, or that could remove an only copy.
     fn check_contents(&self, change: &Change, steps: &Transitions) -> Result<(), Error> {
-        let moved_to = BTreeSet::from_iter(moves(steps).into_values());
-        let mut missing = Vec::new();
-        for (path, step) in steps {
-            if let Some(content) = step.after.content()
-                && step.before.content() != Some(content)
-                && !moved_to.contains(path.as_path())
-                && !self.contents.has(content)
-            {
-                missing.push(path.clone());
-            }
-        }
+        let missing = self.unkept(&reversed(steps));
         if !missing.is_empty() {
             return Err(Error::NotKept(missing));
         }

@@ -9,11 +9,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
-use super::measure::{medians, seconds, spawn};
+use super::measure::{TRUE, medians, seconds, spawn, spawn_and_call_medians};
 use crate::shell::command;
 use crate::{server, tools};
-
-const TRUE: &str = "/usr/bin/true";
 
 const PATTERNS: &str = r#"
 hide = [".env", ".env.*", "!.env.example", "*.pem"]
@@ -41,16 +39,8 @@ pub(super) fn beside_a_spawn(bench: &mut Bench) -> Result<()> {
     fs::write(site.folder.join("toolbound.toml"), PATTERNS)?;
     make_large_project(&site.folder.join("workspace"))?;
     clients.push(Client::connect(&mut site.command("serve"))?);
-    // `Command` is a bare `posix_spawn` when nothing is set, and a tool gets few variables too.
-    let mut bare = Command::new(TRUE);
-    bare.env_clear();
-    let [bare, plain, sandboxed, many_rows, masked] = medians(21, |contender| {
-        let mut call = || match contender.checked_sub(1) {
-            None => bare.status().map(drop).map_err(Into::into),
-            Some(client) => clients[client].call("true", json!({})).map(drop),
-        };
-        medians(101, |_| seconds(&mut call)).map(|[median]| median)
-    })?;
+    let [bare, plain, sandboxed, many_rows, masked] =
+        spawn_and_call_medians(|client| clients[client].call("true", json!({})).map(drop))?;
     let [spawn, call, confined, long] = [bare, plain, sandboxed, many_rows].map(|time| time * 1e6);
     println!(
         "spawn {spawn:.0} µs, call {call:.0} µs, sandboxed {confined:.0} µs, with 10,000 rows {long:.0} µs"

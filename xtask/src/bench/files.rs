@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Bench;
 use super::calls::Client;
-use super::measure::{medians, seconds};
+use super::measure::{medians, seconds, spawn_and_call_medians};
 use crate::shell::{Run, command};
 
 const FILES: usize = 10_000;
@@ -36,15 +36,8 @@ pub(super) fn on_a_large_tree(bench: &mut Bench) -> Result<()> {
 }
 
 fn read(bench: &mut Bench, client: &mut Client) -> Result<()> {
-    let mut bare = Command::new("/usr/bin/true");
-    bare.env_clear();
-    let [bare, read] = medians(21, |contender| {
-        let mut call = || match contender {
-            0 => bare.status().map(drop).map_err(Into::into),
-            _ => client.call("read", json!({"file": ONE_FILE})).map(drop),
-        };
-        medians(101, |_| seconds(&mut call)).map(|[median]| median)
-    })?;
+    let [bare, read] =
+        spawn_and_call_medians(|_| client.call("read", json!({"file": ONE_FILE})).map(drop))?;
     println!(
         "a bare spawn takes {:.2} ms, and `read` {:.2} ms",
         bare * 1e3,

@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use wait4::Wait4;
 
+pub(super) const TRUE: &str = "/usr/bin/true";
+
 pub(super) struct Cost {
     /// Seconds of CPU time in the main thread, and so none of any child's.
     pub(super) cpu: f64,
@@ -77,4 +79,21 @@ pub(super) fn medians<const N: usize>(
         samples.sort_by(f64::total_cmp);
         samples[rounds / 2]
     }))
+}
+
+/// The median seconds of a bare spawn of [`TRUE`], and then of each of the quick calls that `call`
+/// makes. Those are numbered from 0.
+pub(super) fn spawn_and_call_medians<const N: usize>(
+    mut call: impl FnMut(usize) -> Result<()>,
+) -> Result<[f64; N]> {
+    // `Command` is a bare `posix_spawn` when nothing is set, and a tool gets few variables too.
+    let mut bare = Command::new(TRUE);
+    bare.env_clear();
+    medians(21, |contender| {
+        let mut once = || match contender.checked_sub(1) {
+            None => bare.status().map(drop).map_err(Into::into),
+            Some(number) => call(number),
+        };
+        medians(101, |_| seconds(&mut once)).map(|[median]| median)
+    })
 }

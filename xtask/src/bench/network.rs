@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Command;
 use std::{io, thread};
 
 use anyhow::Result;
@@ -10,9 +9,8 @@ use serde_json::json;
 
 use super::Bench;
 use super::calls::Client;
-use super::measure::{medians, seconds};
+use super::measure::{TRUE, medians, seconds, spawn_and_call_medians};
 
-const TRUE: &str = "/usr/bin/true";
 const DOWNLOAD_MIB: usize = 1024;
 const ALLOWED_GROWTH_KIB: f64 = 1024.0;
 
@@ -37,15 +35,9 @@ pub(super) fn calls_and_a_download(bench: &mut Bench) -> Result<()> {
 }
 
 fn warm_calls(bench: &mut Bench, client: &mut Client) -> Result<()> {
-    let mut bare = Command::new(TRUE);
-    bare.env_clear();
-    let [bare, private, names] = medians(21, |contender| {
-        let mut call = || match [None, Some("private"), Some("names")][contender] {
-            None => bare.status().map(drop).map_err(Into::into),
-            Some(tool) => client.call(tool, json!({})).map(drop),
-        };
-        medians(101, |_| seconds(&mut call)).map(|[median]| median * 1e6)
-    })?;
+    let tools = ["private", "names"];
+    let times = spawn_and_call_medians(|tool| client.call(tools[tool], json!({})).map(drop))?;
+    let [bare, private, names] = times.map(|time| time * 1e6);
     println!("spawn {bare:.0} µs, net=private {private:.0} µs, host names {names:.0} µs");
     bench.report(
         "A call with net=private / a bare spawn",

@@ -167,6 +167,16 @@ impl CallResult {
         }
     }
 
+    /// For a tool that runs inside Toolbound, and reports as a program would.
+    #[cfg(feature = "files")]
+    pub(crate) fn exited(code: i32, is_ok: bool) -> Self {
+        Self {
+            exit_code: Some(code),
+            ok: Some(is_ok),
+            ..Self::new(Status::Exited)
+        }
+    }
+
     pub(crate) fn with_window(mut self, window: Rendered) -> Self {
         self.truncated = window.truncated();
         self.total_chars = Some(window.total_chars());

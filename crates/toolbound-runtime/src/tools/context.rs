@@ -8,7 +8,7 @@ use limits_core::{Budget, Cancel, Lane, Limits, Source};
 
 use super::script::ParentScript;
 use super::{AnyKind, Audience, AwaitedJob, Placement, Services};
-use crate::model::{Call, CallResult, Refusal, Status};
+use crate::model::{Call, CallResult, Denial, Refusal, Status};
 use crate::schedule::{FairSemaphore, WaitEnd};
 use crate::store::audit::AuditEntry;
 use crate::store::jobs::{LiveJob, LiveOutput};
@@ -160,6 +160,18 @@ impl<'a> Context<'a> {
         if let Origin::Script(script) = &self.origin {
             script.pass_on(&self.call.name, note);
         }
+    }
+
+    /// Puts `note` in `result`, and in that of the script that made this call.
+    pub(super) fn add_note(&self, result: &mut CallResult, note: String) {
+        self.tell_script(&note);
+        result.notes.push(note);
+    }
+
+    /// The same for something that the sandbox has denied.
+    pub(super) fn add_denial(&self, result: &mut CallResult, denial: Denial) {
+        self.tell_script(&denial.to_string());
+        result.denied.push(denial);
     }
 
     /// What keeps the call's output for `read_output`.

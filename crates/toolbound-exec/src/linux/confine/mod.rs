@@ -276,6 +276,11 @@ impl Confiner {
         self.view.as_ref()?.private_contents()
     }
 
+    /// Whether [`take_reserved`](Self::take_reserved) has anything to give.
+    pub(super) fn has_reserved(&self) -> bool {
+        self.broker.as_ref().is_ok_and(Broker::has_reserved)
+    }
+
     /// The space that the running call has reserved since this was last asked.
     pub(super) fn take_reserved(&self) -> Vec<Reserved> {
         let broker = self.broker.as_ref();

@@ -39,7 +39,7 @@ use self::memory::{Memory, Resident};
 use self::pause::Pause;
 use self::room::Room;
 use super::cgroup::CallCgroup;
-use super::confine::{Confiner, Reserved};
+use super::confine::Confiner;
 use super::sys;
 use crate::launch::Launch;
 use crate::{Bound, Enforcement, Usage};
@@ -53,8 +53,6 @@ pub(super) struct Watch<'a> {
     began: Instant,
     spending: Spending,
     disks: Option<Disks>,
-    /// Space that the call has reserved, and that no sample has counted yet.
-    reserved: Vec<Reserved>,
     last: Option<Sample>,
     /// The least that the machine has held since the last sample.
     lowest_level: Level,
@@ -93,7 +91,6 @@ impl<'a> Watch<'a> {
             began,
             spending: Spending::from_now(),
             disks: None,
-            reserved: Vec::new(),
             last: None,
             lowest_level: Level::default(),
             next_sample: began + FIRST_SAMPLE,
@@ -132,19 +129,13 @@ impl<'a> Watch<'a> {
             .inspect_err(|_| self.is_measured = true)?;
         let bounds = &self.launch.bounds;
         let has_total = bounds.max_cpu_time.is_some() || bounds.max_disk_write.is_some();
-        self.collect_reserved();
-        if !(self.is_measured || has_leftovers || has_total) && self.reserved.is_empty() {
+        let has_reserved = self.confiner.is_some_and(Confiner::has_reserved);
+        if !(self.is_measured || has_leftovers || has_total || has_reserved) {
             return Ok(());
         }
         let verdict = self.sample(Pause::of_leftovers(leader));
         self.is_measured |= verdict.is_err();
         verdict
-    }
-
-    fn collect_reserved(&mut self) {
-        if let Some(confiner) = self.confiner {
-            self.reserved.extend(confiner.take_reserved());
-        }
     }
 
     /// Stops counting this call against the memory that all calls share.
@@ -223,12 +214,12 @@ impl<'a> Watch<'a> {
         let processes = room_below(bounds.max_processes, census.tasks, Bound::MaxProcesses)?;
 
         let spent = self.spending.update(&census);
-        self.collect_reserved();
+        let reserved = self.confiner.map(Confiner::take_reserved);
         let private = self.confiner.and_then(Confiner::private_contents);
         let disks = self
             .disks
             .get_or_insert_with(|| Disks::new(self.launch, self.began, private));
-        let files = disks.update(&census, spent, &std::mem::take(&mut self.reserved));
+        let files = disks.update(&census, spent, &reserved.unwrap_or_default());
         let in_files = files.anonymous + private.map_or(0, |private| private.bytes);
         let resident = match self.cgroup {
             Some(cgroup) => Resident::exactly(cgroup.memory()),

@@ -183,8 +183,7 @@ fn unrecorded(mut result: CallResult, cause: &str, context: &Context<'_>) -> Cal
         "a call's changes are not recorded"
     );
     let note = format!("what this call changed cannot be undone, because {cause}");
-    context.tell_script(&note);
-    result.notes.push(note);
+    context.add_note(&mut result, note);
     result
 }
 
@@ -203,7 +202,6 @@ fn tell(recorded: Result<Recorded, Error>, result: &mut CallResult, context: &Co
         )],
     };
     for note in notes {
-        context.tell_script(&note);
-        result.notes.push(note);
+        context.add_note(result, note);
     }
 }

@@ -8,7 +8,7 @@ use toolbound_changes::internal::{Error, UndoRequest, Undone, name_paths};
 
 use super::recording::{author, out_of_time, patience};
 use super::report;
-use crate::model::{CallResult, Cause, Refusal, Status};
+use crate::model::{CallResult, Cause, Refusal};
 use crate::policy::masks::UnstoredRules;
 use crate::tools::Context;
 
@@ -66,7 +66,7 @@ pub(crate) fn result_of(undone: Undone, limits: &Limits) -> CallResult {
         change.id,
         escape_controls(&change.author.tool)
     ));
-    let mut result = exited(0).with_window(window.render(""));
+    let mut result = CallResult::exited(0, true).with_window(window.render(""));
     match recorded {
         Ok(recorded) => {
             result.changes = report::changes(recorded.id.as_deref(), &recorded.paths);
@@ -106,17 +106,9 @@ pub(crate) fn failure(error: &Error, remedy: &str, is_on: bool) -> CallResult {
         Error::Restore(..) | Error::HalfDone(..) => {
             return CallResult {
                 error: Some(Cause::FileError.because(message).into()),
-                ..exited(2)
+                ..CallResult::exited(2, false)
             };
         }
     };
     cause.because(message).into()
-}
-
-fn exited(code: i32) -> CallResult {
-    CallResult {
-        exit_code: Some(code),
-        ok: Some(code == 0),
-        ..CallResult::new(Status::Exited)
-    }
 }

@@ -76,11 +76,7 @@ fn run_observed(
     let mut output = Output::new(context);
     let outcome = run_tool(plan, scope, &mut output, observer);
 
-    let exited = |code| CallResult {
-        exit_code: Some(code),
-        ok: Some(code <= 1 || plan.ok_codes.contains(&code)),
-        ..CallResult::new(Status::Exited)
-    };
+    let exited = |code| CallResult::exited(code, code <= 1 || plan.ok_codes.contains(&code));
     let ended = |status, ending: Ending| CallResult {
         exit_code: Some(ending.exit_code()),
         ..CallResult::new(status)

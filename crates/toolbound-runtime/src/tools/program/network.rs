@@ -87,11 +87,9 @@ pub(super) fn explain(result: &mut CallResult, mut summary: Summary, context: &C
             name: host.name,
             allow: Some(host.allow),
         };
-        context.tell_script(&denial.to_string());
-        result.denied.push(denial);
+        context.add_denial(result, denial);
     }
     for note in summary.notes {
-        context.tell_script(&note);
-        result.notes.push(note);
+        context.add_note(result, note);
     }
 }

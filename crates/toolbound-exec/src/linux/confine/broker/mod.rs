@@ -94,6 +94,10 @@ impl Broker {
         lock(&self.call).link = Some(link);
     }
 
+    pub(super) fn has_reserved(&self) -> bool {
+        !self.reservations.is_empty()
+    }
+
     /// What has been reserved since this was last asked.
     pub(super) fn take_reserved(&self) -> Vec<Reserved> {
         self.reservations.take()

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::caller::Caller;
 use crate::linux::procfs::BLOCK_BYTES;
@@ -28,7 +28,7 @@ impl Reservations {
     /// Adds what `caller` is about to reserve.
     pub(super) fn note(&self, caller: &Caller<'_>) {
         if let Some((device, mut reserved)) = about_to_reserve(caller) {
-            let mut sums = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut sums = self.sums();
             let before = sums.get(&device).map_or(0, |sum| sum.bytes);
             reserved.bytes = reserved.bytes.saturating_add(before);
             sums.insert(device, reserved);
@@ -36,8 +36,15 @@ impl Reservations {
     }
 
     pub(super) fn take(&self) -> Vec<Reserved> {
-        let mut sums = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        std::mem::take(&mut *sums).into_values().collect()
+        std::mem::take(&mut *self.sums()).into_values().collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.sums().is_empty()
+    }
+
+    fn sums(&self) -> MutexGuard<'_, HashMap<u64, Reserved>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -64,16 +64,13 @@ pub(super) fn explain(
     }
     let looks_like_denial = findings.looks_like_denial() || !result.denied.is_empty();
     for denial in findings.denials.into_iter().take(DENIALS_LISTED) {
-        context.tell_script(&denial.to_string());
-        result.denied.push(denial);
+        context.add_denial(result, denial);
     }
     if looks_like_denial {
-        context.tell_script(NOTE);
-        result.notes.push(NOTE.to_owned());
+        context.add_note(result, NOTE.to_owned());
     }
     if findings.was_refused_the_network {
-        context.tell_script(NETWORK_NOTE);
-        result.notes.push(NETWORK_NOTE.to_owned());
+        context.add_note(result, NETWORK_NOTE.to_owned());
     }
 }
 
