@@ -22,8 +22,9 @@ fn tight_project(more_limits: &str) -> Project {
     ))
 }
 
-/// `allowed_mib` is `max_request_memory`, and room for the copies that exist while one message is
-/// parsed or encoded.
+/// `allowed_mib` is about half of what the test would make a server hold that did not count it. A
+/// tighter figure would depend on which threads handle the copies of a message, because the
+/// allocator keeps freed memory for each thread.
 #[track_caller]
 fn assert_stayed_small(server: &Process, peak_before: usize, allowed_mib: usize) {
     let growth = server.peak_memory() - peak_before;
@@ -57,7 +58,7 @@ fn unread_answers_with_large_ids_count_against_their_token() {
 
     let ping = json!({"jsonrpc": "2.0", "id": "x".repeat(5 * MIB), "method": "ping"}).to_string();
     let unread: Vec<_> = (0..20).map(|_| post_unread(&greedy, &ping)).collect();
-    assert_stayed_small(&server.process, before, 48);
+    assert_stayed_small(&server.process, before, 60);
     assert_eq!((unread[0].status, unread[19].status), (200, 503));
     assert!(other.metric(MEMORY) > Some((10 * MIB) as f64));
     assert_eq!(post_unread(&other, &ping).status, 200);
@@ -104,7 +105,7 @@ fn unread_results_keep_further_calls_from_starting() {
     release(&project);
     assert_eq!(finish(gate)["ok"], true);
     let unread: Vec<_> = calls.into_iter().map(Reply::read).collect();
-    assert_stayed_small(&server.process, before, 64);
+    assert_stayed_small(&server.process, before, 110);
 
     let cancelled = client.call("job_cancel", about(&job));
     assert_has(&cancelled, json!({"status": "cancelled", "output": ""}));
@@ -123,6 +124,7 @@ fn unread_results_keep_further_calls_from_starting() {
     }
     let ran = std::fs::read(project.workspace().join("ran")).unwrap();
     assert_eq!(ran.len(), whole);
+    assert!((1..12).contains(&whole), "{whole} of 24 calls ran");
     client.await_metric(MEMORY, 0);
     assert_says(&client.call("job_status", about(&job))["output"], "so far");
 }
@@ -147,7 +149,7 @@ fn the_arguments_of_a_job_count_until_it_ends_on_stdio() {
     let answers: Vec<_> = (0..64)
         .map(|_| client.call("run_script", heavy_job()))
         .collect();
-    assert_stayed_small(&client.process, before, 40);
+    assert_stayed_small(&client.process, before, 50);
     let busy = json!({"status": "busy", "error": {"limit": "max_request_memory"}});
     assert_has(&answers[5], busy);
 
