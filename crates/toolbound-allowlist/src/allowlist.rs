@@ -17,7 +17,6 @@ use limits_core::Limits;
 use limits_core::internal::{format_size, is_utf16};
 
 use crate::Row;
-use crate::built_in::FileTool;
 use crate::fields::{Fields, GREEN};
 use crate::lines::{self, Line};
 use crate::problem::offset_in;
@@ -215,31 +214,36 @@ impl<'a> Entry<'a> {
 
     /// Whether this row may run. It is never [`Verdict::NotFound`].
     ///
-    /// A `builtin:` row is blocked here, since only `toolbound-runtime` can run it.
+    /// A row that only `toolbound-runtime` can honour is blocked here: one that names a `builtin:`
+    /// tool, or has `approve=`, `interactive=` or `set=`.
     pub fn verdict(&self) -> Verdict<'a> {
-        match self.verdict_of_any_kind() {
-            Verdict::Allowed(row) if FileTool::of(&row).is_some() => Verdict::Blocked(Blocked {
-                name: self.name(),
-                line: self.line(),
-                reason: Reason::BuiltIn,
-            }),
-            verdict => verdict,
+        let verdict = verdict_for_runtime(self);
+        if let Verdict::Allowed(row) = &verdict
+            && let Some(part) = row.part_for_runtime()
+        {
+            return self.blocked(Reason::NeedsRuntime(part));
         }
+        verdict
     }
 
-    pub(crate) fn verdict_of_any_kind(&self) -> Verdict<'a> {
-        let reason = match self.same_name_line {
-            Some(line) => Reason::SameNameAs(line),
-            None => match Row::read(self.allowlist, self.line) {
-                Ok(row) if row.fields.status == GREEN => return Verdict::Allowed(row),
-                Ok(row) => Reason::Status(row.fields.status),
-                Err(mut faults) => Reason::Fault(faults.swap_remove(0).problem),
-            },
-        };
+    fn blocked(&self, reason: Reason<'a>) -> Verdict<'a> {
         Verdict::Blocked(Blocked {
             name: self.name(),
             line: self.line(),
             reason,
         })
     }
+}
+
+/// [`Entry::verdict`] for a caller that honours every part of a row.
+pub fn verdict_for_runtime<'a>(entry: &Entry<'a>) -> Verdict<'a> {
+    let reason = match entry.same_name_line {
+        Some(line) => Reason::SameNameAs(line),
+        None => match Row::read(entry.allowlist, entry.line) {
+            Ok(row) if row.fields.status == GREEN => return Verdict::Allowed(row),
+            Ok(row) => Reason::Status(row.fields.status),
+            Err(mut faults) => Reason::Fault(faults.swap_remove(0).problem),
+        },
+    };
+    entry.blocked(reason)
 }

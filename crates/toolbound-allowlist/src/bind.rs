@@ -13,15 +13,18 @@ use crate::param::{ARGS, Param, ParamType, Presence, STDIN};
 use crate::problem::Problem;
 use crate::programs::git::pathspec_positions;
 use crate::protected::PathGuard;
+use crate::resolve::resolve_or_keep;
+use crate::template::Argument;
 use crate::value::Scalar;
 use crate::workspace::working_folder;
-use crate::{Refusal, Row, Value, Workspace};
+use crate::{Refusal, Row, Value, Workspace, settings};
 
 /// One call of a row, checked and ready to be spawned.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Invocation<'v> {
     argv: Vec<OsString>,
     cwd: PathBuf,
+    variables: Vec<(String, OsString)>,
     stdin: &'v str,
     notes: Vec<String>,
 }
@@ -46,6 +49,11 @@ impl<'v> Invocation<'v> {
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
+}
+
+/// The variables of `set=`, with the caller's values in them.
+pub fn variables<'i>(invocation: &'i Invocation<'_>) -> &'i [(String, OsString)] {
+    &invocation.variables
 }
 
 /// Says why no caller may give a path, in words that follow "which is". The path is absolute.
@@ -90,24 +98,43 @@ impl Row<'_> {
         limits: &Limits,
         check: PathCheck<'_>,
     ) -> Result<Invocation<'v>, Refusal> {
-        let cwd = working_folder(self, workspace)?;
+        let mut cwd = working_folder(self, workspace)?;
         self.check_names(values)?;
         let given = |param: &Param<'_>| {
             let entry = values.iter().find(|(name, _)| *name == param.name);
             entry.map_or(&Value::Null, |(_, value)| value)
         };
 
-        let guard = LazyCell::new(|| PathGuard::new(self, workspace, &cwd, check));
         // Count each value against the limits before its path is followed. Counting argv alone
         // would not bound that work, since a long path can resolve to a short argument.
         let mut counter = ArgumentCounter::new(limits);
+        let mut bound = Vec::new();
+        // The folder comes first, since every other path is counted from it.
+        let folder = settings::chosen_folder(&self.options);
+        if let Some(folder) = &folder {
+            for param in folder.placeholders().map(|placeholder| &placeholder.param) {
+                let as_it_is = |path: &str| Ok(path.into());
+                bound.push(bind_param(param, given(param), &mut counter, as_it_is)?);
+            }
+            let guard = PathGuard::new(self, workspace, workspace.root(), check);
+            cwd = admit_folder(folder, &bound, &guard, workspace)?;
+        }
+
+        let guard = LazyCell::new(|| PathGuard::new(self, workspace, &cwd, check));
         let mut bind =
             |param| bind_param(param, given(param), &mut counter, |path| guard.admit(path));
-        let bound = self
-            .placeholders
-            .iter()
-            .map(&mut bind)
-            .collect::<Result<Vec<_>, _>>()?;
+        let in_folder = Vec::from_iter(bound.iter().map(|value| value.param.name));
+        for param in &self.placeholders {
+            if !in_folder.contains(&param.name) {
+                bound.push(bind(param)?);
+            }
+        }
+        let mut variables = Vec::new();
+        for &(name, value) in &self.options.set {
+            if let Some(value) = settings::fill(&settings::read(value, &mut Vec::new()), &bound) {
+                variables.push((name.to_owned(), value));
+            }
+        }
 
         let mut argv = Argv::new(self, limits);
         let arguments = self.arguments();
@@ -127,6 +154,7 @@ impl Row<'_> {
             argv: argv.finish(),
             stdin: stdin(given(&STDIN), limits)?,
             cwd,
+            variables,
             notes,
         })
     }
@@ -162,6 +190,28 @@ impl Row<'_> {
         let cause = format!("is not a parameter of {}", quote(self.name()));
         Problem::new(cause, remedy)
     }
+}
+
+/// The working folder that a caller has chosen. It is the workspace if they have chosen none.
+fn admit_folder(
+    folder: &Argument<'_>,
+    bound: &[BoundParam<'_>],
+    guard: &PathGuard<'_>,
+    workspace: &Workspace,
+) -> Result<PathBuf, Refusal> {
+    let (Some(chosen), Some(first)) = (settings::fill(folder, bound), bound.first()) else {
+        return Ok(workspace.root().to_owned());
+    };
+    let refuse = |problem| Refusal::of_value(first.param.name, problem);
+    let chosen = chosen.to_string_lossy();
+    let admitted = guard.admit(&chosen).map_err(refuse)?;
+    let cwd = resolve_or_keep(&workspace.root().join(admitted)).target;
+    if !cwd.starts_with(workspace.root()) || !cwd.is_dir() {
+        let cause = format!("names {}, which is not a folder", quote(&chosen));
+        let remedy = "give a folder that exists, counted from the workspace";
+        return Err(refuse(Problem::new(cause, remedy)));
+    }
+    Ok(cwd)
 }
 
 fn bind_param<'p>(

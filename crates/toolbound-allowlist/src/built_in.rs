@@ -2,7 +2,7 @@
 //!
 //! Such a row has fixed parameters and no argv. [`Allowlist::lookup`](crate::Allowlist::lookup)
 //! answers `Blocked` for it, since a program that knows nothing of these rows would try to start
-//! the name. The runtime asks through [`verdict_with_built_ins`] instead.
+//! the name. The runtime asks through `verdict_for_runtime` instead.
 
 use limits_core::internal::{nearest, quote};
 
@@ -11,12 +11,12 @@ use crate::options::{is_key, key_of};
 use crate::param::{Param, ParamType, Presence};
 use crate::problem::{Problem, SpannedProblem};
 use crate::value::Scalar;
-use crate::{Entry, Refusal, Row, Value, Verdict};
+use crate::{Refusal, Row, Value};
 
 pub(crate) const PREFIX: &str = "builtin:";
 
 /// The options that mean something without a process.
-const OPTIONS: [&str; 12] = [
+const OPTIONS: [&str; 13] = [
     "timeout",
     "max_output",
     "max_disk_write",
@@ -29,6 +29,7 @@ const OPTIONS: [&str; 12] = [
     "reveal",
     "unprotect",
     "undo",
+    "approve",
 ];
 /// These say what is so anyway.
 const NEEDLESS_OPTIONS: [&str; 2] = ["sandbox=on", "args=none"];
@@ -121,11 +122,6 @@ impl FileTool {
             Self::Undo => vec![text("change_id", Optional)],
         }
     }
-}
-
-/// The same as [`Entry::verdict`], except that a file tool's row is allowed.
-pub fn verdict_with_built_ins<'a>(entry: &Entry<'a>) -> Verdict<'a> {
-    entry.verdict_of_any_kind()
 }
 
 /// The values that a caller has given a file tool, each as its parameter's type, in the order of

@@ -41,6 +41,7 @@ mod protected;
 mod refusal;
 mod resolve;
 mod row;
+mod settings;
 mod template;
 mod value;
 mod verdict;
@@ -63,15 +64,19 @@ pub use workspace::Workspace;
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::bind::{PathCheck, bind_checked};
-    pub use crate::built_in::{FileTool, bind_file_tool, verdict_with_built_ins};
+    pub use crate::allowlist::verdict_for_runtime;
+    pub use crate::bind::{PathCheck, bind_checked, variables};
+    pub use crate::built_in::{FileTool, bind_file_tool};
     pub use crate::check::check_with;
     pub use crate::diagnostic::option_fault;
     pub use crate::masks::{MaskOptions, mask_options, pattern_fault};
     pub use crate::network::{WEB_PORTS, is_host_name};
-    pub use crate::options::undo_option;
+    pub use crate::options::{
+        Approver, InputKind, approve_option, interactive_option, undo_option,
+    };
     pub use crate::programs::{
         Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,
     };
+    pub use crate::row::row_text;
     pub use crate::workspace::working_folder;
 }

@@ -8,13 +8,13 @@ use hex::FromHex;
 use limits_core::internal::{cause_and_remedy, nearest, parse_size, quote};
 use limits_core::{LimitError, Overrides, Value};
 
-use crate::Row;
 use crate::fields::{CURLY_QUOTES, words};
 use crate::masks::{self, MaskOptions};
 use crate::network::{self, Network};
 use crate::problem::{Problem, SpannedProblem};
+use crate::{Row, settings};
 
-const KEYS: [&str; 25] = [
+const KEYS: [&str; 29] = [
     "timeout",
     "max_output",
     "lane",
@@ -40,11 +40,16 @@ const KEYS: [&str; 25] = [
     "reveal",
     "unprotect",
     "undo",
+    "approve",
+    "interactive",
+    "set",
+    "launcher",
 ];
 /// Writing one of these again adds to it. For the others, a second value is a contradiction.
-const LIST_KEYS: [&str; 9] = [
+const LIST_KEYS: [&str; 10] = [
     "listen",
     "env",
+    "set",
     "secret",
     "read",
     "write",
@@ -65,6 +70,24 @@ pub enum RowLane {
     Job,
     /// While the caller waits, and as a job once that takes too long.
     Auto,
+}
+
+/// Who may allow a call: `approve=`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Approver {
+    /// The person at the MCP host, or the operator.
+    User,
+    /// Only the operator.
+    Operator,
+}
+
+/// How an interactive job takes its input: `interactive=`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InputKind {
+    /// Through a pipe.
+    Pipe,
+    /// On a terminal of its own.
+    Terminal,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,6 +116,11 @@ pub(crate) struct Options<'a> {
     pub(crate) masks: MaskOptions<'a>,
     pub(crate) listen: Vec<u16>,
     pub(crate) undo: Option<bool>,
+    pub(crate) approve: Option<Approver>,
+    pub(crate) interactive: Option<InputKind>,
+    /// Each variable, with its value as it is written.
+    pub(crate) set: Vec<(&'a str, &'a str)>,
+    pub(crate) launcher: bool,
 }
 
 impl<'a> Options<'a> {
@@ -114,6 +142,9 @@ impl<'a> Options<'a> {
                 .add_listening(&mut options.listen, find(field, &["net"]))
         {
             faults.push(problem.at(word));
+        }
+        if options.interactive.is_some() {
+            faults.extend(words(field).filter_map(conflict_with_interactive));
         }
         options
     }
@@ -176,6 +207,22 @@ impl<'a> Options<'a> {
             ("stdin", _) => self.stdin = switch()?,
             ("sandbox", _) => self.sandbox = Some(switch()?),
             ("undo", _) => self.undo = Some(switch()?),
+            ("launcher", _) => self.launcher = switch()?,
+            ("approve", "user") => self.approve = Some(Approver::User),
+            ("approve", "operator") => self.approve = Some(Approver::Operator),
+            ("approve", _) => return Err(wrong("write `user` or `operator`, or leave it out")),
+            ("interactive", "on") => self.interactive = Some(InputKind::Pipe),
+            ("interactive", "pty") => self.interactive = Some(InputKind::Terminal),
+            ("interactive", "off") => self.interactive = None,
+            ("interactive", _) => return Err(wrong("write `on`, `pty` or `off`")),
+            ("set", _) => {
+                for item in settings::items(value) {
+                    let Some((name, template)) = item.split_once('=') else {
+                        return Err(wrong("write `set=NAME={name:type}`"));
+                    };
+                    self.set.push((self.new_variable(name)?, template));
+                }
+            }
             ("ok", _) => {
                 let codes = numbers::<u8, _>(value);
                 let remedy = "list exit codes from 0 to 255, such as `0,1`";
@@ -243,7 +290,10 @@ impl<'a> Options<'a> {
                 "use letters, digits and `_`, with no `$`",
             ));
         }
-        if self.secrets.contains(&name) || self.env.iter().any(|&(known, _)| known == name) {
+        if self.secrets.contains(&name)
+            || self.env.iter().any(|&(known, _)| known == name)
+            || self.set.iter().any(|&(known, _)| known == name)
+        {
             let cause = format!("the variable {} is named twice", quote(name));
             return Err(Problem::new(
                 cause,
@@ -265,9 +315,32 @@ impl<'a> Options<'a> {
     }
 }
 
-/// What `undo=` says, if `row` has it.
+fn conflict_with_interactive(word: &str) -> Option<SpannedProblem<'_>> {
+    let cause = match word {
+        "stdin=on" => "an interactive job gets its input from `toolbound_input`",
+        "lane=sync" | "lane=auto" => "an interactive call is always a job",
+        _ => return None,
+    };
+    Some(Problem::new(cause, format!("remove `{word}`")).at(word))
+}
+
+/// What `row` says of undo, if anything.
 pub fn undo_option(row: &Row<'_>) -> Option<bool> {
-    row.options.undo
+    match row.options.undo {
+        // Over the hours that such a job runs, a person's edits would be taken for the job's.
+        None if row.options.interactive.is_some() => Some(false),
+        written => written,
+    }
+}
+
+/// What `approve=` says, if `row` has it.
+pub fn approve_option(row: &Row<'_>) -> Option<Approver> {
+    row.options.approve
+}
+
+/// What `interactive=` says, if `row` is interactive.
+pub fn interactive_option(row: &Row<'_>) -> Option<InputKind> {
+    row.options.interactive
 }
 
 /// The first word of `field` that sets one of `keys`.

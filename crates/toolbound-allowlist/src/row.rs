@@ -5,7 +5,6 @@ use std::path::Path;
 use limits_core::Overrides;
 use limits_core::internal::quote;
 
-use crate::Allowlist;
 use crate::built_in::{self, FileTool};
 use crate::fields::{Fields, words};
 use crate::lines::Line;
@@ -15,6 +14,7 @@ use crate::param::{ARGS, Param, ParamType, STDIN};
 use crate::placeholder::Placeholder;
 use crate::problem::{Problem, SpannedProblem};
 use crate::template::{self, Argument, Piece};
+use crate::{Allowlist, settings};
 
 /// The options that mean something only inside a sandbox.
 pub(crate) const GRANTS: [&str; 4] = ["read", "write", "net", "listen"];
@@ -42,7 +42,11 @@ impl<'a> Row<'a> {
         let file_tool = FileTool::named(fields.program);
         let placeholders = match file_tool {
             Some(tool) => tool.params(),
-            None => template::params(fields.pinned, quoted, &mut faults),
+            None => {
+                let mut params = template::params(fields.pinned, quoted, &mut faults);
+                settings::add_params(&options, &mut params, &mut faults);
+                params
+            }
         };
         let row = Self {
             allowlist,
@@ -90,13 +94,35 @@ impl<'a> Row<'a> {
     }
 
     /// The fault for one of the [`GRANTS`] on a row without a sandbox, which only looks confined.
+    /// `launcher=on` is such a fault too.
     pub(crate) fn grant_without_sandbox(&self) -> Option<SpannedProblem<'a>> {
+        if self.options.launcher {
+            let cause = "`launcher=on` is for a sandboxed row, and this one would run a caller's code unconfined";
+            let problem = Problem::new(cause, "set `sandbox=on`, or remove it");
+            return Some(problem.at(self.option_text("launcher")));
+        }
         let grant = options::find(self.fields.options, &GRANTS)?;
         let cause = format!(
             "{} confines nothing, since this row has no sandbox",
             quote(grant)
         );
         Some(Problem::new(cause, "set `sandbox=on`, or remove it").at(grant))
+    }
+
+    /// The first part of the row that a program which only spawns its argv would not honour.
+    pub(crate) fn part_for_runtime(&self) -> Option<&'a str> {
+        let key = if FileTool::of(self).is_some() {
+            return Some(self.fields.program);
+        } else if self.options.approve.is_some() {
+            "approve"
+        } else if self.options.interactive.is_some() {
+            "interactive"
+        } else if !self.options.set.is_empty() {
+            "set"
+        } else {
+            return None;
+        };
+        Some(self.option_text(key))
     }
 
     /// Where the option `key` is written, or else all of the options.
@@ -202,6 +228,11 @@ impl<'a> Row<'a> {
     pub fn listen_ports(&self) -> &[u16] {
         &self.options.listen
     }
+}
+
+/// The row's line, as it is written.
+pub fn row_text<'a>(row: &Row<'a>) -> &'a str {
+    row.line.text()
 }
 
 fn argument_usage(argument: &Argument<'_>) -> String {

@@ -83,19 +83,28 @@ pub(crate) fn params<'a>(
         return params;
     }
     for argument in split(field, quoted, faults) {
-        faults.extend(argument.fault());
-        for Placeholder { source, param, .. } in argument.placeholders() {
-            match params.iter().find(|known| known.name == param.name) {
-                None => params.push(param.clone()),
-                Some(known) if known == param => {}
-                Some(_) => {
-                    let cause = format!("{} is declared twice, differently", quote(param.name));
-                    faults.push(Problem::new(cause, "write both alike, or rename one").at(source));
-                }
+        declare(&argument, &mut params, faults);
+    }
+    params
+}
+
+/// Checks `argument`, and adds its parameters to those that are known.
+pub(crate) fn declare<'a>(
+    argument: &Argument<'a>,
+    params: &mut Vec<Param<'a>>,
+    faults: &mut Vec<SpannedProblem<'a>>,
+) {
+    faults.extend(argument.fault());
+    for Placeholder { source, param, .. } in argument.placeholders() {
+        match params.iter().find(|known| known.name == param.name) {
+            None => params.push(param.clone()),
+            Some(known) if known == param => {}
+            Some(_) => {
+                let cause = format!("{} is declared twice, differently", quote(param.name));
+                faults.push(Problem::new(cause, "write both alike, or rename one").at(source));
             }
         }
     }
-    params
 }
 
 /// Words that, taken literally, would run the program without a restraint that was meant for it.
@@ -107,8 +116,8 @@ fn mistyped(word: &str) -> Option<Problem> {
         let cause = format!("{} starts with a typographic dash", quote(word));
         return Some(Problem::new(cause, "type `-` or `--` instead"));
     }
-    let is_restraint =
-        word == "sandbox=on" || (word.starts_with("sha256=") && Options::is_option(word));
+    let is_restraint = matches!(word, "sandbox=on" | "approve=user" | "approve=operator")
+        || (word.starts_with("sha256=") && Options::is_option(word));
     if !is_restraint {
         return None;
     }

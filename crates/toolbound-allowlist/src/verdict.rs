@@ -41,8 +41,8 @@ pub enum BlockCause {
     Faulty,
     /// Another row has the same name.
     Duplicate,
-    /// The row names a built-in tool, such as `builtin:read`, and so has no program to start.
-    BuiltIn,
+    /// Starting a program is not enough to honour the row, as with `builtin:read` or `approve=`.
+    NeedsRuntime,
 }
 
 #[derive(Debug, Clone)]
@@ -50,7 +50,7 @@ pub(crate) enum Reason<'a> {
     Status(&'a str),
     Fault(Problem),
     SameNameAs(usize),
-    BuiltIn,
+    NeedsRuntime(&'a str),
 }
 
 impl Blocked<'_> {
@@ -65,7 +65,7 @@ impl Blocked<'_> {
             Reason::Status(_) => BlockCause::NotGreen,
             Reason::Fault(_) => BlockCause::Faulty,
             Reason::SameNameAs(_) => BlockCause::Duplicate,
-            Reason::BuiltIn => BlockCause::BuiltIn,
+            Reason::NeedsRuntime(_) => BlockCause::NeedsRuntime,
         }
     }
 }
@@ -85,8 +85,8 @@ impl fmt::Display for Blocked<'_> {
             ),
             Reason::Fault(problem) => problem.clone(),
             Reason::SameNameAs(line) => same_name_as(*line),
-            Reason::BuiltIn => Problem::new(
-                "it names a built-in tool, not a program",
+            Reason::NeedsRuntime(part) => Problem::new(
+                format!("{} needs more than starting a program", quote(part)),
                 "call it through `toolbound-runtime`",
             ),
         };

@@ -8,7 +8,7 @@ use limits_core::internal::quote;
 use crate::built_in::FileTool;
 use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve;
-use crate::{Refusal, Row};
+use crate::{Refusal, Row, settings};
 
 /// Where tools run, and what no caller's path may name.
 ///
@@ -142,7 +142,8 @@ impl<'a> Row<'a> {
             .map_err(|fault| Refusal::of_line(self.name(), self.line(), fault.problem))
     }
 
-    /// The working folder, provided that the row can run in this workspace.
+    /// The working folder, provided that the row can run in this workspace. If a caller chooses the
+    /// folder, this is the one that the choice is counted from.
     pub(crate) fn working_folder_in(
         &self,
         workspace: &Workspace,
@@ -152,7 +153,8 @@ impl<'a> Row<'a> {
         {
             return Err(fault);
         }
-        let Some(written) = self.options.cwd else {
+        let (Some(written), None) = (self.options.cwd, settings::chosen_folder(&self.options))
+        else {
             return Ok(workspace.root.clone());
         };
         let cwd = workspace.folder(written)?;

@@ -93,6 +93,10 @@ impl Collector {
         }
     }
 
+    pub(crate) fn is_redrawing(&self) -> bool {
+        matches!(self, Self::Window(_, cleaner, _) if cleaner.is_redrawing())
+    }
+
     /// Lets a line into the window although its end has not come.
     pub(crate) fn release_unfinished_line(&mut self, hooks: &mut dyn Hooks) {
         if let Self::Window(_, cleaner, window) = self {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use limits_core::{Budget, Cancel, Lane, Limits};
 
+use crate::conversation::{self, InputQueue};
 use crate::environment::Variables;
 use crate::os::NetworkLink;
 use crate::{Child, Error, Hooks, Outcome, Sandbox};
@@ -40,6 +41,7 @@ pub struct Command<'a> {
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) variables: Variables,
     pub(crate) stdin: Cow<'a, [u8]>,
+    pub(crate) input_queue: Option<Arc<InputQueue>>,
     pub(crate) capture: Capture,
     pub(crate) memory: Option<u64>,
     pub(crate) sandbox: Option<Sandbox>,
@@ -60,6 +62,7 @@ impl<'a> Command<'a> {
             cwd: None,
             variables: Variables::default(),
             stdin: Cow::Borrowed(&[]),
+            input_queue: None,
             capture: Capture::default(),
             memory: None,
             sandbox: None,
@@ -182,7 +185,10 @@ impl<'a> Command<'a> {
     /// # Errors
     /// If the program could not be started.
     pub fn run_with(&self, hooks: &mut dyn Hooks) -> Result<Outcome, Error> {
-        crate::run::run(self, hooks)
+        match &self.input_queue {
+            Some(queue) => conversation::run(self, queue, hooks),
+            None => crate::run::run(self, hooks),
+        }
     }
 
     /// Starts the program, and returns while it runs.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::bounds::Bounds;
 use crate::error::show;
 use crate::masks::{CurrentMasks, MaskList};
-use crate::os::NetworkLink;
+use crate::os::{NetworkLink, Terminal};
 use crate::private::PrivatePlan;
 use crate::{Command, Containment, Ending, Error, ErrorKind, Network, Sandbox, Usage};
 
@@ -34,6 +34,10 @@ pub(crate) struct Launch {
     /// Whether a supervisor says that the program has started. A run does not ask, since the
     /// message would wake its thread once more.
     pub(crate) confirm_start: bool,
+    /// Whether the program may well do nothing for hours.
+    pub(crate) is_interactive: bool,
+    /// Whether a new terminal takes the place of the three standard streams.
+    pub(crate) has_terminal: bool,
 }
 
 /// How long processes are given to end. Both times count from SIGTERM.
@@ -108,6 +112,12 @@ pub(crate) trait Running: Send {
     /// False from a launch with `confirm_start` until `try_finish` has seen the confirmation.
     fn has_started(&self) -> bool;
 
+    /// The terminal of a launch with `has_terminal`, once the program has started.
+    fn take_terminal(&mut self) -> Option<Terminal>;
+
+    /// Sends SIGINT to the program's process group.
+    fn interrupt(&mut self);
+
     /// Sends SIGTERM.
     fn stop(&mut self);
 
@@ -150,6 +160,8 @@ impl Launch {
         })?;
         let temp = command.sandbox.as_ref().map(|_| Sandbox::new_temp_path());
         let environment = assignments(command.environment_with(temp.as_deref()))?;
+        let input_queue = command.input_queue.as_ref();
+        let has_terminal = input_queue.is_some_and(|queue| queue.is_terminal());
         Ok(Self {
             program: c_string("the program's path", &command.program)?,
             args: c_strings("the argument", &command.args)?,
@@ -165,7 +177,10 @@ impl Launch {
                 (Some(sandbox), Some(temp)) => Some(Grants::new(command, sandbox, &cwd, &temp)?),
                 _ => None,
             },
-            confirm_start: false,
+            // The terminal travels with the confirmation.
+            confirm_start: has_terminal,
+            is_interactive: input_queue.is_some(),
+            has_terminal,
         })
     }
 }

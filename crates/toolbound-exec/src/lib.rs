@@ -28,6 +28,7 @@ mod bounds;
 mod capture;
 mod child;
 mod command;
+mod conversation;
 mod environment;
 mod error;
 mod hooks;
@@ -92,6 +93,7 @@ pub fn release_supervisors() {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::bounds::max_processes;
+    pub use crate::conversation::{InputQueue, Message, SendError, with_input_queue};
     pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{
         MovePermit, assume_landlock_version, is_on_local_disk, is_open_for_writing,

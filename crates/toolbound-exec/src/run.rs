@@ -6,6 +6,7 @@
 //! prints before it has read everything can block the run.
 
 use crate::child::InputPipe;
+use crate::os::Interest;
 use crate::{Child, Command, Error, Hooks, Outcome};
 
 pub(crate) fn run(command: &Command<'_>, hooks: &mut dyn Hooks) -> Result<Outcome, Error> {
@@ -24,7 +25,10 @@ pub(crate) fn run(command: &Command<'_>, hooks: &mut dyn Hooks) -> Result<Outcom
             }
         }
         let until = hooks.before_wait();
-        if let Some(outcome) = child.take_turn(input.as_ref(), until, hooks)? {
+        let room = input
+            .as_ref()
+            .map_or(Interest::Nothing, InputPipe::interest);
+        if let Some(outcome) = child.take_turn([room, Interest::Nothing], until, hooks)? {
             return Ok(outcome);
         }
     }

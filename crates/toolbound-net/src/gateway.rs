@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Instant;
 
@@ -32,7 +32,7 @@ pub(crate) struct Gateway {
     names: Names,
     published: PublishedPorts,
     /// The ports that the program has tried to bind.
-    bound: BTreeSet<u16>,
+    pub(crate) bound: Arc<Mutex<BTreeSet<u16>>>,
     /// By port, where the program has tried to connect on its own loopback.
     tried_on_loopback: BTreeMap<u16, SocketAddr>,
     pub(crate) has_used_proxy: bool,
@@ -52,7 +52,7 @@ impl Gateway {
             connections,
             names: Names::default(),
             published: PublishedPorts::new(listen),
-            bound: BTreeSet::new(),
+            bound: Arc::default(),
             tried_on_loopback: BTreeMap::new(),
             has_used_proxy: false,
             is_drained: false,
@@ -177,7 +177,7 @@ impl Gateway {
     fn take_event(&mut self) -> Option<()> {
         match self.link.sandbox.next_event()? {
             NetworkEvent::Bind(port) => {
-                self.bound.insert(port);
+                lock(&self.bound).insert(port);
                 self.published.notice_bind(port);
             }
             NetworkEvent::Connect(address) => self.notice_attempt(address),
@@ -203,6 +203,9 @@ impl Gateway {
         if !stays_inside {
             lock(&self.connections.tally).refuse(refusal);
         } else if is_loopback {
+            if !lock(&self.bound).contains(&address.port()) {
+                self.link.visits.note(address.port());
+            }
             let first = self
                 .tried_on_loopback
                 .entry(address.port())
@@ -216,7 +219,7 @@ impl Gateway {
     /// for its server. It counts as one if only the machine has a listener on that port.
     fn refuse_what_was_meant_for_the_machine(&mut self) {
         let tried = &mut self.tried_on_loopback;
-        tried.retain(|port, _| !self.bound.contains(port));
+        tried.retain(|port, _| !lock(&self.bound).contains(port));
         let (Some(namespace), false) = (&self.link.namespace, tried.is_empty()) else {
             return;
         };
@@ -243,7 +246,8 @@ impl Gateway {
         {
             // Another call on a shared loopback may listen on one of these ports, and has no right
             // to be reached. Without events the two cannot be told apart.
-            let is_own = |port| self.bound.contains(&port) || !self.link.sandbox.has_events();
+            let is_own =
+                |port| lock(&self.bound).contains(&port) || !self.link.sandbox.has_events();
             for note in self
                 .published
                 .update(is_own, || listeners::in_namespace(namespace))
@@ -253,6 +257,7 @@ impl Gateway {
         }
         for (listener, inside) in self.published.sockets() {
             for socket in self.accept(listener) {
+                self.link.visits.note(inside.port());
                 self.connections
                     .start(socket, Route::Into(Arc::clone(namespace), inside));
             }

@@ -44,6 +44,7 @@ mod rules;
 mod session;
 mod stop;
 mod tally;
+mod visits;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -14,6 +14,7 @@ use toolbound_exec::internal::{NetworkLink, NetworkNamespace};
 
 use crate::inside::proxy;
 use crate::rules::is_local_name;
+use crate::visits::Visits;
 
 const DNS_PORT: u16 = 53;
 
@@ -27,19 +28,23 @@ pub(crate) struct Link {
     pub(crate) name_server: Option<UdpSocket>,
     /// One for each port of the row's hosts, on every address.
     pub(crate) listeners: Vec<TcpListener>,
+    pub(crate) visits: Arc<Visits>,
 }
 
 impl Link {
     /// A link on a loopback that other calls share. It has a name server of its own, so that a
     /// refused name is put down to the right call.
-    pub(crate) fn sharing(namespace: Arc<NetworkNamespace>) -> io::Result<Self> {
+    pub(crate) fn sharing(
+        namespace: Arc<NetworkNamespace>,
+        visits: Arc<Visits>,
+    ) -> io::Result<Self> {
         static NEXT: AtomicU16 = AtomicU16::new(0);
         let mut failure = io::ErrorKind::AddrInUse.into();
         for _ in 0..NAME_SERVER_TRIES {
             let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();
             let address = Ipv4Addr::new(127, 53, high, low);
             match Self::in_namespace(&namespace, address, Vec::new()) {
-                Ok(link) => return Ok(link),
+                Ok(link) => return Ok(Self { visits, ..link }),
                 Err(cause) => failure = cause,
             }
         }
@@ -75,6 +80,7 @@ impl Link {
             namespace: None,
             name_server: None,
             listeners: Vec::new(),
+            visits: Arc::default(),
         })
     }
 
@@ -94,6 +100,7 @@ impl Link {
             namespace: Some(Arc::clone(namespace)),
             name_server: Some(socket.into()),
             listeners: Vec::new(),
+            visits: Arc::default(),
         })
     }
 }

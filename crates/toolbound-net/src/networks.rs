@@ -11,15 +11,22 @@ use toolbound_exec::internal::NetworkNamespace;
 
 use crate::link::Link;
 use crate::lock;
+use crate::visits::Visits;
 
 /// The networks of one server.
 #[derive(Debug, Default)]
 pub struct Networks {
     /// By caller. A loopback goes with its last link.
-    private: Mutex<HashMap<String, Weak<NetworkNamespace>>>,
+    private: Mutex<HashMap<String, Loopback>>,
     /// Each with the caller and the network that it was made for. The most recently used is last.
     idle: Mutex<Vec<(String, Network, Link)>>,
     pub(crate) open_connections: Arc<AtomicUsize>,
+}
+
+#[derive(Debug)]
+struct Loopback {
+    namespace: Weak<NetworkNamespace>,
+    visits: Arc<Visits>,
 }
 
 /// The network that a call's row asks for.
@@ -58,8 +65,7 @@ impl Networks {
         drop(idle);
 
         let Network::Hosts(hosts) = &request.network else {
-            let namespace = self.private_namespace(&request.caller, limits)?;
-            return namespace.map(Link::sharing).transpose();
+            return self.private_link(&request.caller, limits);
         };
         let link = match NetworkNamespace::new(limits)? {
             Some(namespace) => Link::to_hosts(Arc::new(namespace), hosts)?,
@@ -79,24 +85,27 @@ impl Networks {
         drop(evicted);
     }
 
-    fn private_namespace(
-        &self,
-        caller: &str,
-        limits: &Limits,
-    ) -> io::Result<Option<Arc<NetworkNamespace>>> {
+    fn private_link(&self, caller: &str, limits: &Limits) -> io::Result<Option<Link>> {
         if NetworkNamespace::unavailable_reason().is_some() {
             return Ok(None);
         }
         // The lock is held throughout, so that two first calls of one caller get the same loopback.
         let mut private = lock(&self.private);
-        if let Some(namespace) = private.get(caller).and_then(Weak::upgrade) {
-            return Ok(Some(namespace));
+        if let Some(loopback) = private.get(caller)
+            && let Some(namespace) = loopback.namespace.upgrade()
+        {
+            return Link::sharing(namespace, Arc::clone(&loopback.visits)).map(Some);
         }
-        private.retain(|_, namespace| namespace.strong_count() > 0);
-        let namespace = NetworkNamespace::new(limits)?.map(Arc::new);
-        if let Some(namespace) = &namespace {
-            private.insert(caller.to_owned(), Arc::downgrade(namespace));
-        }
-        Ok(namespace)
+        private.retain(|_, loopback| loopback.namespace.strong_count() > 0);
+        let Some(namespace) = NetworkNamespace::new(limits)?.map(Arc::new) else {
+            return Ok(None);
+        };
+        let visits = Arc::default();
+        let loopback = Loopback {
+            namespace: Arc::downgrade(&namespace),
+            visits: Arc::clone(&visits),
+        };
+        private.insert(caller.to_owned(), loopback);
+        Link::sharing(namespace, visits).map(Some)
     }
 }

@@ -1,8 +1,10 @@
 //! The network of one call, from before its program starts until its summary.
 
+use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use limits_core::Limits;
 use toolbound_allowlist::Network;
@@ -12,10 +14,12 @@ use toolbound_exec::{Command, Containment, Outcome};
 use crate::connection::Connections;
 use crate::gateway::Gateway;
 use crate::inside::proxy;
+use crate::lock;
 use crate::networks::{Networks, Request};
 use crate::rules::Rules;
 use crate::stop::Stop;
 use crate::tally::Summary;
+use crate::visits::Visits;
 
 const ONLY_BY_PROXY: &str = "this machine gives the sandbox no network namespace, so hosts are \
     reached only through the proxy variables; a program that ignores those cannot connect";
@@ -36,6 +40,9 @@ struct Serving {
     sandbox: Arc<NetworkLink>,
     is_by_proxy: bool,
     connections: Arc<Connections>,
+    /// The ports that the program has tried to bind.
+    bound: Arc<Mutex<BTreeSet<u16>>>,
+    visits: Arc<Visits>,
     ended: Arc<Stop>,
     gateway: JoinHandle<Gateway>,
 }
@@ -78,6 +85,7 @@ impl<'a> Session<'a> {
                 Arc::new(Connections::new(rules, limits, &networks.open_connections)?);
             let (sandbox, is_by_proxy) = (Arc::clone(&link.sandbox), link.namespace.is_none());
             let mut gateway = Gateway::new(link, Arc::clone(&connections), &request.listen);
+            let (bound, visits) = (Arc::clone(&gateway.bound), Arc::clone(&gateway.link.visits));
             let ended = Arc::new(Stop::new()?);
             let has_ended = Arc::clone(&ended);
             let gateway = thread::Builder::new()
@@ -90,6 +98,8 @@ impl<'a> Session<'a> {
                 sandbox,
                 is_by_proxy,
                 connections,
+                bound,
+                visits,
                 ended,
                 gateway,
             });
@@ -111,6 +121,12 @@ impl<'a> Session<'a> {
             command = with_proxy_variables(command);
         }
         with_network_link(command, &serving.sandbox)
+    }
+
+    /// When a person or another call last connected to a port of this call's program.
+    pub fn last_visit(&self) -> Option<Instant> {
+        let serving = self.serving.as_ref()?;
+        serving.visits.latest_to(&lock(&serving.bound))
     }
 
     /// Ends every connection of the run that has ended with `outcome`.

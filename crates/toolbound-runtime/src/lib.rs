@@ -40,7 +40,7 @@ mod support;
 mod tools;
 
 pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Source};
-pub use model::{Call, CallError, CallResult, Status, Tool};
+pub use model::{Call, CallError, CallResult, Question, Status, Tool};
 pub use runtime::{Builder, Runtime, SetupError};
 pub use toolbound_exec::{Enforcement, Usage, harden, init, release_supervisors};
 pub use toolbound_vm::Data;
@@ -50,16 +50,19 @@ pub use toolbound_vm::Data;
 pub mod internal {
     pub use crate::dispatch::{Dispatcher, MemoryClaim, Stats};
     pub use crate::model::{
-        Answer, Arguments, Caller, Cause, Grant, Hints, Image, JobInfo, hints, remarks,
-        shared_schema,
+        Answer, Arguments, CallDetails, Caller, Cause, ClientQuestion, ClientReply, Grant, Hints,
+        Image, JobInfo, hints, remarks, shared_schema,
     };
     #[cfg(feature = "files")]
     pub use crate::operator::{ChangeSummary, UndoOrder};
-    pub use crate::operator::{JobSummary, Operator, build_lenient, check, from_flags};
+    pub use crate::operator::{
+        JobSummary, Operator, asking_operator, build_lenient, check, from_flags,
+    };
     pub use crate::policy::masks::tracked_matches;
     pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};
     pub use crate::policy::{Diagnostic, PolicyVersion, Severity};
     pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};
+    pub use crate::store::approvals::WaitingCall;
     pub use crate::store::tokens::TokenError;
     pub use crate::support::sync::lock;
     pub use crate::tools::catalog::Listing;
@@ -67,8 +70,8 @@ pub mod internal {
     pub use crate::tools::{JOB_CANCEL, JOB_STATUS, Total};
     pub use limits_core::Key;
     pub use limits_core::internal::{
-        escape_controls, fixed, format_duration, format_size, is_hidden, key, on_cancel,
-        parse_duration, quote,
+        Subscription, escape_controls, fixed, format_duration, format_size, is_hidden, key,
+        on_cancel, parse_duration, quote,
     };
     pub use toolbound_exec::internal::{
         MovePermit, enforcement, how_to_get_a_cgroup, how_to_get_namespaces,

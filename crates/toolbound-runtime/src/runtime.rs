@@ -7,9 +7,10 @@ use std::{env, fmt};
 use limits_core::{Limits, Overrides};
 use toolbound_vm::Data;
 
-use crate::model::{Call, CallResult, Caller, Tool};
+use crate::model::{Call, CallResult, Caller, Question, Tool};
 use crate::pipeline::{self, Pipeline};
 use crate::policy::{Diagnostic, Policy, PolicySource, Severity, places};
+use crate::store::approvals::{Answerer, Approver};
 use crate::tools::script::Functions;
 use crate::tools::{Audience, Context, Services};
 
@@ -65,6 +66,7 @@ pub struct Builder {
     state_dir: Option<PathBuf>,
     limits: Overrides,
     functions: Functions,
+    pub(crate) approver: Option<Approver>,
 }
 
 impl Builder {
@@ -103,6 +105,19 @@ impl Builder {
         self
     }
 
+    /// Decides on each call of a row with `approve=`: true lets it run. Without an approver, such a
+    /// call is refused unless it comes through a server.
+    ///
+    /// It is called on a thread of its own, for several calls at once if they come together. It may
+    /// wait for a person, and should give up once the question [is settled](Question::is_settled).
+    pub fn approver(mut self, decide: impl Fn(&Question) -> bool + Send + Sync + 'static) -> Self {
+        self.approver = Some(Approver {
+            decide: Arc::new(decide),
+            answerer: Answerer::Embedder,
+        });
+        self
+    }
+
     /// Reads `toolbound.toml` and finds the workspace. No thread is started until a call needs one.
     ///
     /// # Errors
@@ -121,7 +136,12 @@ impl Builder {
             Err(fault) => return (None, vec![*fault]),
         };
         let runtime = policy.map(|policy| Runtime {
-            services: Arc::new(Services::new(policy, self.functions, &Pipeline)),
+            services: Arc::new(Services::new(
+                policy,
+                self.functions,
+                self.approver,
+                &Pipeline,
+            )),
         });
         (runtime, faults)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::time::sleep;
-use toolbound_runtime::internal::Caller;
 use toolbound_runtime::internal::fixed::server::WATCH_INTERVAL;
+use toolbound_runtime::internal::{Caller, ClientReply};
 
 use crate::quota::{Claim, Full, Quota};
 use crate::state::ServerState;
@@ -35,6 +35,13 @@ impl Client {
     /// Counts `bytes` that already exist, whether or not there is room for them.
     pub(crate) fn overdraw_memory(&self, bytes: usize) -> Claim {
         self.state.memory.overdraw(&self.caller, bytes)
+    }
+
+    /// Passes on this client's reply to the question that has `ticket`.
+    pub(crate) fn take_reply(&self, ticket: &str, reply: ClientReply) {
+        self.state
+            .dispatcher
+            .take_reply(&self.caller, ticket, reply);
     }
 
     pub(crate) fn subscribe(&self) -> Result<ListChanges, Full> {

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use toolbound_runtime::internal::{Key, lock};
 
+use crate::asked::Outlet;
 use crate::quota::{Claim, Full};
 
 pub(crate) struct Exchange {
@@ -22,6 +23,8 @@ pub(crate) struct Exchange {
     pub(crate) cancelled: CancellationToken,
     /// The encoded `tools` of a listing, which take the place of the empty list that rmcp is given.
     pub(crate) tools: OnceLock<Bytes>,
+    /// Set if the client has had a handshake, and has said there that it can ask its user.
+    pub(crate) outlet: OnceLock<Outlet>,
     /// Counts a call's result until it is encoded.
     result_memory: Mutex<Option<Claim>>,
 }
@@ -33,12 +36,21 @@ impl Exchange {
             is_batched,
             cancelled: CancellationToken::new(),
             tools: OnceLock::new(),
+            outlet: OnceLock::new(),
             result_memory: Mutex::new(None),
         })
     }
 
     pub(crate) fn memory(&self) -> Result<Arc<Claim>, Full> {
         self.memory.clone().map_err(Full)
+    }
+
+    /// Ends when the client gives the request up. `by_rmcp` is rmcp's token for the request.
+    pub(crate) async fn cancellation(&self, by_rmcp: &CancellationToken) {
+        tokio::select! {
+            () = by_rmcp.cancelled() => {}
+            () = self.cancelled.cancelled() => {}
+        }
     }
 
     pub(crate) fn keep_for_result(&self, claim: Claim) {

@@ -37,6 +37,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod asked;
 mod blocking;
 mod client;
 mod error;

@@ -13,6 +13,7 @@ use toolbound_runtime::internal::fixed::server::{LISTING_THREADS, TOKEN_THREADS,
 use toolbound_runtime::internal::{Dispatcher, PolicyVersion, key, on_cancel};
 use toolbound_runtime::{Cancel, Limits, Runtime};
 
+use crate::asked::AwaitedReplies;
 use crate::blocking::BlockingPool;
 use crate::intake::MemoryEstimate;
 use crate::quota::Quota;
@@ -31,6 +32,7 @@ pub(crate) struct ServerState {
     pub(crate) job_cancels: Semaphore,
     pub(crate) memory: Arc<Quota>,
     pub(crate) subscriptions: Arc<Quota>,
+    pub(crate) awaited_replies: AwaitedReplies,
     /// For checking tokens, and for recording calls that are turned away.
     pub(crate) token_threads: BlockingPool,
     pub(crate) listing_threads: BlockingPool,
@@ -80,6 +82,7 @@ impl ServerState {
                 MemoryEstimate::largest(limits).bytes,
             ),
             subscriptions: quota(key::max_subscriptions, limits.max_subscriptions(), 1),
+            awaited_replies: AwaitedReplies::default(),
             token_threads: BlockingPool::new(TOKEN_THREADS),
             listing_threads: BlockingPool::new(LISTING_THREADS),
             closing: CancellationToken::new(),

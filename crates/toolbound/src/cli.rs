@@ -9,7 +9,10 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use toolbound_runtime::{Builder, Runtime, SetupError};
 
 use crate::log::LogFlags;
-use crate::{Outcome, call, changes, doctor, history, init, path_flag, policy, run, serve, token};
+use crate::{
+    Outcome, approvals, call, changes, doctor, history, init, path_flag, policy, prompt, run,
+    serve, token,
+};
 
 /// Lets an AI agent run vetted programs and short scripts, with every resource bounded.
 #[derive(Debug, Parser)]
@@ -61,6 +64,9 @@ enum Command {
     Vet(policy::Vet),
     #[command(subcommand)]
     Token(token::Token),
+    Approvals(approvals::Approvals),
+    Approve(approvals::Approve),
+    Deny(approvals::Deny),
     Jobs(history::Jobs),
     Audit(history::Audit),
     Changes(changes::Changes),
@@ -80,8 +86,8 @@ impl Cli {
         self.log.start();
         let builder = self.places.enter()?;
         match self.command {
-            Command::Call(command) => command.run(&builder.build()?),
-            Command::Run(command) => command.run(&builder.build()?),
+            Command::Call(command) => command.run(&prompt::if_possible(builder).build()?),
+            Command::Run(command) => command.run(&prompt::if_possible(builder).build()?),
             Command::Serve(command) => command.run(builder),
             Command::Check(command) => command.run(builder),
             Command::Tools(command) => command.run(&builder.build()?),
@@ -93,6 +99,9 @@ impl Cli {
                 command.run(&for_state_alone(builder)?)
             }
             Command::Token(command) => command.run(&builder.build()?),
+            Command::Approvals(command) => command.run(&for_state_alone(builder)?),
+            Command::Approve(command) => command.run(&for_state_alone(builder)?),
+            Command::Deny(command) => command.run(&for_state_alone(builder)?),
             Command::Jobs(command) => command.run(&for_state_alone(builder)?),
             Command::Audit(command) => command.run(&for_state_alone(builder)?),
             Command::Changes(command) => command.run(&builder.build()?),

@@ -11,7 +11,7 @@ use toolbound_runtime::internal::fixed::command::PROGRESS_LINE_INTERVAL;
 use toolbound_runtime::internal::{escape_controls, remarks};
 use toolbound_runtime::{Call, CallResult, Cancel, Runtime};
 
-use crate::terminal;
+use crate::{prompt, terminal};
 
 /// Makes `call`. A signal cancels it, so that its processes end and its output so far is shown.
 pub(crate) fn call(runtime: &Runtime, call: Call, label: &str) -> io::Result<CallResult> {
@@ -68,6 +68,10 @@ fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
         drop(thread::Builder::new().spawn_scoped(scope, move || {
             let mut seconds = 0;
             while finished.recv_timeout(PROGRESS_LINE_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                // The line must not be drawn over a question.
+                let Ok(_terminal) = prompt::TERMINAL.try_lock() else {
+                    continue;
+                };
                 seconds += 1;
                 drop(write!(
                     io::stderr(),

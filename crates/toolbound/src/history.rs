@@ -105,6 +105,9 @@ impl Audit {
             if record.get("script_id").is_some() {
                 row[2].push_str("/script");
             }
+            if let Some(answerer) = record["answered_by"].as_str() {
+                row[4].push_str(&format!(" ({answerer} answered)"));
+            }
             if let Some(count) = record.get("count") {
                 row[4].push_str(&format!(" x{count}"));
             }

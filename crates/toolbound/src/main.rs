@@ -1,6 +1,7 @@
 //! The `toolbound` command: flags in, text out. Every decision belongs to `toolbound-runtime`.
 #![forbid(unsafe_code)]
 
+mod approvals;
 mod call;
 mod changes;
 mod cli;
@@ -12,6 +13,7 @@ mod limit_flags;
 mod log;
 mod path_flag;
 mod policy;
+mod prompt;
 mod run;
 mod serve;
 mod terminal;

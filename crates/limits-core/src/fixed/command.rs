@@ -38,3 +38,9 @@ pub const VS_CODE_RESULT_SIZE: usize = 8_000;
 
 /// Time between two drawings of the progress line, which counts them as seconds.
 pub const PROGRESS_LINE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How often a question on the terminal looks whether its answer is still wanted.
+pub const PROMPT_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Bytes that are read of the answer to such a question. A terminal holds no longer line.
+pub const ANSWER_BYTES: usize = 4 << 10;

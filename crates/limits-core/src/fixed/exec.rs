@@ -45,3 +45,18 @@ pub const MOST_TERMINALS: usize = 256;
 /// Entries of the folders that hold masked paths, in a sandbox without namespaces. Each needs a
 /// Landlock rule of its own in every call.
 pub const MOST_ENTRIES_BESIDE_MASKS: usize = 100_000;
+
+/// The width of an interactive job's terminal. Programs cut or wrap their lines to it.
+pub const TERMINAL_COLUMNS: u16 = 200;
+
+/// The height of that terminal.
+pub const TERMINAL_ROWS: u16 = 50;
+
+/// Bytes of one line that are typed at a terminal before they are passed on. It holds 4,095.
+pub const TYPED_LINE_BYTES: usize = 4_000;
+
+/// Bytes that are read from a terminal once its program has ended. The kernel holds far fewer.
+pub const TERMINAL_REMAINDER: usize = 1 << 20;
+
+/// An interactive job's line that has been redrawn is shown once it has not changed for this long.
+pub const REDRAW_WAIT: Duration = Duration::from_millis(300);

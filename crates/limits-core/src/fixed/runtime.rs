@@ -162,3 +162,21 @@ pub const NAMED_BLOCKED_PATHS: usize = 5;
 
 /// Hidden files in git that `check` names. Further ones are counted.
 pub const NAMED_TRACKED_FILES: usize = 10;
+
+/// How often a process with waiting calls looks for the operator's answers.
+pub const APPROVAL_POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Columns of a value on one line of a question. With its label, the line fits 80 columns.
+pub const QUESTION_COLUMNS: usize = 62;
+
+/// Bytes of the reason that the operator gives for a refusal.
+pub const REASON_BYTES: usize = 1 << 10;
+
+/// How long `toolbound_input` waits for output if it is given neither `wait` nor `until`.
+pub const USUAL_INPUT_WAIT: Duration = Duration::from_secs(2);
+
+/// Finished jobs in the list that `job_status` gives. Every unfinished one is there too.
+pub const FINISHED_JOBS_LISTED: usize = 20;
+
+/// Bytes that a page of a job's output leaves in its result for the notes that are added after it.
+pub const JOB_PAGE_NOTES_BYTES: usize = 400;

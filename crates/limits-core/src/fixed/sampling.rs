@@ -21,6 +21,9 @@ pub const SHORTEST_GLANCE_WAIT: Duration = Duration::from_millis(20);
 /// The same for a call that is far from one.
 pub const LONGEST_GLANCE_WAIT: Duration = Duration::from_millis(100);
 
+/// The longest wait between looks at an interactive job that has done nothing since its last sample.
+pub const LONGEST_RESTING_WAIT: Duration = Duration::from_millis(500);
+
 /// Bytes that a program is taken to be able to fill in a millisecond. One core does that with huge pages.
 pub const FASTEST_FILL: u64 = 32 << 20;
 

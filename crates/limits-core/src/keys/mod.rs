@@ -59,6 +59,7 @@ mod script;
 mod server;
 mod source;
 mod storage;
+mod waiting;
 
 /// Each [`Key`] as a constant of its own name, so that the compiler finds a misspelt one.
 pub mod key {
@@ -71,6 +72,7 @@ pub mod key {
     pub use super::server::by_name::*;
     pub use super::source::by_name::*;
     pub use super::storage::by_name::*;
+    pub use super::waiting::by_name::*;
 }
 
 const GROUPS: &[&[Spec]] = &[
@@ -80,6 +82,7 @@ const GROUPS: &[&[Spec]] = &[
     bounds::SPECS,
     network::SPECS,
     lanes::SPECS,
+    waiting::SPECS,
     policy::SPECS,
     storage::SPECS,
     server::SPECS,

@@ -3,7 +3,7 @@
 use super::*;
 
 limit_group! {
-    "Allowlist and arguments", from lanes::END;
+    "Allowlist and arguments", from waiting::END;
 
     /// Size of the allowlist; a larger file is refused whole.
     max_allowlist_size: Size = 4 * MIB => at_most(GIB);

@@ -11,12 +11,13 @@ use std::path::Path;
 
 use limits_core::internal::quote;
 
-use crate::Row;
+use crate::allowlist::verdict_for_runtime;
 use crate::param::ParamType;
 use crate::placeholder::Placeholder;
 use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve_or_keep;
 use crate::template::{Argument, Piece};
+use crate::{Allowlist, Row, Verdict, Workspace, settings};
 
 /// The way in which a program runs other things. An operand is an argument that is no option.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,13 +71,87 @@ const CODE_FLAGS: [&str; 8] = [
     "--source",
 ];
 
+/// Variables that make many programs load or run what they name. A `*` stands for any ending.
+const CODE_VARIABLES: &str = "BASH_ENV EDITOR ENV GIT_* HOME JAVA_TOOL_OPTIONS LD_* NODE_OPTIONS \
+    NODE_PATH PAGER PATH PERL5LIB PERL5OPT PYTHONHOME PYTHONPATH PYTHONSTARTUP RUBYLIB RUBYOPT \
+    RUSTC_WRAPPER SHELL";
+
 /// A program that is known to run other things.
 struct Launcher {
     name: &'static str,
     kind: LauncherKind,
 }
 
-pub(super) fn warning<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Option<SpannedProblem<'a>> {
+pub(super) fn warning<'a>(
+    row: &Row<'a>,
+    arguments: &[Argument<'a>],
+    workspace: &Workspace,
+) -> Option<SpannedProblem<'a>> {
+    if row.options.launcher {
+        return None;
+    }
+    let mut warning = code_in_variable(row).or_else(|| code_in_program(row, arguments))?;
+    if row.is_sandboxed(workspace) {
+        let remedy = format!(
+            "{}; if that is meant, add `launcher=on`",
+            warning.problem.remedy
+        );
+        warning.problem.remedy = remedy;
+    }
+    Some(warning)
+}
+
+/// The warning that a tool could approve its own calls, and the line of the first row with `approve=`.
+pub(super) fn approval_in_reach<'a>(
+    allowlist: &'a Allowlist<'a>,
+    workspace: &Workspace,
+) -> Option<(usize, SpannedProblem<'a>)> {
+    let rows = || {
+        allowlist
+            .entries()
+            .filter_map(|entry| match verdict_for_runtime(&entry) {
+                Verdict::Allowed(row) => Some(row),
+                _ => None,
+            })
+    };
+    let guarded = rows().find(|row| row.options.approve.is_some())?;
+    let open = rows().find(|row| {
+        !row.is_sandboxed(workspace) && warning(row, &row.arguments(), workspace).is_some()
+    })?;
+    let name = quote(open.name());
+    let problem = Problem::new(
+        format!(
+            "{name} on line {} runs a caller's code without a sandbox, so a caller can approve its own calls through it",
+            open.line()
+        ),
+        format!("give {name} `sandbox=on`, or pin what it runs"),
+    );
+    Some((guarded.line(), problem.at(guarded.option_text("approve"))))
+}
+
+fn code_in_variable<'a>(row: &Row<'a>) -> Option<SpannedProblem<'a>> {
+    for &(name, value) in &row.options.set {
+        let names_code = CODE_VARIABLES
+            .split(' ')
+            .any(|known| match known.strip_suffix('*') {
+                Some(start) => name.starts_with(start),
+                None => name == known,
+            });
+        let is_open = settings::read(value, &mut Vec::new())
+            .placeholders()
+            .any(|placeholder| {
+                let kind = &placeholder.param.kind;
+                kind.is_free_text() || matches!(kind, ParamType::Path | ParamType::Word)
+            });
+        if names_code && is_open {
+            let cause = format!("through {}, a caller can choose code to run", quote(name));
+            return Some(Problem::new(cause, "use `enum`, or set it with `env=`").at(name));
+        }
+    }
+    None
+}
+
+fn code_in_program<'a>(row: &Row<'a>, arguments: &[Argument<'a>]) -> Option<SpannedProblem<'a>> {
     let launcher = Launcher::behind(row.program())?;
     if row.takes_args() {
         return Some(launcher.free_arguments().at(row.fields.program));
@@ -212,6 +287,15 @@ impl Launcher {
         };
         if reads_code && row.options.stdin {
             return Some(self.executes("stdin").at(row.option_text("stdin")));
+        }
+        // With these, an interpreter goes on to read code after a script of the row's own.
+        let stays_open = ["-i", "pdb"].into_iter().any(is_pinned);
+        if row.options.interactive.is_some()
+            && (reads_code || (stays_open && self.kind == LauncherKind::Interpreter))
+        {
+            let cause = format!("{} executes what a caller sends it", quote(self.name));
+            let problem = Problem::new(cause, "confine it with a sandbox");
+            return Some(problem.at(row.option_text("interactive")));
         }
         None
     }

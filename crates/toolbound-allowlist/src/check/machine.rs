@@ -8,6 +8,7 @@ use limits_core::internal::fixed::allowlist::HOST_NAME_CHARS;
 use limits_core::internal::{format_duration, quote};
 use limits_core::{Budget, Lane, Limits, Source};
 
+use crate::allowlist::verdict_for_runtime;
 use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve_or_keep;
 use crate::{Allowlist, Row, RowLane, Verdict, Workspace, options};
@@ -93,7 +94,9 @@ fn unreachable_timeout<'a>(row: &Row<'a>, limits: &Limits) -> Option<SpannedProb
         .clone()
         .with(row.overrides(), Source::Row)
         .timeout(Lane::Direct);
-    if row.lane() != RowLane::Sync || timeout <= Budget::Limited(limits.sync_budget()) {
+    // These calls run as jobs, whatever their lane.
+    let is_job = row.options.interactive.is_some() || row.options.approve.is_some();
+    if is_job || row.lane() != RowLane::Sync || timeout <= Budget::Limited(limits.sync_budget()) {
         return None;
     }
     let budget = format_duration(limits.sync_budget());
@@ -116,7 +119,7 @@ pub(super) fn exposed_policy<'a>(
     })?;
     let mut rows = allowlist
         .entries()
-        .filter_map(|entry| match entry.verdict() {
+        .filter_map(|entry| match verdict_for_runtime(&entry) {
             Verdict::Allowed(row) if !row.is_sandboxed(workspace) => Some(row),
             _ => None,
         });

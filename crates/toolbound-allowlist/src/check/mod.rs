@@ -33,11 +33,17 @@ pub fn check_with<'s>(
     limits: &'s Limits,
     protects_git: impl Fn(&Row<'_>) -> bool,
 ) -> impl Iterator<Item = Diagnostic> {
-    let mut exposure = machine::exposed_policy(allowlist, workspace);
+    // Each of these is about several rows, and is shown at one of them.
+    let mut shared_warnings = [
+        machine::exposed_policy(allowlist, workspace),
+        launchers::approval_in_reach(allowlist, workspace),
+    ];
     allowlist.entries().flat_map(move |entry| {
         let (faults, mut warnings) = findings(&entry, workspace, limits, &protects_git);
-        if let Some((_, warning)) = exposure.take_if(|(line, _)| *line == entry.line()) {
-            warnings.push(warning);
+        for shared in &mut shared_warnings {
+            if let Some((_, warning)) = shared.take_if(|(line, _)| *line == entry.line()) {
+                warnings.push(warning);
+            }
         }
         let faults = faults.into_iter().map(|spanned| (Severity::Fault, spanned));
         let warnings = warnings
@@ -75,7 +81,7 @@ fn findings<'a>(
             warnings.extend(machine::warnings(&row, limits));
             warnings.extend(grants::warnings(&row, &arguments, workspace, protects_git));
             warnings.extend(built_in::lacking_write(&row));
-            warnings.extend(launchers::warning(&row, &arguments));
+            warnings.extend(launchers::warning(&row, &arguments, workspace));
             warnings.extend(arguments::warnings(&row, &arguments));
         }
         Ok(_) => {}

@@ -1,6 +1,6 @@
 //! Rows that name a file tool.
 
-use toolbound_allowlist::internal::{FileTool, verdict_with_built_ins};
+use toolbound_allowlist::internal::{FileTool, verdict_for_runtime};
 use toolbound_allowlist::{Allowlist, BlockCause, Limits, Verdict, Workspace};
 
 fn parse(row: &str) -> Allowlist<'static> {
@@ -15,13 +15,15 @@ fn lookup_blocks_a_built_in_row_and_the_runtime_gets_it() {
     ] {
         let allowlist = parse(row);
         let verdict = allowlist.lookup("x");
-        assert!(matches!(verdict, Verdict::Blocked(why) if why.cause() == BlockCause::BuiltIn));
-        let verdict = verdict_with_built_ins(&allowlist.entry("x").unwrap());
+        assert!(
+            matches!(verdict, Verdict::Blocked(why) if why.cause() == BlockCause::NeedsRuntime)
+        );
+        let verdict = verdict_for_runtime(&allowlist.entry("x").unwrap());
         assert!(matches!(verdict, Verdict::Allowed(row) if FileTool::of(&row) == Some(tool)));
         assert_eq!(allowlist.programs().count(), 0);
     }
     let red = parse("x|builtin:read|RED");
-    let verdict = verdict_with_built_ins(&red.entry("x").unwrap());
+    let verdict = verdict_for_runtime(&red.entry("x").unwrap());
     assert!(matches!(verdict, Verdict::Blocked(why) if why.cause() == BlockCause::NotGreen));
 }
 

@@ -83,7 +83,7 @@ impl InputPipe {
         self.reader.as_fd()
     }
 
-    pub(super) fn interest(&self) -> Interest<'_> {
+    pub(crate) fn interest(&self) -> Interest<'_> {
         Interest::Write(self.writer.as_fd())
     }
 }

@@ -20,6 +20,7 @@ mod watcher;
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use self::input::Input;
@@ -30,7 +31,7 @@ use self::outputs::Outputs;
 use self::watcher::Watcher;
 use crate::capture::Collector;
 use crate::launch::{Descriptors, Launch};
-use crate::os::{self, Interest};
+use crate::os::{self, Interest, Terminal};
 use crate::{Command, Error, ErrorKind, Hooks, Outcome, Output};
 
 /// A running program that can be written to, read from and stopped.
@@ -188,7 +189,7 @@ impl Child {
         let mut conditions = StopConditions::new(command);
         let launch = Launch::new(command)?;
         // A pause would delay the answers of a program that is being talked to.
-        let may_pause = thread == MonitorThread::Caller;
+        let may_pause = thread == MonitorThread::Caller && command.input_queue.is_none();
         let outputs = Outputs::new(command, may_pause)?;
         let (stdout, stderr) = outputs.program_ends();
         let descriptors = Descriptors {
@@ -207,22 +208,58 @@ impl Child {
         };
         // The rest is done while the program starts, and so adds nothing to the time of a call.
         outputs.set_nonblocking()?;
-        Ok(Self {
+        let mut child = Self {
             state,
             outputs,
             collector: Collector::new(command),
             input: None,
             events: VecDeque::new(),
             result: None,
-        })
+        };
+        child.adopt_terminal();
+        Ok(child)
+    }
+
+    /// Reads from the program's terminal, if that has just come.
+    fn adopt_terminal(&mut self) {
+        if let State::Monitored(monitor) = &mut self.state
+            && let Some(terminal) = monitor.take_terminal()
+        {
+            self.outputs.replace_with(terminal);
+        }
+    }
+
+    /// The program's terminal, once it has started on one.
+    pub(crate) fn terminal(&self) -> Option<Arc<Terminal>> {
+        self.outputs.terminal()
+    }
+
+    /// Sends SIGINT to the program's process group.
+    pub(crate) fn interrupt(&mut self) {
+        if let State::Monitored(monitor) = &mut self.state {
+            monitor.interrupt();
+        }
+    }
+
+    pub(crate) fn bytes_read(&self) -> usize {
+        self.outputs.bytes_read()
+    }
+
+    /// Whether the unfinished line has taken the place of an earlier version, or is about to.
+    pub(crate) fn is_redrawing(&self) -> bool {
+        self.collector.is_redrawing()
+    }
+
+    pub(crate) fn release_unfinished_line(&mut self, hooks: &mut dyn Hooks) {
+        self.collector.release_unfinished_line(hooks);
     }
 
     /// Takes one turn of the loop, and returns the outcome if it was the last.
     ///
-    /// The turn stops waiting at `until`, or as soon as `input` has room.
+    /// The turn stops waiting at `until`, or as soon as one of `others` is ready.
     pub(crate) fn take_turn(
         &mut self,
-        input: Option<&InputPipe>,
+        others: [Interest<'_>; 2],
         until: Option<Instant>,
         hooks: &mut dyn Hooks,
     ) -> Result<Option<Outcome>, Error> {
@@ -237,10 +274,10 @@ impl Child {
             }
         };
         let ([first, second], pause_ends) = self.outputs.interests();
-        let room = input.map_or(Interest::Nothing, InputPipe::interest);
         let until = [until, alarm, pause_ends].into_iter().flatten().min();
-        let [has_news, is_woken, first, second, _] =
-            os::wait([end, cancel, first, second, room], until).map_err(cannot_watch)?;
+        let interests = [end, cancel, first, second, others[0], others[1]];
+        let [has_news, is_woken, first, second, ..] =
+            os::wait(interests, until).map_err(cannot_watch)?;
 
         self.outputs
             .read([first, second], &mut self.collector, hooks);
@@ -253,6 +290,7 @@ impl Child {
             State::Watched(watcher) if has_news => Some(watcher.finish()?),
             _ => None,
         };
+        self.adopt_terminal();
         if let Some(end) = end {
             self.state = State::Draining(end);
             self.outputs.measure_remainder();
@@ -263,7 +301,9 @@ impl Child {
     /// Takes a turn, and moves all that it has read to `events`.
     fn queue_events(&mut self, until: Option<Instant>) {
         let mut text = NewText(String::new());
-        let mut result = self.take_turn(None, until, &mut text).transpose();
+        let mut result = self
+            .take_turn([Interest::Nothing; 2], until, &mut text)
+            .transpose();
         let [stdout, stderr] = match &mut result {
             Some(Ok(Outcome {
                 output: Output::Full { stdout, stderr },

@@ -16,7 +16,7 @@ use limits_core::{Budget, Cancel, Limits};
 use super::cannot_watch;
 use crate::launch::{Descriptors, KillTimeouts, Launch, Report, Running};
 use crate::masks::CurrentMasks;
-use crate::os::{self, Interest, Wakeup};
+use crate::os::{self, Interest, Terminal, Wakeup};
 use crate::{Command, Containment, Ending, Error, Hooks, Usage};
 
 /// All of an outcome that does not come from the output.
@@ -171,6 +171,16 @@ impl Monitor {
     /// Whether the start that [`Launch::confirm_start`] asks about has been confirmed.
     pub(super) fn has_started(&self) -> bool {
         self.program.has_started()
+    }
+
+    pub(super) fn take_terminal(&mut self) -> Option<Terminal> {
+        self.program.take_terminal()
+    }
+
+    pub(super) fn interrupt(&mut self) {
+        if matches!(self.phase, Phase::Running) {
+            self.program.interrupt();
+        }
     }
 
     /// Has the next [`advance`](Self::advance) stop the program.

@@ -1,4 +1,4 @@
-//! The pipes that a program writes to.
+//! The pipes that a program writes to, or its terminal.
 //!
 //! A window gets one pipe for both streams, which keeps them in the order in which they were
 //! written. If there are secrets it gets two, since each stream must be masked by itself. The pipe
@@ -10,15 +10,18 @@
 //! has been emptied it is left alone for a moment to fill again.
 
 use std::cell::Cell;
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::Instant;
 
-use limits_core::internal::fixed::exec::{FLOOD_PAUSE, FLOOD_PIPE_SIZE, READ_SIZE};
+use limits_core::internal::fixed::exec::{
+    FLOOD_PAUSE, FLOOD_PIPE_SIZE, READ_SIZE, TERMINAL_REMAINDER,
+};
 
 use super::no_pipe;
 use crate::capture::{Collector, Stream};
-use crate::os::{self, Interest, WriteOrder};
+use crate::os::{self, Interest, Terminal, WriteOrder};
 use crate::{Capture, Command, Error, Hooks};
 
 pub(super) struct Outputs {
@@ -53,7 +56,7 @@ impl Outputs {
         }
         let mut write_order = None;
         if keeps_order && let Some(stderr) = &stderr {
-            let readers = [stdout.reader.as_fd(), stderr.reader.as_fd()];
+            let readers = [stdout.ends.reader(), stderr.ends.reader()];
             write_order = Some(WriteOrder::new(readers).map_err(no_pipe)?);
         }
         Ok(Self {
@@ -66,17 +69,36 @@ impl Outputs {
         })
     }
 
+    /// Reads both streams from `terminal` from now on.
+    pub(super) fn replace_with(&mut self, terminal: Terminal) {
+        self.stdout.ends = Ends::Terminal(Arc::new(terminal));
+        self.stderr = None;
+        self.write_order = None;
+    }
+
+    pub(super) fn terminal(&self) -> Option<Arc<Terminal>> {
+        match &self.stdout.ends {
+            Ends::Terminal(terminal) => Some(Arc::clone(terminal)),
+            Ends::Pipe(..) => None,
+        }
+    }
+
+    pub(super) fn bytes_read(&self) -> usize {
+        let stderr = self.stderr.as_ref().map_or(0, |pipe| pipe.bytes_read);
+        self.stdout.bytes_read.saturating_add(stderr)
+    }
+
     /// The program's standard output, and its standard error if that is another pipe.
     pub(super) fn program_ends(&self) -> (BorrowedFd<'_>, Option<BorrowedFd<'_>>) {
-        let stderr = self.stderr.as_ref().map(|pipe| pipe.writer.as_fd());
-        (self.stdout.writer.as_fd(), stderr)
+        let stderr = self.stderr.as_ref().map(|pipe| pipe.ends.writer());
+        (self.stdout.ends.writer(), stderr)
     }
 
     /// Keeps a read from waiting, as it would if the program had taken its own output first.
     pub(super) fn set_nonblocking(&self) -> Result<(), Error> {
-        os::set_nonblocking(self.stdout.reader.as_fd()).map_err(no_pipe)?;
+        os::set_nonblocking(self.stdout.ends.reader()).map_err(no_pipe)?;
         if let Some(stderr) = &self.stderr {
-            os::set_nonblocking(stderr.reader.as_fd()).map_err(no_pipe)?;
+            os::set_nonblocking(stderr.ends.reader()).map_err(no_pipe)?;
         }
         Ok(())
     }
@@ -87,10 +109,10 @@ impl Outputs {
             return ([Interest::Nothing; 2], self.paused_until);
         }
         let stderr = match &self.stderr {
-            Some(stderr) => Interest::Read(stderr.reader.as_fd()),
+            Some(stderr) => Interest::Read(stderr.ends.reader()),
             None => Interest::Nothing,
         };
-        ([Interest::Read(self.stdout.reader.as_fd()), stderr], None)
+        ([Interest::Read(self.stdout.ends.reader()), stderr], None)
     }
 
     /// Reads once from each pipe whose [interest](Self::interests) is `ready`. If the pipes must stay
@@ -134,7 +156,11 @@ impl Outputs {
     pub(super) fn measure_remainder(&mut self) {
         self.reads_stderr_first = self.oldest_write() == Some(Stream::Stderr as usize);
         for pipe in self.pipes() {
-            pipe.remainder = os::unread_bytes(pipe.reader.as_fd());
+            pipe.remainder = match pipe.ends {
+                Ends::Pipe(..) => os::unread_bytes(pipe.ends.reader()),
+                // A terminal counts only a part of what it holds, so it is read until it is empty.
+                Ends::Terminal(_) => TERMINAL_REMAINDER,
+            };
         }
     }
 
@@ -172,8 +198,7 @@ impl Outputs {
 /// its coming would only wake the reader for nothing.
 struct OutputPipe {
     stream: Stream,
-    reader: PipeReader,
-    writer: PipeWriter,
+    ends: Ends,
     bytes_read: usize,
     /// The pipe is widened to this many bytes once it has carried as many.
     flood_size: usize,
@@ -181,13 +206,33 @@ struct OutputPipe {
     remainder: usize,
 }
 
+enum Ends {
+    Pipe(PipeReader, PipeWriter),
+    Terminal(Arc<Terminal>),
+}
+
+impl Ends {
+    fn reader(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Pipe(reader, _) => reader.as_fd(),
+            Self::Terminal(terminal) => terminal.runner_end.as_fd(),
+        }
+    }
+
+    fn writer(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Pipe(_, writer) => writer.as_fd(),
+            Self::Terminal(terminal) => terminal.program_end.as_fd(),
+        }
+    }
+}
+
 impl OutputPipe {
     fn new(stream: Stream, flood_size: usize) -> Result<Self, Error> {
         let (reader, writer) = io::pipe().map_err(no_pipe)?;
         Ok(Self {
             stream,
-            reader,
-            writer,
+            ends: Ends::Pipe(reader, writer),
             bytes_read: 0,
             flood_size,
             is_wide: false,
@@ -198,7 +243,7 @@ impl OutputPipe {
     /// Passes up to `most` bytes to `collector`, and returns how many.
     fn read(&mut self, most: usize, collector: &mut Collector, hooks: &mut dyn Hooks) -> usize {
         let count = with_buffer(|buffer| {
-            let count = self.reader.read(&mut buffer[..most]).unwrap_or(0);
+            let count = os::read_what_is_there(self.ends.reader(), &mut buffer[..most]);
             if count > 0 {
                 collector.push(self.stream, &buffer[..count], hooks);
             }
@@ -208,7 +253,7 @@ impl OutputPipe {
         self.bytes_read = before.saturating_add(count);
         if before < self.flood_size && self.bytes_read >= self.flood_size {
             // A refusal costs only speed.
-            self.is_wide = os::resize_pipe(self.reader.as_fd(), self.flood_size).is_ok();
+            self.is_wide = os::resize_pipe(self.ends.reader(), self.flood_size).is_ok();
         }
         count
     }

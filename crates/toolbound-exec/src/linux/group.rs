@@ -9,6 +9,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 use super::process::Process;
 use super::procfs::{self, ProcStat};
 use super::start::start_in_runner;
+use super::terminal::Terminal;
 use crate::launch::{Descriptors, KillTimeouts, Launch, Report, Running};
 use crate::{Containment, Error, ErrorKind};
 
@@ -16,6 +17,7 @@ pub(super) struct Group {
     /// Until the leader is reaped, its id cannot come to name someone else's group.
     leader: Process,
     is_reaped: bool,
+    terminal: Option<Terminal>,
     kill_timeouts: KillTimeouts,
     stopped_at: Option<Instant>,
     /// The other members that have been sent SIGTERM.
@@ -27,8 +29,13 @@ impl Group {
         launch: &Launch,
         descriptors: Descriptors<BorrowedFd<'_>>,
     ) -> Result<Self, Error> {
+        let terminal = Terminal::for_launch(launch)?;
         Ok(Self {
-            leader: start_in_runner(launch, descriptors)?,
+            leader: start_in_runner(
+                launch,
+                Terminal::in_place_of(terminal.as_ref(), descriptors),
+            )?,
+            terminal,
             is_reaped: false,
             kill_timeouts: launch.kill_timeouts,
             stopped_at: None,
@@ -92,6 +99,14 @@ impl Running for Group {
 
     fn has_started(&self) -> bool {
         true
+    }
+
+    fn take_terminal(&mut self) -> Option<Terminal> {
+        self.terminal.take()
+    }
+
+    fn interrupt(&mut self) {
+        self.signal(Signal::INT);
     }
 
     fn stop(&mut self) {

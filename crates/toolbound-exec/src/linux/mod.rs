@@ -23,6 +23,7 @@ mod supervised;
 mod supervisor;
 mod sweep;
 mod sys;
+mod terminal;
 mod tree;
 mod wait;
 mod watch;
@@ -42,11 +43,14 @@ pub use self::confine::assume_landlock_version;
 pub(crate) use self::files::{can_stand_in_for, file_id};
 use self::group::Group;
 pub use self::network::{NetworkEvent, NetworkLink, NetworkNamespace, with_network_link};
-pub(crate) use self::pipes::{WriteOrder, resize_pipe, set_nonblocking, unread_bytes};
+pub(crate) use self::pipes::{
+    WriteOrder, read_what_is_there, resize_pipe, set_nonblocking, unread_bytes,
+};
 pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
 use self::supervised::Supervised;
 pub use self::sys::return_free_memory;
+pub(crate) use self::terminal::Terminal;
 pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
 pub(crate) use self::watch::total_tasks;
 pub use self::writers::{is_on_local_disk, is_open_for_writing};

@@ -18,6 +18,11 @@ pub(crate) fn set_nonblocking(pipe: BorrowedFd<'_>) -> io::Result<()> {
     Ok(rustix::fs::fcntl_setfl(pipe, OFlags::NONBLOCK)?)
 }
 
+/// Reads from a descriptor that does not wait, and returns how much there was.
+pub(crate) fn read_what_is_there(source: BorrowedFd<'_>, buffer: &mut [u8]) -> usize {
+    rustix::io::read(source, buffer).unwrap_or(0)
+}
+
 pub(crate) fn unread_bytes(pipe: BorrowedFd<'_>) -> usize {
     rustix::io::ioctl_fionread(pipe).map_or(0, |count| count as usize)
 }

@@ -303,6 +303,7 @@ pub(super) fn spawn_copy(
         cwd: c"/",
         program_file: None,
         stdio,
+        has_terminal: false,
         limits: &[],
         parent: Parent::Unknown,
         // A supervisor outlives this thread, and learns of the runner's death from its socket.

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 
 use limits_core::internal::fixed::sampling::PROCESS_BACKSTOP_MARGIN;
 use rustix::io::Errno;
@@ -36,7 +36,7 @@ pub(super) fn start_in_runner(
 /// Starts the program as a child of a supervisor, with the `ruleset` and in the `cgroup` if it has them.
 pub(super) fn start_in_supervisor(
     launch: &Launch,
-    descriptors: &Descriptors<OwnedFd>,
+    descriptors: Descriptors<BorrowedFd<'_>>,
     ruleset: Option<BorrowedFd<'_>>,
     cgroup: Option<BorrowedFd<'_>>,
     has_user_namespace: bool,
@@ -48,7 +48,7 @@ pub(super) fn start_in_supervisor(
     };
     start(
         launch,
-        descriptors.borrowed(),
+        descriptors,
         Parent::Clean,
         ruleset,
         cgroup,
@@ -100,6 +100,7 @@ fn start<T>(
         environment: &environment,
         cwd: &launch.cwd,
         stdio: [stdin, stdout, descriptors.stderr.unwrap_or(stdout)],
+        has_terminal: launch.has_terminal,
         limits: &limits,
         parent,
         // The thread that starts a program monitors it to its end, so this cannot fire early.

@@ -8,11 +8,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use limits_core::Limits;
+use rustix::io::Errno;
 use rustix::process::Signal;
 
 use super::confine::{Confinement, remove_temp};
 use super::pool::Handle;
 use super::procfs;
+use super::terminal::Terminal;
 use super::wire::{self, Following, Reply, Request};
 use crate::launch::{Descriptors, Launch, Report, Running};
 use crate::masks::MaskList;
@@ -25,6 +27,8 @@ pub(super) struct Supervised {
     idle_supervisors: usize,
     stopped_at: Option<Instant>,
     awaits_confirmation: bool,
+    has_terminal: bool,
+    terminal: Option<Terminal>,
     state: State,
 }
 
@@ -80,6 +84,8 @@ impl Supervised {
             idle_supervisors: limits.idle_supervisors(),
             stopped_at: None,
             awaits_confirmation: launch.confirm_start,
+            has_terminal: launch.has_terminal,
+            terminal: None,
             state: State::Busy,
         })
     }
@@ -141,6 +147,15 @@ impl Running for Supervised {
         !self.awaits_confirmation
     }
 
+    fn take_terminal(&mut self) -> Option<Terminal> {
+        self.terminal.take()
+    }
+
+    fn interrupt(&mut self) {
+        // If this fails the supervisor is dead, which the socket will show.
+        let _ = wire::send(self.descriptor(), &Request::<()>::Interrupt, &[]);
+    }
+
     fn stop(&mut self) {
         self.stopped_at = Some(Instant::now());
         // If this fails the supervisor is dead, which the socket will show.
@@ -170,8 +185,15 @@ impl Running for Supervised {
             Following::Nothing
         };
         let (outcome, is_reusable) = match wire::receive(self.descriptor(), following) {
-            Ok((Reply::Started, _)) => {
+            Ok((Reply::Started, ends)) => {
                 self.awaits_confirmation = false;
+                self.terminal = Terminal::from_ends(ends);
+                if self.has_terminal && self.terminal.is_none() {
+                    return Err(Error::system(
+                        "receive the program's terminal",
+                        Errno::MFILE,
+                    ));
+                }
                 return Ok(None);
             }
             Ok((

@@ -25,6 +25,7 @@ use super::inherited::InheritedSettings;
 use super::start::start_in_supervisor;
 use super::sweep::Descendants;
 use super::sys;
+use super::terminal::Terminal;
 use super::wait::wait_readable;
 use super::watch::{Ledger, Watch, total_memory};
 use super::wire::{self, Abilities, Following, Ready, Reply, Request, Setup, SetupFailure};
@@ -160,9 +161,11 @@ impl<'a> Supervisor<'a> {
         launch: &Launch,
         mut descriptors: Descriptors<OwnedFd>,
     ) -> Result<Pid, Error> {
+        let terminal = Terminal::for_launch(launch)?;
         let ruleset = match (&mut self.confiner, &launch.grants) {
             (Some(confiner), Some(grants)) => {
-                Some(confiner.open(grants, &launch.program, &mut descriptors.program)?)
+                let (program, file) = (&launch.program, &mut descriptors.program);
+                Some(confiner.open(grants, program, file, terminal.as_ref())?)
             }
             (None, None) => None,
             _ => {
@@ -176,13 +179,19 @@ impl<'a> Supervisor<'a> {
             cgroups.begin_call(&launch.bounds, total_memory());
         }
         let cgroup = self.cgroup().map(CallCgroup::descriptor);
-        start_in_supervisor(
+        let leader = start_in_supervisor(
             launch,
-            &descriptors,
+            Terminal::in_place_of(terminal.as_ref(), descriptors.borrowed()),
             ruleset,
             cgroup,
             self.has_user_namespace,
-        )
+        )?;
+        if launch.confirm_start {
+            let ends = Vec::from_iter(terminal.iter().flat_map(Terminal::ends));
+            // If this fails the runner has gone, which the wait for the program will see.
+            let _ = wire::send(self.socket, &Reply::Started, &ends);
+        }
+        Ok(leader)
     }
 
     /// Waits for the program if it has started, clears up, and answers the runner.
@@ -244,18 +253,13 @@ impl<'a> Supervisor<'a> {
         descendants: &mut Descendants<'_>,
         mut watch: Watch<'_>,
     ) -> Report {
-        if launch.confirm_start {
-            // If this fails the runner has gone, which the wait below will see.
-            let _ = wire::send(self.socket, &Reply::Started, &[]);
-        }
         let mut remarks = Vec::new();
         let mut kill_timeouts = launch.kill_timeouts;
         let mut own_ending = descendants.wait_for_leader(self.socket, &mut watch);
-        // Anything on the socket but new masks means stop, and so does its closing.
         while own_ending.is_none()
-            && let Some(masked) = self.receive_masks(launch)
+            && let Some(obeyed) = self.obey_request(launch, descendants)
         {
-            if let Err(reason) = masked {
+            if let Err(reason) = obeyed {
                 remarks.push(format!(
                     "the call was ended to keep files hidden or protected: {reason}"
                 ));
@@ -286,13 +290,24 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Reads the next request. If it brings new masks, enforces them and says how that went.
-    fn receive_masks(&self, launch: &Launch) -> Option<Result<(), String>> {
+    /// Carries out the next request. `None` means stop, as the closing of the socket does, and an
+    /// error says why new masks cannot be enforced.
+    fn obey_request(
+        &self,
+        launch: &Launch,
+        descendants: &Descendants<'_>,
+    ) -> Option<Result<(), String>> {
         let (request, _) = wire::receive::<Request<()>>(self.socket, Following::More).ok()?;
-        let Request::Mask(masks) = request else {
-            return None;
-        };
-        let (confiner, grants) = (self.confiner.as_ref()?, launch.grants.as_ref()?);
-        Some(masks.and_then(|masks| confiner.mask_again(&masks, grants)))
+        match request {
+            Request::Interrupt => {
+                descendants.interrupt();
+                Some(Ok(()))
+            }
+            Request::Mask(masks) => {
+                let (confiner, grants) = (self.confiner.as_ref()?, launch.grants.as_ref()?);
+                Some(masks.and_then(|masks| confiner.mask_again(&masks, grants)))
+            }
+            _ => None,
+        }
     }
 }

@@ -85,6 +85,11 @@ impl<'a> Descendants<'a> {
         }
     }
 
+    /// Sends SIGINT to the group of the leader, which must not have been reaped.
+    pub(super) fn interrupt(&self) {
+        sys::signal_group(self.leader, Signal::INT);
+    }
+
     /// Sends SIGTERM, then SIGKILL, and says whether everything has ended in time.
     pub(super) fn sweep(&mut self, kill_timeouts: KillTimeouts) -> bool {
         let start = Instant::now();

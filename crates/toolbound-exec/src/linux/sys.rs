@@ -29,6 +29,8 @@ pub(super) struct Plan<'a> {
     pub(super) environment: &'a [&'a CStr],
     pub(super) cwd: &'a CStr,
     pub(super) stdio: [BorrowedFd<'a>; 3],
+    /// Whether the standard input is a terminal, which is to control the process's session.
+    pub(super) has_terminal: bool,
     pub(super) limits: &'a [(Resource, u64)],
     pub(super) parent: Parent,
     /// Whether the process gets SIGKILL when the calling thread ends.
@@ -335,6 +337,9 @@ impl Plan<'_> {
         for (target, source) in (0..).zip(self.stdio) {
             // SAFETY: the child has its own table of descriptors, so no owner loses one.
             checked(unsafe { libc::dup3(source.as_raw_fd(), target, 0) }.into())?;
+        }
+        if self.has_terminal {
+            process::ioctl_tiocsctty(self.stdio[0])?;
         }
         if self.parent == Parent::Unknown {
             close_others_on_exec();
@@ -795,13 +800,23 @@ pub(super) fn usage_of_children() -> (Duration, u64) {
 
 /// The processor time that the calling thread has taken.
 pub(super) fn thread_cpu_time() -> Duration {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default()
+}
+
+/// The processor time that all threads of `process` have taken, or `None` if it has gone.
+pub(super) fn process_cpu_time(process: Pid) -> Option<Duration> {
+    // This is how the kernel names a process's exact clock. `clock_getcpuclockid` costs one more call.
+    const EXACT_CLOCK: libc::clockid_t = 2;
+    read_clock(!process.as_raw_pid() << 3 | EXACT_CLOCK)
+}
+
+fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
     // SAFETY: the structure is all integers, and is the one that this call fills in.
-    let time = unsafe {
+    let (result, time) = unsafe {
         let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time);
-        time
+        (libc::clock_gettime(clock, &raw mut time), time)
     };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    (result == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 fn checked(result: c_long) -> Result<c_long, Errno> {

@@ -68,6 +68,8 @@ pub(super) enum Request<L> {
     Run(L, Descriptors<()>),
     /// Ignored if the program has already ended.
     Stop,
+    /// SIGINT for the program's process group. Ignored if the program has already ended.
+    Interrupt,
     /// The masks have changed, or could not be found. Ignored if the program has already ended.
     Mask(Result<MaskList, String>),
     /// Comes before the first call, with the socket for the broker's reports.
@@ -77,7 +79,8 @@ pub(super) enum Request<L> {
 /// A supervisor's answers to [`Request::Run`].
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
-    /// The program is running. This is sent only if the launch has `confirm_start`.
+    /// The program is running. This is sent only if the launch has `confirm_start`. The ends of
+    /// the program's terminal travel with it.
     Started,
     /// Nothing is left running, or the supervisor has given up waiting for that.
     Finished {

@@ -70,6 +70,10 @@ impl Cleaner {
         });
     }
 
+    pub(crate) fn is_redrawing(&self) -> bool {
+        self.lines.is_redrawing()
+    }
+
     /// Gives `sink` the line that is being written. Nothing can overwrite that line afterwards.
     pub(crate) fn release_unfinished_line(&mut self, sink: &mut dyn FnMut(&str)) {
         self.lines.release_unfinished_line(&mut |bytes, is_plain| {

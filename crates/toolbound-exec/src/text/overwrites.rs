@@ -25,6 +25,8 @@ pub(super) struct LineFolder {
     overwritten_lines: u64,
     /// Whether backspaces have taken text from the current version of the line.
     has_erased: bool,
+    /// Whether the current line began after a carriage return.
+    is_redrawn: bool,
     has_utf16_line_end: bool,
 }
 
@@ -46,6 +48,7 @@ impl LineFolder {
             last: Last::Text,
             overwritten_lines: 0,
             has_erased: false,
+            is_redrawn: false,
             has_utf16_line_end: false,
         }
     }
@@ -86,6 +89,11 @@ impl LineFolder {
         }
     }
 
+    /// Whether a line is held back that has replaced an earlier version, or may be about to be replaced.
+    pub(super) fn is_redrawing(&self) -> bool {
+        !self.pending.is_empty() && (self.is_redrawn || self.last == Last::Return)
+    }
+
     pub(super) fn overwritten_lines(&self) -> u64 {
         self.overwritten_lines
     }
@@ -100,6 +108,7 @@ impl LineFolder {
         if !lines.is_empty() {
             self.finish(sink);
             sink(lines, true);
+            self.is_redrawn = false;
             self.has_erased = false;
             self.is_line_final = false;
         }
@@ -129,6 +138,7 @@ impl LineFolder {
         };
         if let Some(at) = memrchr(b'\n', text) {
             self.line_start = self.pending.len() + at + 1;
+            self.is_redrawn = false;
             self.has_erased = false;
             self.is_line_final = false;
         }
@@ -144,6 +154,7 @@ impl LineFolder {
             self.is_line_final = false;
         }
         self.drop_from(self.line_start);
+        self.is_redrawn = true;
         self.has_erased = false;
     }
 

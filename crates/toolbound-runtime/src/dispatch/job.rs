@@ -1,198 +1,229 @@
-//! A job from its acceptance to its stored result. `store::jobs` describes its states.
+//! A job from its acceptance until it has run. `store::jobs` describes its states.
+//!
+//! A job waits first for approval, if it needs that, and then for a worker. It holds no thread during
+//! either wait. Its worker then takes the call through the whole pipeline, which may find that the
+//! call is no longer the one that was approved. The job then goes back to waiting.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use limits_core::Cancel;
+use limits_core::internal::key;
 
 use super::Shared;
-use super::in_flight::InFlightGuard;
+use super::job_guard::JobGuard;
 use super::memory::CallMemory;
 use super::request::Worker;
-use crate::model::{Answer, Call, CallResult, Refusal, Status};
+use crate::model::{Answer, Call, CallDetails, Cause, Refusal, Status};
 use crate::pipeline;
-use crate::schedule::ShareOwner;
+use crate::schedule::{NoRoom, Permit, ShareOwner};
+use crate::store::approvals::Asking;
 use crate::store::audit::AuditEntry;
-use crate::store::jobs::{Beginning, JobControls, LiveJob, LiveOutput, interrupted};
-use crate::support::sync::lock;
-use crate::tools::{Context, Origin};
+use crate::store::jobs::{Beginning, JobControls, interrupted};
+use crate::tools::{Context, NewJob, Origin, Services, Wait};
 
-/// Stores `call` as a job and gives it a place in the job lane, or does neither. Returns the
-/// answer for its client. The caller holds the one permit of `job_admission`.
+/// Stores `call` as a job and starts it on its way, or does neither. Returns the answer for its
+/// client. The caller holds the one permit of `job_admission`.
 pub(super) fn enqueue(
     shared: &Arc<Shared>,
     call: Call,
     memory: CallMemory,
     entry: &AuditEntry,
-    output: LiveOutput,
+    new: NewJob,
     deadline: Instant,
 ) -> Result<Answer, Refusal> {
     let services = &shared.services;
-    let job_lane = &services.schedule.job_lane;
-    let owners = ShareOwner::of(&call.caller);
     if call.cancel.is_cancelled() {
         return Err(Refusal::cancelled_before_start());
     }
-    job_lane
-        .has_room(&owners)
-        .map_err(|error| job_lane.refusal(error))?;
+    // Room is looked for even before a question, so that nobody is asked about a call that has none.
+    let mut permit = None;
+    if new.input.is_some() {
+        permit = Some(interactive_permit(services, &call)?);
+    } else {
+        let job_lane = &services.schedule.job_lane;
+        let room = job_lane.has_room(&ShareOwner::of(&call.caller));
+        room.map_err(|error| job_lane.refusal(error))?;
+    }
+    let mut asking = None;
+    if let Some(details) = new.question {
+        permit = None;
+        asking = Some(services.ask_for_approval(None, &call.caller, details)?);
+    }
 
     let cancel = shared.stopping.child();
-    let job = JobGuard::accept(
-        shared,
-        entry,
-        Beginning::Queued,
-        output,
-        cancel.clone(),
-        deadline,
-    )?;
-    let answer = job.announce();
+    let controls = JobControls {
+        output: new.output,
+        input: new.input,
+        cancel: cancel.clone(),
+        server_stopping: shared.stopping.clone(),
+    };
+    let beginning = match &asking {
+        Some(asking) => Beginning::Awaiting(&asking.pending),
+        None => Beginning::Queued,
+    };
+    let guard = JobGuard::accept(shared, entry, beginning, controls, deadline)?;
+    let answer = guard.announce(new.is_awaited);
     // A client that has cancelled while the job was stored will never learn its id.
     if call.cancel.is_cancelled() {
         cancel.cancel();
     }
-    let services = Arc::clone(services);
-    job_lane.acquire_later(owners, None, &cancel, move |permit| match permit {
-        Ok(permit) => services.schedule.threads.run(move |claim| {
-            let _worker = Worker { claim, permit };
-            job.run(&call);
-            drop((call, memory));
-        }),
-        Err(error) => job.refuse_later(services.schedule.job_lane.refusal(error)),
-    });
+    let job = WaitingJob {
+        guard,
+        call,
+        _memory: memory,
+        approved: None,
+    };
+    match (asking, permit) {
+        (Some(asking), _) => job.await_approval(asking),
+        (None, Some(permit)) => job.start(permit),
+        (None, None) => job.await_worker(),
+    }
     Ok(answer)
 }
 
-/// A stored job that is owed an ending. Dropping this gives it one.
-pub(super) struct JobGuard {
-    shared: InFlightGuard,
-    live: Arc<LiveJob>,
-    entry: AuditEntry,
-}
-
-impl JobGuard {
-    /// Stores a call that has been running `since` then as a job.
-    pub(super) fn adopt(
-        shared: &Arc<Shared>,
-        entry: &AuditEntry,
-        output: LiveOutput,
-        cancel: Cancel,
-        since: Instant,
-    ) -> Result<Self, Refusal> {
-        let deadline = Instant::now() + shared.services.policy.limits.state_lock_timeout();
-        let beginning = Beginning::RunningSince(since);
-        Self::accept(shared, entry, beginning, output, cancel, deadline)
-    }
-
-    fn accept(
-        shared: &Arc<Shared>,
-        entry: &AuditEntry,
-        beginning: Beginning,
-        output: LiveOutput,
-        cancel: Cancel,
-        deadline: Instant,
-    ) -> Result<Self, Refusal> {
-        let controls = JobControls {
-            output,
-            cancel,
-            server_stopping: shared.stopping.clone(),
-        };
-        let jobs = &shared.services.stores.jobs;
-        Ok(Self {
-            live: jobs.accept(entry, beginning, controls, deadline)?,
-            entry: entry.clone(),
-            shared: InFlightGuard::new(shared),
+/// Interactive jobs have no queue, since one may hold its place for hours.
+fn interactive_permit(services: &Services, call: &Call) -> Result<Permit, Refusal> {
+    let pool = &services.schedule.interactive_jobs;
+    pool.try_acquire(&ShareOwner::of(&call.caller))
+        .map_err(|no_room| {
+            let message = "too many interactive jobs are running; end one with job_cancel. \
+                job_status without `job_id` lists yours";
+            Cause::Busy.because(message).by_limit(match no_room {
+                NoRoom::InTotal => key::max_interactive_jobs,
+                NoRoom::InShare => key::token_share,
+            })
         })
+}
+
+/// A stored job that has not run yet. The fields are dropped in this order, so that the call's memory
+/// is free by the time that a stopping server finds nothing in flight.
+struct WaitingJob {
+    call: Call,
+    _memory: CallMemory,
+    approved: Option<Arc<CallDetails>>,
+    guard: JobGuard,
+}
+
+impl WaitingJob {
+    fn services(&self) -> Arc<Services> {
+        Arc::clone(&self.guard.shared.services)
     }
 
-    pub(super) fn live(&self) -> Arc<LiveJob> {
-        Arc::clone(&self.live)
+    fn cancel(&self) -> Cancel {
+        self.guard.live.controls.cancel.clone()
     }
 
-    /// The answer for the call that became this job. The job is logged now as well as at its end,
-    /// so that a crash cannot hide it.
-    pub(super) fn announce(&self) -> Answer {
-        let mut job = self.live.snapshot();
-        self.shared.services.record(&self.entry, &mut job.result);
-        job.into_answer(true)
+    fn await_approval(self, asking: Asking) {
+        let (services, cancel) = (self.services(), self.cancel());
+        let (settled, expires) = (asking.pending.settled(), asking.expires);
+        services.await_answer(&settled, expires, &cancel, move || {
+            self.on_brief_worker(move |job| job.go_on_after(asking));
+        });
     }
 
-    fn run(&self, call: &Call) {
+    fn go_on_after(mut self, asking: Asking) {
+        let verdict = asking.conclude(&self.cancel());
+        self.guard.entry.answered_by = verdict.answered_by;
+        let jobs = &self.guard.shared.services.stores.jobs;
+        let queued = verdict.approved.and_then(|approved| {
+            self.approved = Some(approved);
+            jobs.queue(&self.guard.live, None)
+        });
+        match queued {
+            Ok(()) => self.await_worker(),
+            Err(refusal) => self.guard.refuse(refusal),
+        }
+    }
+
+    fn await_worker(self) {
+        let (services, cancel) = (self.services(), self.cancel());
+        if self.guard.live.controls.input.is_some() {
+            return match interactive_permit(&services, &self.call) {
+                Ok(permit) => self.start(permit),
+                Err(refusal) => self.guard.refuse(refusal),
+            };
+        }
+        let job_lane = Arc::clone(&services.schedule.job_lane);
+        let owners = ShareOwner::of(&self.call.caller);
+        job_lane.acquire_later(owners, None, &cancel, move |permit| match permit {
+            Ok(permit) => self.start(permit),
+            Err(error) => {
+                let refusal = services.schedule.job_lane.refusal(error);
+                self.on_brief_worker(move |job| job.guard.refuse(refusal));
+            }
+        });
+    }
+
+    fn start(self, permit: Permit) {
+        let services = self.services();
+        let threads = &services.schedule.threads;
+        threads.run(move |claim| self.run(Worker { claim, permit }));
+    }
+
+    fn run(mut self, worker: Worker) {
+        let services = self.services();
         // A stop cancels the jobs one by one, and the end of one can free a permit for the next.
-        if self.shared.winding_down.is_cancelled() {
-            return self.refuse(interrupted(Status::Queued));
+        if self.guard.shared.winding_down.is_cancelled() {
+            return self.guard.refuse(interrupted(Status::Queued));
         }
-        let services = &self.shared.services;
-        if let Err(refusal) = services.stores.jobs.start(&self.live) {
-            return self.refuse(refusal);
+        let live = Arc::clone(&self.guard.live);
+        if let Err(refusal) = services.stores.jobs.start(&live) {
+            return self.guard.refuse(refusal);
         }
+        let origin = Origin::Job(Arc::clone(&live));
         let mut context = Context {
-            cancel: self.live.controls.cancel.clone(),
-            live_output: Some(self.live.controls.output.clone()),
-            ..Context::new(services, call, Origin::Job(self.live()), self.entry.clone())
+            cancel: live.controls.cancel.clone(),
+            live_output: Some(live.controls.output.clone()),
+            approved: self.approved.take(),
+            ..Context::new(&services, &self.call, origin, self.guard.entry.clone())
         };
-        self.finish(pipeline::run_to_end(&mut context));
+        match pipeline::run(&mut context) {
+            Ok(answer) => {
+                if live.controls.input.is_some() {
+                    // A client may start another as soon as it hears that this one has ended.
+                    drop(worker.permit);
+                }
+                self.guard.finish(answer.result);
+                drop(context);
+                drop(self);
+            }
+            Err(Wait::ForApproval(details)) => {
+                self.guard.entry = context.entry;
+                self.ask_again(details);
+            }
+            // A job is not handed back for anything else. If it were, dropping its guard would end it.
+            Err(_) => {}
+        }
     }
 
-    /// Ends a job that did not get through the pipeline, which would have recorded it.
-    fn refuse(&self, refusal: Refusal) {
-        let mut result = refusal.into();
-        self.live.complete(&mut result);
-        self.shared.services.record(&self.entry, &mut result);
-        self.finish(result);
+    fn ask_again(mut self, details: Arc<CallDetails>) {
+        self.guard.entry.answered_by = None;
+        let (services, live) = (self.services(), &self.guard.live);
+        let asking = services
+            .ask_for_approval(Some(&live.id()), &self.call.caller, details)
+            .and_then(|asking| {
+                services.stores.jobs.queue(live, Some(&asking.pending))?;
+                Ok(asking)
+            });
+        match asking {
+            Ok(asking) => self.await_approval(asking),
+            Err(refusal) => self.guard.refuse(refusal),
+        }
     }
 
-    /// The same from a thread that must not block. Jobs take turns at this, so that cancelling a
-    /// whole queue does not start a thread for each.
-    fn refuse_later(self, refusal: Refusal) {
-        let services = Arc::clone(&self.shared.services);
+    /// Leaves `work` to a worker, from a thread that must not block. Jobs take turns at this, so that
+    /// cancelling a whole queue does not start a thread for each.
+    fn on_brief_worker(self, work: impl FnOnce(Self) + Send + 'static) {
+        let services = self.services();
         let pool = Arc::clone(&services.schedule.quick_answers);
-        pool.acquire_later(
-            vec![ShareOwner::JobLane],
-            None,
-            &Cancel::new(),
-            move |permit| {
-                services.schedule.threads.run(move |claim| {
-                    self.refuse(refusal);
-                    drop(claim);
-                    drop(permit);
-                });
-            },
-        );
+        let owners = vec![ShareOwner::JobLane];
+        pool.acquire_later(owners, None, &Cancel::new(), move |permit| {
+            services.schedule.threads.run(move |claim| {
+                work(self);
+                drop(claim);
+                drop(permit);
+            });
+        });
     }
-
-    /// Stores an ending that has been recorded.
-    pub(super) fn finish(&self, result: CallResult) {
-        let jobs = &self.shared.services.stores.jobs;
-        if jobs.finish(&self.live, result).is_err() {
-            save_later(&self.shared);
-        }
-    }
-}
-
-impl Drop for JobGuard {
-    fn drop(&mut self) {
-        if !self.live.ended.is_set() {
-            self.refuse(Refusal::lost());
-        }
-    }
-}
-
-/// Keeps trying to save the results that the store has refused, until the server stops.
-fn save_later(shared: &Arc<Shared>) {
-    if shared.stopping.is_cancelled() {
-        return;
-    }
-    let for_attempt = Arc::clone(shared);
-    let attempt = move |_claim| {
-        if let Err(error) = for_attempt.services.stores.jobs.save_unsaved() {
-            tracing::debug!(%error, "the job store still refuses results");
-            save_later(&for_attempt);
-        }
-    };
-    let services = Arc::clone(&shared.services);
-    let soon = Instant::now() + services.policy.limits.job_store_retry();
-    let timer = &shared.services.schedule.timer;
-    let alarm = timer.at(soon, move || services.schedule.threads.run(attempt));
-    lock(&shared.next_save).replace(alarm);
 }

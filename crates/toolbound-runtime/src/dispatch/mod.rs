@@ -10,6 +10,7 @@
 
 mod in_flight;
 mod job;
+mod job_guard;
 mod memory;
 mod reply;
 mod request;
@@ -22,7 +23,7 @@ use std::{fmt, thread};
 use limits_core::internal::fixed::runtime::QUICK_ANSWER_THREADS;
 use limits_core::{Cancel, Key, Lane, Limits};
 
-use crate::model::{Answer, Arguments, Call, CallResult, Caller, Cause, Tool};
+use crate::model::{Answer, Arguments, Call, CallResult, Caller, Cause, ClientReply, Tool};
 use crate::policy::PolicyVersion;
 use crate::runtime::Runtime;
 use crate::schedule::{Alarm, ShareCounter, WaitList};
@@ -122,6 +123,20 @@ impl Dispatcher {
         .begin();
     }
 
+    /// Passes on what the host of `caller` has said to the question that has `ticket`. A reply to
+    /// no open question of that caller's is ignored.
+    pub fn take_reply(&self, caller: &Caller, ticket: &str, reply: ClientReply) {
+        let approvals = &self.shared.services.stores.approvals;
+        approvals.take_reply(caller, ticket, reply);
+    }
+
+    /// Ends a job whose id its caller has not been told, since the call that made it was cancelled.
+    pub fn abandon_job(&self, caller: &Caller, job_id: &str) {
+        if let Some(live) = self.shared.services.stores.jobs.live(job_id, caller.name()) {
+            live.controls.cancel.cancel();
+        }
+    }
+
     /// How many calls of `job_cancel` a server should submit at once. It is more than can wait for
     /// a job or for the job store, so some of them are always about to be answered.
     pub fn most_job_cancels(&self) -> usize {
@@ -215,7 +230,8 @@ impl fmt::Debug for Dispatcher {
 }
 
 fn most_jobs(limits: &Limits) -> usize {
-    limits.job_workers() + limits.job_queue()
+    let outside_lane = limits.max_interactive_jobs() + limits.max_waiting_approvals();
+    limits.job_workers() + limits.job_queue() + outside_lane
 }
 
 fn tidy_in_background(services: Arc<Services>) {

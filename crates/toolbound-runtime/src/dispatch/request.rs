@@ -13,16 +13,18 @@ use limits_core::internal::Subscription;
 use limits_core::{Cancel, Limits};
 
 use super::Shared;
-use super::job::{self, JobGuard};
+use super::job;
+use super::job_guard::JobGuard;
 use super::memory::CallMemory;
 use super::reply::{PendingReply, SendReply};
 use crate::model::{Call, Cause, Refusal};
 use crate::pipeline;
 use crate::schedule::{FairSemaphore, NoRoom, Permit, ShareOwner, ThreadClaim, WaitEnd};
+use crate::store::approvals::Pending;
 use crate::store::audit::AuditEntry;
 use crate::store::jobs::{LiveJob, LiveOutput};
 use crate::support::sync::{Event, cancelled_by_either};
-use crate::tools::{AwaitedJob, BuiltIn, Client, Context, JOB_CANCEL, Origin, Wait};
+use crate::tools::{AwaitedJob, BuiltIn, Client, Context, JOB_CANCEL, NewJob, Origin, Wait};
 
 pub(super) struct Request {
     call: Call,
@@ -156,16 +158,18 @@ impl Request {
                 tracing::debug!(id = self.client.reply.entry.id, "a call waits for a worker");
                 self.with_permit(&pool, owners, deadline, Self::advance);
             }
-            Wait::AsJob(output) => {
+            Wait::AsJob(new) => {
                 let deadline =
                     self.client.reply.arrived + shared.services.policy.limits.sync_budget();
-                let store =
-                    move |request: Self, worker| request.become_job(output, deadline, worker);
+                let store = move |request: Self, worker| request.become_job(new, deadline, worker);
                 self.with_permit(&schedule.job_admission, owners, Some(deadline), store);
             }
+            // Only a job is told this.
+            Wait::ForApproval(_) => self.refuse(Refusal::lost()),
             Wait::ForJob { job, deadline } => {
                 let event = match &job {
-                    AwaitedJob::Here(live) => live.ended.clone(),
+                    AwaitedJob::Here(_, Some(watch)) => watch.news.clone(),
+                    AwaitedJob::Here(live, None) => live.ended.clone(),
                     AwaitedJob::Elsewhere(_) => Event::cancellation_of(&shared.stopping),
                 };
                 let waiters = if self.call.name == JOB_CANCEL {
@@ -186,7 +190,7 @@ impl Request {
         }
     }
 
-    fn become_job(self, output: LiveOutput, deadline: Instant, worker: Worker) {
+    fn become_job(self, new: NewJob, deadline: Instant, worker: Worker) {
         let Self {
             call,
             memory,
@@ -194,8 +198,7 @@ impl Request {
             ..
         } = self;
         let reply = client.reply;
-        let answer = match job::enqueue(&reply.shared, call, memory, &reply.entry, output, deadline)
-        {
+        let answer = match job::enqueue(&reply.shared, call, memory, &reply.entry, new, deadline) {
             Ok(accepted) => accepted,
             Err(refusal) => reply.record(refusal),
         };
@@ -284,6 +287,7 @@ impl Client for Running<'_> {
         &mut self,
         entry: &AuditEntry,
         output: LiveOutput,
+        question: Option<Arc<Pending>>,
         limits: &Limits,
     ) -> Result<Arc<LiveJob>, String> {
         let State::Attached(client) = &self.state else {
@@ -307,8 +311,11 @@ impl Client for Running<'_> {
         let since = client.reply.arrived;
         let job = JobGuard::adopt(shared, entry, output, self.cancel.clone(), since)
             .map_err(|refusal| refusal.message)?;
-        let live = job.live();
-        let mut answer = job.announce();
+        let live = Arc::clone(&job.live);
+        if let Some(question) = question {
+            live.add_question(question);
+        }
+        let mut answer = job.announce(true);
         pipeline::fit_running_job(&mut answer.result, limits);
 
         self.worker.permit = permit;

@@ -26,6 +26,8 @@ impl Stats {
             pools: vec![
                 (Lane::Sync.name(), schedule.sync_lane.load()),
                 (Lane::Job.name(), schedule.job_lane.load()),
+                ("interactive", schedule.interactive_jobs.load()),
+                ("approval", schedule.approvals.load()),
                 ("desk", schedule.job_queries.load()),
                 ("tools", schedule.processes.load()),
             ],

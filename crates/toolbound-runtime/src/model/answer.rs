@@ -1,6 +1,6 @@
 //! A result, with what a server needs besides to put it in its protocol.
 
-use super::{CallResult, Cause, Refusal, Status};
+use super::{CallResult, Cause, ClientQuestion, Refusal, Status};
 
 /// What a call comes to.
 #[derive(Debug)]
@@ -36,7 +36,7 @@ pub struct Image {
     pub base64: String,
 }
 
-/// What MCP's tasks extension says of a job.
+/// What a server needs to know of a job besides its result.
 #[derive(Debug, Clone)]
 pub struct JobInfo {
     /// The `job_id`.
@@ -47,6 +47,14 @@ pub struct JobInfo {
     pub updated: String,
     /// Whether the call became this job, rather than asked about it.
     pub is_new: bool,
+    /// Whether it takes input, and so does not end unless its caller sees its id.
+    pub is_interactive: bool,
+    /// Whether the call that became this job did not ask for one, and expects its result.
+    pub is_awaited: bool,
+    /// Whether it waits for a person, whoever that may be.
+    pub awaits_approval: bool,
+    /// What the job waits for the user to answer.
+    pub questions: Vec<ClientQuestion>,
 }
 
 impl From<CallResult> for Answer {

@@ -9,20 +9,38 @@ use crate::support::clock;
 
 /// The holder of a token, or someone whom the operator trusts without one.
 #[derive(Debug, Clone)]
-pub struct Caller(Option<Arc<Grant>>);
+pub struct Caller {
+    grant: Option<Arc<Grant>>,
+    pub(crate) can_ask_user: bool,
+}
 
 impl Caller {
     /// The library, the command, a client on stdio, or one on a server without tokens.
     pub fn local() -> Self {
-        Self(None)
+        Self {
+            grant: None,
+            can_ask_user: false,
+        }
     }
 
     pub(crate) fn holding(grant: Grant) -> Self {
-        Self(Some(Arc::new(grant)))
+        Self {
+            grant: Some(Arc::new(grant)),
+            ..Self::local()
+        }
+    }
+
+    /// The same caller, behind a host that can put a question to its user or cannot.
+    #[must_use]
+    pub fn able_to_ask_user(self, can_ask_user: bool) -> Self {
+        Self {
+            can_ask_user,
+            ..self
+        }
     }
 
     pub(crate) fn grant(&self) -> Option<&Grant> {
-        self.0.as_deref()
+        self.grant.as_deref()
     }
 
     /// The token's id, or `local`. Jobs and stored output belong to this name.

@@ -42,6 +42,7 @@ pub enum Cause {
     UnknownChange,
     Conflict,
     NotKept,
+    NotApproved,
 }
 
 impl Cause {

@@ -32,6 +32,9 @@ pub struct CallResult {
     pub(crate) error: Option<CallError>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) job_id: Option<String>,
+    /// What an unfinished job waits for, if that is not just a worker.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) awaiting: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) output_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -153,6 +156,7 @@ impl CallResult {
             duration_ms: 0,
             error: None,
             job_id: None,
+            awaiting: None,
             output_id: None,
             next_offset: None,
             signal: None,
@@ -178,10 +182,18 @@ impl CallResult {
     }
 
     pub(crate) fn with_window(mut self, window: Rendered) -> Self {
+        self.set_window(window);
+        self
+    }
+
+    pub(crate) fn set_window(&mut self, window: Rendered) {
         self.truncated = window.truncated();
         self.total_chars = Some(window.total_chars());
         self.output = Some(window.into_text());
-        self
+    }
+
+    pub(crate) fn set_awaiting_approval(&mut self, is_awaiting: bool) {
+        self.awaiting = is_awaiting.then(|| "approval".to_owned());
     }
 
     pub(crate) fn with_streams(mut self, stdout: Vec<u8>, stderr: Vec<u8>) -> Self {
@@ -209,6 +221,9 @@ impl CallResult {
             (status, Some(code), _) => format!("{status}: exit code {code}"),
             (status, None, _) => status.to_string(),
         };
+        if let Some(awaited) = &self.awaiting {
+            let _ = write!(ending, ", awaiting {awaited}");
+        }
         if let Some(id) = &self.job_id {
             let _ = write!(ending, "; job_id {id}");
         }
@@ -249,8 +264,10 @@ pub fn remarks(result: &CallResult) -> impl Iterator<Item = String> {
             "read_output pages or searches the rest: output_id {id}"
         ));
     }
-    if let Some(offset) = result.next_offset {
-        remarks.push(format!("there is more from offset {offset}"));
+    match (result.next_offset, &result.job_id) {
+        (Some(offset), None) => remarks.push(format!("there is more from offset {offset}")),
+        (Some(offset), Some(_)) => remarks.push(format!("next_offset {offset}")),
+        (None, _) => {}
     }
     if result.leftovers > 0 {
         remarks.push(format!("leftover processes ended: {}", result.leftovers));

@@ -23,6 +23,8 @@ pub(crate) struct Description {
     pub(crate) input_schema: Arc<Map<String, Value>>,
     #[serde(flatten)]
     pub(crate) hints: Hints,
+    #[serde(skip)]
+    pub(crate) is_interactive: bool,
 }
 
 impl Tool {
@@ -31,6 +33,10 @@ impl Tool {
             name: name.to_owned(),
             description: Arc::new(description),
         }
+    }
+
+    pub(crate) fn is_interactive(&self) -> bool {
+        self.description.is_interactive
     }
 
     /// What [`Call::tool`](crate::Call::tool) takes.

@@ -1,5 +1,6 @@
 //! What the command does besides making calls.
 
+mod approvals;
 #[cfg(feature = "files")]
 mod changes;
 mod policy;
@@ -12,9 +13,10 @@ use std::sync::Arc;
 use limits_core::internal::escape_controls;
 use limits_core::{Overrides, Source};
 
-use crate::model::Call;
+use crate::model::{Call, Question};
 use crate::policy::Diagnostic;
 use crate::runtime::{Builder, Runtime, SetupError};
+use crate::store::approvals::{Answerer, Approver};
 use crate::tools::Services;
 #[cfg(feature = "files")]
 pub use changes::{ChangeSummary, UndoOrder};
@@ -28,6 +30,15 @@ pub fn from_flags(call: Call, flags: Overrides) -> Call {
         trusted_source: Source::Flag,
         ..call
     }
+}
+
+/// [`Builder::approver`] for a function that asks the operator, as the audit log will say.
+pub fn asking_operator(mut builder: Builder, ask: fn(&Question) -> bool) -> Builder {
+    builder.approver = Some(Approver {
+        decide: Arc::new(ask),
+        answerer: Answerer::Operator,
+    });
+    builder
 }
 
 /// A runtime for the state folder alone, and the faults that [`Builder::build`] would stop at.

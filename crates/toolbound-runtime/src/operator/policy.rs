@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use limits_core::internal::quote;
 use limits_core::{Limits, Overrides, Source};
 use toolbound_allowlist::Verdict;
+use toolbound_allowlist::internal::verdict_for_runtime;
 
 use super::{Operator, failed};
 use crate::model::{Call, CallError, CallResult, Caller, RUN_SCRIPT, Refusal, ScriptFile};
@@ -58,7 +59,7 @@ impl Operator<'_> {
             return names;
         };
         for entry in allowlist.rows.entries() {
-            if let Verdict::Allowed(row) = entry.verdict() {
+            if let Verdict::Allowed(row) = verdict_for_runtime(&entry) {
                 let unset = row.env().iter().filter(|(_, value)| value.is_none());
                 names.extend(unset.map(|(name, _)| name.to_string()));
                 names.extend(row.secrets().iter().map(|name| name.to_string()));

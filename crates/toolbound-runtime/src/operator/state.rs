@@ -82,7 +82,7 @@ impl Operator<'_> {
         read.map_err(|error| self.failed_in_state("cannot read the audit log in", &error))
     }
 
-    fn failed_in_state(self, what: &str, error: &io::Error) -> io::Error {
+    pub(super) fn failed_in_state(self, what: &str, error: &io::Error) -> io::Error {
         failed(what, &self.services.policy.state_folder, error)
     }
 }

@@ -8,7 +8,7 @@ use limits_core::Lane;
 use crate::model::Refusal;
 use crate::schedule::{Permit, ShareOwner, latest_start};
 use crate::store::jobs::LiveOutput;
-use crate::tools::{Context, Origin, Placement, Prepared, Resource, Stop, Wait};
+use crate::tools::{Context, NewJob, Origin, Placement, Prepared, Resource, Stop, Wait};
 
 /// The right to run a prepared call. It must be kept until the call has ended.
 pub(super) struct Admission {
@@ -29,14 +29,16 @@ pub(super) fn admit(context: &mut Context<'_>, prepared: &Prepared) -> Result<Ad
 
 /// Only a call with a waiting client enters a lane here. A job already has its permit, a script's
 /// call runs under the script's, and a direct call uses its caller's own thread.
-fn enter_lane(context: &mut Context<'_>, resource: Resource) -> Result<(), Wait> {
+fn enter_lane(context: &mut Context<'_>, resource: Resource) -> Result<(), Stop> {
     let budget = context.budget();
     let Origin::Client(client) = &mut context.origin else {
         return Ok(());
     };
     let schedule = &context.services.schedule;
     let (pool, deadline) = match (context.placement, resource) {
-        (Placement::Job, _) => return Err(Wait::AsJob(LiveOutput::new(&context.limits))),
+        (Placement::Job | Placement::Interactive(_), _) => {
+            return Err(Wait::AsJob(NewJob::of(context, None)?).into());
+        }
         (Placement::OutsideLanes, Resource::JobStore) => {
             let deadline = context.since + context.limits.sync_budget();
             (&schedule.job_queries, Some(deadline))
@@ -49,7 +51,7 @@ fn enter_lane(context: &mut Context<'_>, resource: Resource) -> Result<(), Wait>
     };
     if !client.try_enter(pool) {
         let pool = Arc::clone(pool);
-        return Err(Wait::ForPermit { pool, deadline });
+        return Err(Wait::ForPermit { pool, deadline }.into());
     }
     if context.placement == Placement::Auto {
         context.live_output = Some(LiveOutput::new(&context.limits));

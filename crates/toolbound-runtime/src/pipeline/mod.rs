@@ -3,11 +3,12 @@
 //! [`run`] has the steps in order. Any step can refuse the call, which goes straight to `record`.
 //!
 //! A step can also make a call wait, and what was checked before a wait may be stale after it. So
-//! no call runs on checks from before a wait. A call that can block does so in `admit`, and is
-//! then checked again by `recheck`. A server's call must not hold a thread while it queues, so
+//! no call runs on checks from before a wait. A call that can block does so in `approve` or
+//! `admit`, and is then checked again. A server's call must not hold a thread while it waits, so
 //! `run` hands it back with a [`Wait`], and the dispatcher later runs it again from the first step.
 
 mod admit;
+mod approve;
 mod authorize;
 mod fit;
 mod record;
@@ -26,13 +27,20 @@ use resolve::resolve;
 
 /// Takes a call from its caller's token to its audit record, or as far as its next wait.
 pub(crate) fn run(context: &mut Context<'_>) -> Result<Answer, Wait> {
-    let mut steps = || {
+    // The steps are repeated only after a person's yes, or for a new question to one.
+    let mut steps = || loop {
         authorize(context)?;
         let tool = resolve(context)?;
         let prepared = tool.kind().prepare(context)?;
+        if let Some(question) = approve::open_question(context, &prepared) {
+            approve::ask(context, question)?;
+            continue;
+        }
         let admission = admit(context, &prepared)?;
         let prepared = recheck(context, prepared, &admission)?;
-        prepared.run(context)
+        if approve::open_question(context, &prepared).is_none() {
+            return prepared.run(context);
+        }
     };
     let answer = match steps() {
         Ok(answer) => answer,

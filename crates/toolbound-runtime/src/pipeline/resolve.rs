@@ -26,14 +26,18 @@ pub(super) fn resolve(context: &mut Context<'_>) -> Result<Target, Refusal> {
     if call.is_async {
         context.placement = match context.placement {
             Placement::Sync | Placement::Auto | Placement::Job => Placement::Job,
-            Placement::OutsideLanes => Placement::OutsideLanes,
+            own @ (Placement::OutsideLanes | Placement::Interactive(_)) => own,
             Placement::SyncOnly => {
                 let message = format!("`{}` answers at once; leave out `_async`", call.name);
                 return Err(Refusal::invalid_arguments(message));
             }
         };
     }
-    if audience == Audience::Remote && context.placement == Placement::Job {
+    let is_job = matches!(
+        context.placement,
+        Placement::Job | Placement::Interactive(_)
+    );
+    if audience == Audience::Remote && is_job {
         context.entry.lane = Lane::Job;
     }
     Ok(tool)

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use limits_core::Limits;
 use limits_core::internal::{nearest, quote, resolve_links_with};
-use toolbound_allowlist::internal::verdict_with_built_ins;
+use toolbound_allowlist::internal::verdict_for_runtime;
 use toolbound_allowlist::{Allowlist, Row, Verdict, Workspace};
 
 use crate::model::{Cause, Refusal};
@@ -34,10 +34,10 @@ impl LoadedAllowlist {
         })
     }
 
-    /// Unlike [`Allowlist::lookup`], this allows the row of a file tool.
+    /// Unlike [`Allowlist::lookup`], this allows the rows that need the runtime.
     pub(super) fn lookup(&self, name: &str) -> Verdict<'_> {
         match self.rows.entry(name) {
-            Some(entry) => verdict_with_built_ins(&entry),
+            Some(entry) => verdict_for_runtime(&entry),
             None => Verdict::NotFound,
         }
     }
@@ -77,7 +77,7 @@ impl LoadedAllowlist {
                 let Some(program) = entry.program() else {
                     continue;
                 };
-                let runs_unconfined = matches!(entry.verdict(), Verdict::Allowed(row) if !row.is_sandboxed(workspace));
+                let runs_unconfined = matches!(verdict_for_runtime(&entry), Verdict::Allowed(row) if !row.is_sandboxed(workspace));
                 *all.entry(program.to_owned()).or_default() |= runs_unconfined;
             }
             let mut in_workspace = Vec::from_iter(all.keys().cloned());

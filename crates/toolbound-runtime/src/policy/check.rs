@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use limits_core::internal::{nearest, quote};
-use toolbound_allowlist::internal::{check_with, option_fault};
+use toolbound_allowlist::internal::{FileTool, check_with, option_fault, verdict_for_runtime};
 use toolbound_allowlist::{Row, Verdict};
 
 use super::pin::{PIN_REMEDY, Pin};
@@ -52,7 +52,9 @@ fn check_rows(policy: &Policy, version: &CurrentPolicy) -> Vec<Diagnostic> {
     let (workspace, limits) = (&policy.workspace, &policy.limits);
     let mut found = Vec::from_iter(check_with(&allowlist.rows, workspace, limits, protects_git));
     for entry in allowlist.rows.entries() {
-        if let Verdict::Allowed(row) = entry.verdict() {
+        if let Verdict::Allowed(row) = verdict_for_runtime(&entry)
+            && FileTool::of(&row).is_none()
+        {
             found.extend(check_row_on_this_machine(policy, version, &row));
         }
     }

@@ -39,6 +39,10 @@ pub(crate) struct Schedule {
     pub(crate) quick_answers: Arc<FairSemaphore>,
     pub(crate) sync_lane: Arc<FairSemaphore>,
     pub(crate) job_lane: Arc<FairSemaphore>,
+    /// One permit for each interactive job, which needs none for its process. There is no queue.
+    pub(crate) interactive_jobs: Arc<FairSemaphore>,
+    /// One permit for each call that waits for approval. There is no queue.
+    pub(crate) approvals: Arc<FairSemaphore>,
     /// For storing a new job and queueing it. There is one permit, so that jobs keep their order
     /// and two cannot be promised the same place.
     pub(crate) job_admission: Arc<FairSemaphore>,
@@ -48,6 +52,8 @@ pub(crate) struct Schedule {
     pub(crate) processes: Arc<FairSemaphore>,
     /// Callers who wait for a job to end.
     pub(crate) job_waiters: Arc<WaitList>,
+    /// Calls that wait for approval, each of which has a permit of `approvals`.
+    pub(crate) approval_waiters: Arc<WaitList>,
     pub(crate) threads: ThreadPool,
     pub(crate) timer: Timer,
 }
@@ -77,6 +83,12 @@ impl Schedule {
                 limits.sync_queue(),
             ),
             job_lane: pool(key::job_workers, limits.job_workers(), limits.job_queue()),
+            interactive_jobs: pool(key::max_interactive_jobs, limits.max_interactive_jobs(), 0),
+            approvals: pool(
+                key::max_waiting_approvals,
+                limits.max_waiting_approvals(),
+                0,
+            ),
             job_admission: pool(key::job_queue, 1, limits.sync_queue()),
             job_queries: pool(
                 key::job_desk_workers,
@@ -89,6 +101,7 @@ impl Schedule {
                 calls_from_scripts.max(limits.sync_queue()),
             ),
             job_waiters: WaitList::new(shared(limits.sync_queue()), &timer),
+            approval_waiters: WaitList::new(ShareCounter::new(usize::MAX, 100), &timer),
             threads: ThreadPool::new(lane_workers + limits.max_running_tools()),
             timer,
         }

@@ -8,10 +8,10 @@ use std::time::Instant;
 
 use serde::Serialize;
 use toolbound_allowlist::Verdict;
-use toolbound_allowlist::internal::verdict_with_built_ins;
+use toolbound_allowlist::internal::verdict_for_runtime;
 
 use super::program::Program;
-use super::{Audience, BUILT_INS, BuiltIn, Target, may_call};
+use super::{Access, Audience, BUILT_INS, BuiltIn, Target, may_call};
 use crate::model::{Caller, Tool};
 use crate::policy::{CurrentPolicy, Policy};
 use crate::support::sync::lock;
@@ -58,8 +58,10 @@ impl Catalog {
                 tools.push(tool);
             }
         }
+        let takes_input = tools.iter().any(Tool::is_interactive);
         for built_in in BUILT_INS {
-            if built_in.is_offered_to(audience)
+            if (takes_input || built_in.access != Access::OwnInteractiveJobs)
+                && built_in.is_offered_to(audience)
                 && may_call(caller, built_in.name)
                 && let Ok(description) = built_in.kind.describe(policy, audience)
             {
@@ -128,7 +130,7 @@ impl Catalog {
         let mut rows = Vec::new();
         for entry in version.allowlist.rows.entries() {
             let name = entry.name();
-            rows.push(match verdict_with_built_ins(&entry) {
+            rows.push(match verdict_for_runtime(&entry) {
                 Verdict::Allowed(row) => {
                     let tool = Target::of_row(&version, &row);
                     let listing = match tool.kind().describe(policy, audience) {

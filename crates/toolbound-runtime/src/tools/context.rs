@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use limits_core::internal::format_duration;
+use limits_core::internal::{format_duration, key};
 use limits_core::{Budget, Cancel, Lane, Limits, Source};
 
 use super::script::ParentScript;
 use super::{AnyKind, Audience, AwaitedJob, Placement, Services};
-use crate::model::{Call, CallResult, Denial, Refusal, Status};
+use crate::model::{Call, CallDetails, CallResult, Denial, Refusal, Status};
 use crate::schedule::{FairSemaphore, WaitEnd};
+use crate::store::approvals::Pending;
 use crate::store::audit::AuditEntry;
 use crate::store::jobs::{LiveJob, LiveOutput};
 use crate::store::output::Recorder;
@@ -30,6 +31,10 @@ pub(crate) struct Context<'a> {
     pub(crate) live_output: Option<LiveOutput>,
     /// Why the call stayed in the sync lane when its time there was up.
     pub(crate) promotion_failure: Option<String>,
+    /// Whether the call became a job only so that its client could be asked something.
+    pub(crate) keeps_sync_budget: bool,
+    /// What a person has allowed this call to do.
+    pub(crate) approved: Option<Arc<CallDetails>>,
     /// The wait for a job from which this pass through the pipeline has come back.
     pub(crate) finished_wait: Option<(AwaitedJob, WaitEnd)>,
 }
@@ -50,12 +55,13 @@ pub(crate) trait Client {
     /// Whether the call holds a permit of `pool`, or could trade the one it holds for one now.
     fn try_enter(&mut self, pool: &Arc<FairSemaphore>) -> bool;
 
-    /// Makes the running call a job and answers the client with it. The error says why it
-    /// cannot, in words that follow "because".
+    /// Makes the running call a job and answers the client with it, and with `question`. The error
+    /// says why it cannot, in words that follow "because".
     fn promote_to_job(
         &mut self,
         entry: &AuditEntry,
         output: LiveOutput,
+        question: Option<Arc<Pending>>,
         limits: &Limits,
     ) -> Result<Arc<LiveJob>, String>;
 }
@@ -79,6 +85,8 @@ impl<'a> Context<'a> {
             placement: Placement::Sync,
             live_output: None,
             promotion_failure: None,
+            keeps_sync_budget: false,
+            approved: None,
             finished_wait: None,
         }
     }
@@ -112,10 +120,23 @@ impl<'a> Context<'a> {
 
     /// The time that the call has, counted from `since`.
     pub(crate) fn budget(&self) -> Budget<Duration> {
+        // An interactive job ends when it is idle, unless its row or its caller has set a time.
+        let has_own_timeout = matches!(
+            self.limits.source(key::job_timeout),
+            Source::Row | Source::Caller
+        );
+        if matches!(self.placement, Placement::Interactive(_)) && !has_own_timeout {
+            return Budget::Unlimited;
+        }
+        self.limits.timeout(self.lane_of_budget())
+    }
+
+    pub(super) fn lane_of_budget(&self) -> Lane {
         match self.origin {
             // A script's tool is ended with the script, whichever lane that is in by then.
-            Origin::Script(_) => self.limits.timeout(Lane::Direct),
-            _ => self.limits.timeout(self.entry.lane),
+            Origin::Script(_) => Lane::Direct,
+            _ if self.keeps_sync_budget => Lane::Sync,
+            _ => self.entry.lane,
         }
     }
 
@@ -126,37 +147,56 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn may_become_job(&self) -> bool {
-        matches!(self.origin, Origin::Client(_)) && self.live_output.is_some()
+        matches!(self.origin, Origin::Client(_)) && self.placement == Placement::Auto
     }
 
     /// Moves a call that has used up its budget to the job lane, and returns its longer budget.
-    /// Only the first attempt counts.
     pub(super) fn promote_to_job(&mut self) -> Option<Budget<Duration>> {
-        let gains_time = self.limits.timeout(Lane::Job) > self.budget();
-        let Origin::Client(client) = &mut self.origin else {
-            return None;
-        };
-        let output = self.live_output.take()?;
-        if !gains_time {
+        let as_job = self.limits.timeout(Lane::Job);
+        if self.placement != Placement::Auto || as_job <= self.budget() {
             return None;
         }
+        if matches!(self.origin, Origin::Client(_))
+            && let Err(cause) = self.become_job(None)
+        {
+            self.promotion_failure = Some(cause);
+            return None;
+        }
+        self.keeps_sync_budget = false;
+        matches!(self.origin, Origin::Job(_)).then_some(as_job)
+    }
+
+    /// Tells a script's client that one of the script's calls waits for approval. A client that can
+    /// ask its user must be answered first, so the script becomes a job. It gains no time by that.
+    pub(super) fn pass_on_question(&mut self, question: Arc<Pending>) {
+        match &self.origin {
+            Origin::Job(job) => job.add_question(question),
+            Origin::Client(_) if self.call.caller.can_ask_user && !question.is_for_operator() => {
+                match self.become_job(Some(question)) {
+                    Ok(()) => self.keeps_sync_budget = true,
+                    Err(cause) => {
+                        tracing::info!(cause, "a script's question cannot reach its user")
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn become_job(&mut self, question: Option<Arc<Pending>>) -> Result<(), String> {
+        let (Origin::Client(client), Some(output)) = (&mut self.origin, &self.live_output) else {
+            return Err("it has no client".to_owned());
+        };
         let mut entry = self.entry.clone();
         entry.lane = Lane::Job;
-        let job = match client.promote_to_job(&entry, output.clone(), &self.limits) {
-            Ok(job) => job,
-            Err(cause) => {
-                self.promotion_failure = Some(cause);
-                return None;
-            }
-        };
+        let job = client.promote_to_job(&entry, output.clone(), question, &self.limits)?;
         self.origin = Origin::Job(job);
         self.entry = entry;
-        self.live_output = Some(output);
-        Some(self.budget())
+        Ok(())
     }
 
     /// Puts `note` in the result of the script that made this call, if one did.
-    pub(super) fn tell_script(&self, note: &str) {
+    pub(crate) fn tell_script(&self, note: &str) {
         if let Origin::Script(script) = &self.origin {
             script.pass_on(&self.call.name, note);
         }
@@ -191,7 +231,7 @@ impl<'a> Context<'a> {
     /// Tells a client whose call ran out of time what it can do about that.
     pub(super) fn advise_on_timeout(&self, result: &mut CallResult) {
         let as_job = self.limits.timeout(Lane::Job);
-        let has_client = matches!(self.origin, Origin::Client(_));
+        let has_client = matches!(self.origin, Origin::Client(_)) || self.keeps_sync_budget;
         if result.status != Status::TimedOut {
             return;
         }

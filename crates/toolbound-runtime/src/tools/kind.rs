@@ -1,10 +1,13 @@
 //! What the pipeline needs from a kind of tool.
 
+use std::sync::Arc;
+
 use limits_core::Overrides;
+use toolbound_allowlist::internal::{InputKind, interactive_option};
 use toolbound_allowlist::{Row, RowLane};
 
 use super::{Context, Stop};
-use crate::model::{Answer, Description, Refusal};
+use crate::model::{Answer, CallDetails, Description, Refusal};
 use crate::policy::Policy;
 
 /// A kind of tool. The pipeline does the rest: tokens, limits, lanes, permits and the record.
@@ -23,6 +26,11 @@ pub(crate) trait Kind: Sync {
     /// Checks the call's arguments, and adds to its audit entry. It must be quick and change
     /// nothing but caches, since a call is prepared again after each wait and may never be run.
     fn prepare(&self, context: &mut Context<'_>) -> Result<Self::Plan, Refusal>;
+
+    /// What a person must approve before the plan is run.
+    fn question(_plan: &Self::Plan) -> Option<Arc<CallDetails>> {
+        None
+    }
 
     /// What the plan needs a permit for, besides its lane.
     fn resource(_plan: &Self::Plan) -> Resource {
@@ -52,9 +60,10 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub(super) fn of_row(row: &Row<'_>) -> Self {
-        let placement = match row.lane() {
-            RowLane::Job => Placement::Job,
-            RowLane::Auto => Placement::Auto,
+        let placement = match (interactive_option(row), row.lane()) {
+            (Some(kind), _) => Placement::Interactive(kind),
+            (None, RowLane::Job) => Placement::Job,
+            (None, RowLane::Auto) => Placement::Auto,
             _ => Placement::Sync,
         };
         Self {
@@ -81,6 +90,8 @@ pub(crate) enum Placement {
     /// The same, but a call that outlives the sync budget moves to the job lane.
     Auto,
     Job,
+    /// As a job that takes input, in a pool of its own.
+    Interactive(InputKind),
     /// In neither lane, so that it is answered promptly however full they are.
     OutsideLanes,
 }
@@ -95,6 +106,7 @@ pub(crate) enum Resource {
 
 /// A call that has passed its tool's checks.
 pub(crate) struct Prepared {
+    pub(crate) question: Option<Arc<CallDetails>>,
     pub(crate) resource: Resource,
     run: Box<RunPlan>,
 }
@@ -126,6 +138,7 @@ impl<K: Kind> AnyKind for K {
     fn prepare(&self, context: &mut Context<'_>) -> Result<Prepared, Refusal> {
         let plan = Kind::prepare(self, context)?;
         Ok(Prepared {
+            question: K::question(&plan),
             resource: K::resource(&plan),
             run: Box::new(move |context| K::run(plan, context)),
         })

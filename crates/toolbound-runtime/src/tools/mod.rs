@@ -13,6 +13,7 @@ mod output;
 mod params;
 pub(crate) mod program;
 mod provisional;
+mod question;
 mod schema;
 pub(crate) mod script;
 mod services;
@@ -24,13 +25,14 @@ use crate::model::{Caller, Cause, RUN_SCRIPT, Refusal};
 use crate::policy::{CurrentPolicy, Policy};
 pub(crate) use context::{Client, Context, Origin};
 use files::Files;
+pub(crate) use jobs::answer_about;
 pub use jobs::{JOB_CANCEL, JOB_STATUS};
 pub(crate) use kind::{AnyKind, Audience, Placement, Prepared, Resource};
 use kind::{Kind, Terms};
 use program::{DryRun, Program};
 pub use services::Total;
 pub(crate) use services::{CallTotals, Services};
-pub(crate) use wait::{AwaitedJob, Stop, Wait};
+pub(crate) use wait::{AwaitedJob, NewJob, Stop, Wait};
 
 /// In the order in which they are listed. A new one is named `toolbound_*`, which no row may be.
 const BUILT_INS: &[BuiltIn] = &[
@@ -38,6 +40,11 @@ const BUILT_INS: &[BuiltIn] = &[
     BuiltIn::new("read_output", &output::ReadOutput, Access::OwnResults),
     BuiltIn::new(JOB_STATUS, &jobs::JobStatus, Access::OwnJobs),
     BuiltIn::new(JOB_CANCEL, &jobs::JobCancel, Access::OwnJobs),
+    BuiltIn::new(
+        jobs::TOOLBOUND_INPUT,
+        &jobs::SendInput,
+        Access::OwnInteractiveJobs,
+    ),
 ];
 
 /// A tool that exists without a row. A script cannot call one.
@@ -56,6 +63,8 @@ enum Access {
     OwnResults,
     /// The same, but only through a server, since only a server has jobs.
     OwnJobs,
+    /// The same, and it is listed only for a caller who can start such a job.
+    OwnInteractiveJobs,
 }
 
 impl BuiltIn {
@@ -72,7 +81,8 @@ impl BuiltIn {
     }
 
     fn is_offered_to(&self, audience: Audience) -> bool {
-        audience == Audience::Remote || self.access != Access::OwnJobs
+        audience == Audience::Remote
+            || matches!(self.access, Access::NamedInToken | Access::OwnResults)
     }
 }
 

@@ -65,6 +65,19 @@ impl<'a> Params<'a> {
         })
     }
 
+    /// True or false, which may come as text. It is false if it is not given.
+    pub(super) fn flag(&self, name: &str) -> Result<bool, Refusal> {
+        match self.non_text(name) {
+            None => Ok(false),
+            Some(Value::Bool(on)) => Ok(*on),
+            Some(Value::String(text)) if text.eq_ignore_ascii_case("true") => Ok(true),
+            Some(Value::String(text)) if text.eq_ignore_ascii_case("false") => Ok(false),
+            Some(_) => Err(Refusal::invalid_arguments(format!(
+                "`{name}` must be true or false"
+            ))),
+        }
+    }
+
     /// A whole number of at least `least`. As in a row, `"5"` and `5.0` count as 5.
     pub(super) fn count(&self, name: &str, least: u64) -> Result<Option<u64>, Refusal> {
         let number = match self.non_text(name) {

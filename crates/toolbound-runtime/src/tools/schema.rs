@@ -54,6 +54,7 @@ impl Schema {
             text: text.into(),
             input_schema: Arc::new(schema),
             hints: Hints::default(),
+            is_interactive: false,
         }
     }
 

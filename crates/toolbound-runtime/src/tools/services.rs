@@ -2,20 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use limits_core::Lane;
+use limits_core::internal::key;
+use limits_core::{Cancel, Lane};
 use toolbound_net::internal::Networks;
 
 use super::catalog::Catalog;
 use super::script::{Functions, NestedCalls, ScriptMemory};
-use crate::model::{CallResult, Status};
+use crate::model::{CallDetails, CallResult, Caller, Cause, Refusal, Status};
 use crate::policy::Policy;
-use crate::schedule::Schedule;
+use crate::schedule::{NoRoom, Schedule, ShareOwner};
 use crate::store::Stores;
+use crate::store::approvals::{Approver, Asking};
 use crate::store::audit::AuditEntry;
-use crate::support::sync::lock;
+use crate::support::sync::{Event, lock};
 
 pub(crate) struct Services {
     pub(crate) policy: Policy,
@@ -45,10 +47,11 @@ impl Services {
     pub(crate) fn new(
         policy: Policy,
         functions: Functions,
+        approver: Option<Approver>,
         nested_calls: &'static dyn NestedCalls,
     ) -> Self {
         Self {
-            stores: Stores::local(&policy),
+            stores: Stores::local(&policy, approver),
             schedule: Schedule::new(&policy.limits),
             networks: Networks::default(),
             catalog: Catalog::default(),
@@ -95,6 +98,36 @@ impl Services {
         if let Err(error) = audit.append_provisional(entry, duration, tokens) {
             tracing::error!(id = entry.id, %error, "cannot write to the audit log");
         }
+    }
+
+    /// Puts a question to whoever may answer it, under `job_id` or else a new id.
+    pub(crate) fn ask_for_approval(
+        &self,
+        job_id: Option<&str>,
+        caller: &Caller,
+        details: Arc<CallDetails>,
+    ) -> Result<Asking, Refusal> {
+        let place = self.schedule.approvals.try_acquire(&ShareOwner::of(caller));
+        let place = place.map_err(|no_room| {
+            let message = "too many calls are waiting for approval; have some answered, or end them with job_cancel";
+            Cause::Busy.because(message).by_limit(match no_room {
+                NoRoom::InTotal => key::max_waiting_approvals,
+                NoRoom::InShare => key::token_share,
+            })
+        })?;
+        self.stores.approvals.ask(job_id, caller, details, place)
+    }
+
+    /// Calls `wake`, which must not block, once a question is `settled`, has expired or is cancelled.
+    pub(crate) fn await_answer(
+        &self,
+        settled: &Event,
+        expires: Instant,
+        cancel: &Cancel,
+        wake: impl FnOnce() + Send + 'static,
+    ) {
+        let waiters = &self.schedule.approval_waiters;
+        waiters.wait(Vec::new(), settled, expires, cancel, |_| wake());
     }
 
     /// Marks the unfinished jobs of dead servers `interrupted`, in the store and the audit log.

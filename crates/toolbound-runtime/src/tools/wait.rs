@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::model::Refusal;
+use super::{Context, Placement};
+use crate::model::{CallDetails, Cause, Refusal};
 use crate::schedule::FairSemaphore;
-use crate::store::jobs::{Job, LiveJob, LiveOutput};
+use crate::store::jobs::{Job, JobInput, LiveJob, LiveOutput, Watch};
 
 /// Why a step did not go on to the next.
 pub(crate) enum Stop {
@@ -14,23 +15,56 @@ pub(crate) enum Stop {
 }
 
 /// What a server's call must wait for. It gives up its thread meanwhile, and afterwards takes
-/// the pipeline again from the first step. Only a call from [`Origin::Client`] is told to wait.
-///
-/// [`Origin::Client`]: super::Origin::Client
+/// the pipeline again from the first step. A job is told to wait only for approval.
 pub(crate) enum Wait {
     ForPermit {
         pool: Arc<FairSemaphore>,
         deadline: Option<Instant>,
     },
-    /// The call is to be stored as a job, and to wait in the job lane's queue.
-    AsJob(LiveOutput),
-    /// The call asks about a job, and waits for it to end.
+    /// The call is to be stored as a job, and to wait as that.
+    AsJob(NewJob),
+    /// The call is a job, and is not the one that a person has approved, if any.
+    ForApproval(Arc<CallDetails>),
+    /// The call asks about a job, and waits for news of it.
     ForJob { job: AwaitedJob, deadline: Instant },
+}
+
+/// What a call takes with it into a job.
+pub(crate) struct NewJob {
+    pub(crate) output: LiveOutput,
+    pub(crate) input: Option<Arc<JobInput>>,
+    /// What a person must approve first.
+    pub(crate) question: Option<Arc<CallDetails>>,
+    /// Whether the client expects the call's result, and not a job.
+    pub(crate) is_awaited: bool,
+}
+
+impl NewJob {
+    pub(crate) fn of(
+        context: &Context<'_>,
+        question: Option<Arc<CallDetails>>,
+    ) -> Result<Self, Refusal> {
+        let mut input = None;
+        if let Placement::Interactive(kind) = context.placement {
+            input = Some(JobInput::new(kind, &context.limits).map_err(|error| {
+                Cause::SpawnFailed.because(format!(
+                    "cannot set up the job's input: {error}; check this user's limit on open files"
+                ))
+            })?);
+        }
+        Ok(Self {
+            output: LiveOutput::new(&context.limits),
+            input,
+            question,
+            is_awaited: matches!(context.placement, Placement::Sync | Placement::Auto),
+        })
+    }
 }
 
 /// The job that a call waits for.
 pub(crate) enum AwaitedJob {
-    Here(Arc<LiveJob>),
+    /// Without a watch, only the job's end is waited for.
+    Here(Arc<LiveJob>, Option<Arc<Watch>>),
     /// Another server's job, as it was last read from the store.
     Elsewhere(Box<Job>),
 }

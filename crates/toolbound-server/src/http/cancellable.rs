@@ -3,7 +3,8 @@
 //! The notice names a call only by its `id`, and every client numbers its requests alike. So
 //! `initialize` gives each client a random `Mcp-Session-Id`, which it sends with its later
 //! messages. The header only tells clients apart. Nothing is kept for a session and any value is
-//! accepted, so a client carries on after the server restarts.
+//! accepted, so a client carries on after the server restarts. For the same reason, the id itself
+//! says whether the client has offered to ask its user.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -19,10 +20,18 @@ use toolbound_runtime::internal::{Caller, lock};
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
-pub(super) fn name_new_session(headers: &mut HeaderMap) {
-    if let Ok(id) = HeaderValue::from_str(&session_id()) {
+const ASKS_USER: &str = "-asks";
+
+pub(super) fn name_new_session(headers: &mut HeaderMap, can_ask_user: bool) {
+    let ending = if can_ask_user { ASKS_USER } else { "" };
+    if let Ok(id) = HeaderValue::from_str(&format!("{}{ending}", session_id())) {
         headers.insert(SESSION_ID, id);
     }
+}
+
+pub(super) fn session_can_ask_user(headers: &HeaderMap) -> bool {
+    let session = headers.get(SESSION_ID);
+    session.is_some_and(|id| id.as_bytes().ends_with(ASKS_USER.as_bytes()))
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -87,7 +87,9 @@ fn capacity(limits: &Limits) -> usize {
         Some(count) => usize::try_from(count).unwrap_or(usize::MAX),
         None => usize::MAX,
     };
-    let reserved = SERVER_DESCRIPTORS + DESCRIPTORS_PER_TOOL * limits.max_running_tools();
+    let tools = limits.max_running_tools() + limits.max_interactive_jobs();
+    let reserved =
+        SERVER_DESCRIPTORS + DESCRIPTORS_PER_TOOL * tools + limits.max_waiting_approvals();
     // Where there are too few descriptors for both, connections still get a quarter of them,
     // since a server that nobody can reach is worse than one that runs fewer tools.
     limits

@@ -7,11 +7,8 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use http_body_util::channel::Channel;
 use hyper::body::Incoming;
-use hyper::header::{
-    ACCEPT, ALLOW, AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_TYPE, HeaderValue,
-    WWW_AUTHENTICATE,
-};
-use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper::header::{ACCEPT, ALLOW, AUTHORIZATION, CONNECTION, HeaderValue, WWW_AUTHENTICATE};
+use hyper::{HeaderMap, Method, Request, StatusCode};
 use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 use tokio::time::timeout;
@@ -23,7 +20,7 @@ use super::connections::{Connection, Connections};
 use super::host_policy::HostPolicy;
 use super::metrics;
 use super::post::Post;
-use super::reply::{self, BAD_TOKEN, EVENT_STREAM, NO_TOKEN, Rejection, Reply};
+use super::reply::{self, BAD_TOKEN, COMMENT, EVENT_STREAM, NO_TOKEN, Rejection, Reply};
 use crate::client::Client;
 use crate::mcp::ToolListCache;
 use crate::state::ServerState;
@@ -204,7 +201,6 @@ fn only_get(request: &Request<Incoming>) -> Result<(), Rejection> {
 fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
     const NOTICE: &str =
         "data: {\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}\n\n";
-    const COMMENT: &str = ":\n\n";
     let header = |name: &str| request.headers().get(name)?.to_str().ok();
     let named = header("mcp-protocol-version")?;
     let version = ProtocolVersion::KNOWN_VERSIONS
@@ -232,13 +228,9 @@ fn list_changes(client: &Client, request: &Request<Incoming>) -> Option<Reply> {
             };
         }
     });
-    let stream = Response::builder()
-        .header(CONTENT_TYPE, EVENT_STREAM)
-        .header(CACHE_CONTROL, "no-cache")
-        .header("x-accel-buffering", "no");
     // The place among the listeners is free as soon as the client has gone.
     Some(reply::holding(
-        stream.body(body.boxed()).ok()?,
+        reply::event_stream(body.boxed()),
         AbortOnDropHandle::new(feed),
     ))
 }

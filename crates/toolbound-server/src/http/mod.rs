@@ -1,5 +1,6 @@
 //! MCP over Streamable HTTP, with no state for any client between its requests.
 
+mod asking;
 mod cancellable;
 mod connections;
 mod endpoint;

@@ -17,9 +17,10 @@ use tokio::task::{JoinSet, yield_now};
 use tokio::time::timeout;
 use toolbound_runtime::internal::format_duration;
 
+use super::asking::OwnMessages;
 use super::cancellable::{self, CallName, CancellableCalls};
 use super::connections::Connection;
-use super::reply::{self, BAD_TOKEN, EVENT_STREAM, JSON, NARROW_TOKEN, Rejection, Reply};
+use super::reply::{self, BAD_TOKEN, EVENT_STREAM, JSON, NARROW_TOKEN, Rejection, Reply, has_type};
 use crate::client::Client;
 use crate::intake::{self, Admission, JsonScanner, MemoryEstimate, Message, Purpose, Received};
 use crate::mcp::{Denial, Handler, ToolListCache};
@@ -168,16 +169,19 @@ impl Post {
         }
         match batch.finish() {
             Some(pieces) => Answer::json(StatusCode::OK, pieces),
-            None => {
-                let mut accepted = Response::new(Vec::new());
-                *accepted.status_mut() = StatusCode::ACCEPTED;
-                Answer::Whole(accepted)
-            }
+            None => Answer::accepted(),
         }
     }
 
     async fn answer_message(&self, message: Message, admission: Arc<Admission>) -> Answer {
         let Message { text, summary } = message;
+        if summary.purpose == Purpose::Response {
+            self.client
+                .state
+                .awaited_replies
+                .deliver(&self.client, &text);
+            return Answer::accepted();
+        }
         let exchange = match admission.begin(&summary) {
             Ok(exchange) => exchange,
             Err(error) => return self.refuse(summary.id, error),
@@ -192,10 +196,23 @@ impl Post {
 
         let mut head = self.head.clone();
         head.extensions.insert(Arc::clone(&exchange));
-        let mut reply = self.ask_rmcp(head, text).await;
+        let answer = self.ask_rmcp(head, text);
+        let may_ask = summary.purpose == Purpose::Call
+            && !admission.is_batch
+            && cancellable::session_can_ask_user(&self.head.headers);
+        let mut reply = if may_ask {
+            let limits = self.client.state.limits();
+            let own = OwnMessages::new(limits.max_waiting_approvals());
+            exchange.outlet.get_or_init(|| own.outlet());
+            own.merge_with(answer, limits.stream_keep_alive()).await
+        } else {
+            answer.await
+        };
         if reply.status().is_success() {
             match summary.purpose {
-                Purpose::Initialize => cancellable::name_new_session(reply.headers_mut()),
+                Purpose::Initialize { can_ask_user } => {
+                    cancellable::name_new_session(reply.headers_mut(), can_ask_user);
+                }
                 Purpose::CancelRequest(id) => {
                     if let Some(name) = self.call_name(id) {
                         self.cancellable.cancel(&name).await;
@@ -221,7 +238,7 @@ impl Post {
         Answer::Whole(Response::from_parts(head, pieces))
     }
 
-    async fn ask_rmcp(&self, head: Parts, text: Vec<u8>) -> Reply {
+    fn ask_rmcp(&self, head: Parts, text: Vec<u8>) -> impl Future<Output = Reply> + use<> {
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
@@ -236,19 +253,21 @@ impl Post {
         let service =
             StreamableHttpService::new(move || Ok(Arc::clone(&for_request)), sessions, config);
         let body = http_body_util::Full::new(Bytes::from(text));
-        let mut reply = service.handle(Request::from_parts(head, body)).await;
+        async move {
+            let mut reply = service.handle(Request::from_parts(head, body)).await;
 
-        if let Some(denial) = handler.denial() {
-            let (status, challenge) = match denial {
-                Denial::Unauthorized => (StatusCode::UNAUTHORIZED, BAD_TOKEN),
-                Denial::OutOfScope => (StatusCode::FORBIDDEN, NARROW_TOKEN),
-            };
-            *reply.status_mut() = status;
+            if let Some(denial) = handler.denial() {
+                let (status, challenge) = match denial {
+                    Denial::Unauthorized => (StatusCode::UNAUTHORIZED, BAD_TOKEN),
+                    Denial::OutOfScope => (StatusCode::FORBIDDEN, NARROW_TOKEN),
+                };
+                *reply.status_mut() = status;
+                reply
+                    .headers_mut()
+                    .insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
+            }
             reply
-                .headers_mut()
-                .insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         }
-        reply
     }
 
     fn refuse(&self, id: Option<RequestId>, error: ErrorData) -> Answer {
@@ -263,6 +282,12 @@ impl Post {
 }
 
 impl Answer {
+    fn accepted() -> Self {
+        let mut accepted = Response::new(Vec::new());
+        *accepted.status_mut() = StatusCode::ACCEPTED;
+        Self::Whole(accepted)
+    }
+
     fn json(status: StatusCode, pieces: Vec<Bytes>) -> Self {
         let mut whole = Response::new(pieces);
         *whole.status_mut() = status;
@@ -289,9 +314,4 @@ impl BatchPart {
             other => Self::BadHeaders(Box::new(other)),
         }
     }
-}
-
-fn has_type<B>(reply: &Response<B>, content_type: &str) -> bool {
-    let header = reply.headers().get(CONTENT_TYPE);
-    header.is_some_and(|header| header == content_type)
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Frame, SizeHint};
-use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 use rmcp::ErrorData;
 use rmcp::model::JsonRpcError;
@@ -21,6 +21,8 @@ use crate::wire;
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
+/// Keeps an event stream from looking idle.
+pub(super) const COMMENT: &str = ":\n\n";
 pub(super) const NO_TOKEN: &str = r#"Bearer realm="toolbound""#;
 pub(super) const BAD_TOKEN: &str = r#"Bearer realm="toolbound", error="invalid_token""#;
 pub(super) const NARROW_TOKEN: &str = r#"Bearer realm="toolbound", error="insufficient_scope""#;
@@ -36,6 +38,20 @@ pub(super) fn whole(content_type: &'static str, body: impl Into<Bytes>) -> Reply
         .headers_mut()
         .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     reply
+}
+
+pub(super) fn event_stream(events: BoxBody<Bytes, Infallible>) -> Reply {
+    let mut reply = Response::new(events);
+    let headers = reply.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    reply
+}
+
+pub(super) fn has_type<B>(reply: &Response<B>, content_type: &str) -> bool {
+    let header = reply.headers().get(CONTENT_TYPE);
+    header.is_some_and(|header| header == content_type)
 }
 
 /// A body of known length, whose pieces are sent without being copied together.

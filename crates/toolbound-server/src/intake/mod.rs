@@ -92,13 +92,13 @@ impl Received {
 }
 
 impl Admission {
-    /// Whether the message is a cancellation that no bound may stop.
+    /// Whether the message is a cancellation, or the reply to a question, that no bound may stop.
     pub(crate) fn is_urgent(&self, summary: &Summary) -> bool {
-        let cancels = matches!(
+        let makes_room = matches!(
             summary.purpose,
-            Purpose::CancelJob | Purpose::CancelRequest(_)
+            Purpose::CancelJob | Purpose::CancelRequest(_) | Purpose::Response
         );
-        cancels && self.is_small
+        makes_room && self.is_small
     }
 
     /// The exchange for one of the messages, or the error that answers it before rmcp sees it.

@@ -7,7 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use toolbound_runtime::internal::JOB_CANCEL;
 
-use super::MemoryEstimate;
+use super::{BATCH_REVISION, MemoryEstimate};
+use crate::mcp::elicitation;
 
 /// The summary of a malformed message is empty, and rmcp says what is wrong with it.
 #[derive(Default)]
@@ -22,7 +23,11 @@ pub(crate) struct Summary {
 
 #[derive(Default, PartialEq)]
 pub(crate) enum Purpose {
-    Initialize,
+    Initialize {
+        can_ask_user: bool,
+    },
+    /// A result or an error, for a request of this server's.
+    Response,
     /// `tools/call` of any tool but `job_cancel`.
     Call,
     /// `job_cancel` or `tasks/cancel`.
@@ -39,7 +44,9 @@ pub(crate) enum Purpose {
 #[derive(Deserialize)]
 struct Envelope {
     id: Option<RequestId>,
-    method: String,
+    method: Option<String>,
+    result: Option<IgnoredAny>,
+    error: Option<IgnoredAny>,
     params: Option<Params>,
 }
 
@@ -47,6 +54,8 @@ struct Envelope {
 #[serde(rename_all = "camelCase")]
 struct Params {
     name: Option<String>,
+    protocol_version: Option<Value>,
+    capabilities: Option<Value>,
     request_id: Option<RequestId>,
     notifications: Option<Filter>,
     #[serde(rename = "_meta")]
@@ -71,10 +80,20 @@ struct Meta {
 
 impl Summary {
     pub(super) fn of(text: &[u8]) -> Self {
-        let Ok(Envelope { id, method, params }) = serde_json::from_slice(text) else {
+        let Ok(envelope) = serde_json::from_slice::<Envelope>(text) else {
             return Self::default();
         };
-        let params = params.unwrap_or_default();
+        let Some(method) = envelope.method else {
+            let mut summary = Self::default();
+            let has_outcome = envelope.result.is_some() || envelope.error.is_some();
+            // This server's requests have text for an `id`.
+            if has_outcome && matches!(envelope.id, Some(RequestId::String(_))) {
+                summary.purpose = Purpose::Response;
+            }
+            return summary;
+        };
+        let (id, params) = (envelope.id, envelope.params.unwrap_or_default());
+        let can_ask_user = params.offers_elicitation();
         let meta = params.meta.unwrap_or_default();
         let watches_tasks = params
             .notifications
@@ -84,7 +103,7 @@ impl Summary {
                 .request_id
                 .map_or(Purpose::Other, Purpose::CancelRequest),
             _ if id.is_none() => Purpose::Other,
-            "initialize" => Purpose::Initialize,
+            "initialize" => Purpose::Initialize { can_ask_user },
             "tasks/cancel" => Purpose::CancelJob,
             "tools/call" if params.name.as_deref() == Some(JOB_CANCEL) => Purpose::CancelJob,
             "tools/call" => Purpose::Call,
@@ -117,7 +136,7 @@ impl Summary {
 
     pub(super) fn check(&self, is_batched: bool) -> Result<(), ErrorData> {
         match self.purpose {
-            Purpose::Initialize if is_batched => Err(ErrorData::invalid_request(
+            Purpose::Initialize { .. } if is_batched => Err(ErrorData::invalid_request(
                 "`initialize` cannot be part of a batch; send it by itself",
                 None,
             )),
@@ -126,6 +145,19 @@ impl Summary {
             )),
             _ => Ok(()),
         }
+    }
+}
+
+impl Params {
+    /// For `initialize`. Revisions are dates, and elicitation came after the one that has batches.
+    fn offers_elicitation(&self) -> bool {
+        let revision = self.protocol_version.as_ref().and_then(Value::as_str);
+        let capabilities = self
+            .capabilities
+            .as_ref()
+            .map(ClientCapabilities::deserialize);
+        revision > Some(BATCH_REVISION.as_str())
+            && matches!(capabilities, Some(Ok(offered)) if elicitation::shows_forms(&offered))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The MCP methods, which are the same on both transports.
 
+pub(crate) mod elicitation;
 mod tool_list;
 mod translate;
 
@@ -105,7 +106,9 @@ impl Handler {
             drop(sender.send((answer, claim)));
         };
         state.dispatcher.submit_with_memory(
-            caller.clone(),
+            caller
+                .clone()
+                .able_to_ask_user(elicitation::can_ask(context)),
             tool,
             arguments,
             Arc::<Claim>::clone(&memory),
@@ -116,8 +119,7 @@ impl Handler {
         // This never ends, so a cancelled call keeps its place until the runtime has answered.
         let forward_cancel = async {
             tokio::select! {
-                () = context.ct.cancelled() => {}
-                () = exchange.cancelled.cancelled() => {}
+                () = exchange.cancellation(&context.ct) => {}
                 () = report_progress(context, exchange, &memory) => {}
             }
             cancel.cancel();
@@ -165,6 +167,22 @@ impl Handler {
         };
         self.denial.get_or_init(|| denial);
         Err(translate::error(ErrorCode::INVALID_REQUEST, &answer.result))
+    }
+
+    /// A host follows a task by itself, and shows the model only its end. So a job is no task if it
+    /// cannot end until the model has acted on its id.
+    fn respond(&self, mut answer: Answer, context: &Context) -> CallToolResponse {
+        if let Some(job) = answer.job.take()
+            && job.is_new
+            && !job.is_interactive
+            && !job.awaits_approval
+            && takes_tasks(context)
+        {
+            let task = translate::task(job, &answer, self.client.state.limits()).task;
+            let created = CreateTaskResult::new(task).with_meta(translate::signature());
+            return CallToolResponse::Task(created);
+        }
+        CallToolResponse::Complete(translate::result(&answer).with_meta(signature_for(context)))
     }
 
     /// Tasks are jobs, so the same tools serve them, with the same checks and records.
@@ -276,20 +294,14 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
+        if elicitation::can_ask(&context) {
+            return self.call_and_ask(request, &context).await;
+        }
         let arguments = request.arguments.unwrap_or_default();
-        let mut answer = self
+        let answer = self
             .call(request.name.into_owned(), arguments, &context)
             .await?;
-        if let Some(job) = answer.job.take()
-            && job.is_new
-            && takes_tasks(&context)
-        {
-            let task = translate::task(job, &answer, self.client.state.limits()).task;
-            let created = CreateTaskResult::new(task).with_meta(translate::signature());
-            return Ok(CallToolResponse::Task(created));
-        }
-        let result = translate::result(&answer).with_meta(signature_for(&context));
-        Ok(CallToolResponse::Complete(result))
+        Ok(self.respond(answer, &context))
     }
 
     async fn get_task(
@@ -297,24 +309,28 @@ impl ServerHandler for Handler {
         request: GetTaskParams,
         context: Context,
     ) -> Result<GetTaskResult, ErrorData> {
-        let (job, answer) = self
+        let (mut job, answer) = self
             .ask_about_task(JOB_STATUS, request.task_id, &context)
             .await?;
+        if !elicitation::can_ask(&context) {
+            job.questions.clear();
+        }
         let mut found =
             GetTaskResult::new(translate::task(job, &answer, self.client.state.limits()));
         found.meta = Some(translate::signature());
         Ok(found)
     }
 
-    /// No job asks for input, and the extension ignores responses to questions that are not open.
+    /// The extension ignores responses to questions that are not open, as the runtime does.
     async fn update_task(
         &self,
         request: UpdateTaskParams,
         context: Context,
     ) -> Result<(), ErrorData> {
         self.ask_about_task(JOB_STATUS, request.task_id, &context)
-            .await
-            .map(drop)
+            .await?;
+        self.take_replies(request.input_responses);
+        Ok(())
     }
 
     async fn cancel_task(

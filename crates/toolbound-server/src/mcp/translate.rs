@@ -13,6 +13,8 @@ use toolbound_runtime::internal::fixed::server::TASK_POLL_INTERVAL;
 use toolbound_runtime::internal::{Answer, Hints, JobInfo, hints, shared_schema};
 use toolbound_runtime::{CallResult, Limits, Status};
 
+use super::elicitation;
+
 pub(super) fn this_server() -> Implementation {
     Implementation::new("toolbound", env!("CARGO_PKG_VERSION"))
 }
@@ -73,10 +75,17 @@ pub(super) fn task(job: JobInfo, answer: &Answer, limits: &Limits) -> DetailedTa
         status if status.is_final() => TaskPayload::Completed {
             result: object(&result(answer)),
         },
-        _ => TaskPayload::Working,
+        _ if job.questions.is_empty() => TaskPayload::Working,
+        _ => TaskPayload::InputRequired {
+            input_requests: elicitation::input_requests(&job.questions),
+        },
     };
+    let mut message = answer.result.status().to_string();
+    if job.awaits_approval {
+        message = format!("{message}: {}", answer.result.notes().join("; "));
+    }
     let task = Task::new(job.id, payload.status(), job.created, job.updated)
-        .with_status_message(answer.result.status().to_string())
+        .with_status_message(message)
         .with_ttl_ms(millis(limits.job_retention()))
         .with_poll_interval_ms(millis(TASK_POLL_INTERVAL));
     DetailedTask::new(task, payload)

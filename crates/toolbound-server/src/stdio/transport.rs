@@ -21,9 +21,10 @@ use toolbound_runtime::internal::fixed::server::CANCELS_WHILE_UNREAD;
 use toolbound_runtime::internal::lock;
 
 use super::lines::{LineReader, LineWriter};
+use crate::asked::Outlet;
 use crate::client::Client;
 use crate::exchange::Exchange;
-use crate::intake::{Admission, BATCH_REVISION, JsonScanner, Message, Received};
+use crate::intake::{Admission, BATCH_REVISION, JsonScanner, Message, Purpose, Received};
 use crate::wire::{self, BatchAnswer};
 
 pub(super) struct LineTransport {
@@ -36,6 +37,8 @@ pub(super) struct LineTransport {
     pub(super) hung_up: CancellationToken,
     /// The revision that the client asked for in `initialize`.
     handshake: Option<ProtocolVersion>,
+    /// Present if the client has said in `initialize` that it can ask its user.
+    outlet: Option<Outlet>,
     /// Cancellations taken since the output last had room.
     cancels_while_unread: usize,
     /// The last line was refused as a whole, so the next is read only once the output has room.
@@ -89,6 +92,7 @@ impl LineTransport {
             unanswered: watch::Sender::new(HashMap::new()),
             hung_up: CancellationToken::new(),
             handshake: None,
+            outlet: None,
             cancels_while_unread: 0,
             has_unread_refusal: false,
         }
@@ -138,10 +142,28 @@ impl LineTransport {
 
     /// The message, if rmcp is to have it.
     fn accept(&mut self, waiting: &Waiting) -> Result<Option<ClientJsonRpcMessage>, ErrorData> {
-        let mut message = parse(&waiting.message.text)?;
+        let Message { text, summary } = &waiting.message;
+        match summary.purpose {
+            Purpose::Response => {
+                self.client
+                    .state
+                    .awaited_replies
+                    .deliver(&self.client, text);
+                return Ok(None);
+            }
+            Purpose::Initialize { can_ask_user: true } => {
+                let output = self.output.clone();
+                self.outlet = Some(Arc::new(move |message| output.push(vec![message])));
+            }
+            _ => {}
+        }
+        let mut message = parse(text)?;
         match &mut message {
             JsonRpcMessage::Request(request) => {
-                let exchange = waiting.admission.begin(&waiting.message.summary)?;
+                let exchange = waiting.admission.begin(summary)?;
+                if let Some(outlet) = &self.outlet {
+                    exchange.outlet.get_or_init(|| Arc::clone(outlet));
+                }
                 let unanswered = Unanswered {
                     exchange: Arc::clone(&exchange),
                     destination: Arc::clone(&waiting.destination),
@@ -156,7 +178,7 @@ impl LineTransport {
                 ClientNotification::InitializedNotification(_) => {}
                 _ => return Ok(None),
             },
-            // This server asks nothing, so these answer nothing.
+            // No request of this server's has such an `id`.
             JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_) => return Ok(None),
         }
         Ok(Some(message))

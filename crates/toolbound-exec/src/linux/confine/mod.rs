@@ -46,6 +46,7 @@ pub(super) use self::view::{PrivateContents, View};
 use self::writable::Writable;
 use super::network::LinkPlan;
 use super::sys;
+use super::terminal::Terminal;
 use crate::launch::{Grants, as_path};
 use crate::masks::MaskList;
 use crate::{Error, Network};
@@ -220,6 +221,7 @@ impl Confiner {
         grants: &Grants,
         program: &CStr,
         program_file: &mut Option<OwnedFd>,
+        terminal: Option<&Terminal>,
     ) -> Result<OwnedFd, Error> {
         let view = self.view.as_ref();
         if let Some(view) = view {
@@ -247,6 +249,7 @@ impl Confiner {
         let program = Program {
             path: program,
             file: program_file.as_ref().map(AsFd::as_fd),
+            terminal: terminal.map(|terminal| terminal.program_end.as_fd()),
         };
         let narrowing = self.masker.get_mut().narrowing();
         let ruleset = self

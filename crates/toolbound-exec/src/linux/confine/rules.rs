@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Confinement;
 use super::masks::Narrowing;
-use super::view::TERMINALS;
+use super::view::{OWN_TERMINAL, TERMINALS};
 use crate::error::show;
 use crate::launch::{Grants, as_path};
 use crate::linux::procfs::path_of;
@@ -86,6 +86,7 @@ pub(super) struct Program<'a> {
     pub(super) path: &'a CStr,
     /// The file to execute in place of the path.
     pub(super) file: Option<BorrowedFd<'a>>,
+    pub(super) terminal: Option<BorrowedFd<'a>>,
 }
 
 /// What all of a supervisor's rulesets have in common.
@@ -167,9 +168,19 @@ impl Rules {
         {
             own.push((opened, to_execute));
         }
+        // Without namespaces, a sandbox has no right to the terminals that `/dev/pts` holds.
+        let to_use = (AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev)
+            & AccessFs::from_all(self.abi);
+        if program.terminal.is_some()
+            && let Ok(opened) = fs::open(OWN_TERMINAL, NAME_ONLY, Mode::empty())
+        {
+            own.push((opened, to_use));
+        }
 
         let own = own.iter().map(|(file, rights)| (file.as_fd(), *rights));
-        let files = own.chain(program.file.map(|file| (file, to_execute)));
+        let files = own
+            .chain(program.file.map(|file| (file, to_execute)))
+            .chain(program.terminal.map(|terminal| (terminal, to_use)));
         let ruleset = match narrowing {
             Some(narrowing) => self.narrowed_ruleset(files, narrowing)?,
             None => self.whole_ruleset(files).map_err(refused)?,

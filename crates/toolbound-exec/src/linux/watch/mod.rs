@@ -7,7 +7,8 @@
 //! A sample costs more the more processes there are, so a steady call is sampled seldom. Two things
 //! bring the next sample forward. One is that the room shrank since the last. The other is a
 //! *glance* at the whole `machine`, which has a small, fixed cost: if the machine has not gained
-//! much memory or many processes, then neither has this call.
+//! much memory or many processes, then neither has this call. An interactive job at `rest` needs
+//! neither.
 //!
 //! If the call has a cgroup, the kernel holds it to its own bounds on processes and memory. The watch
 //! then only names the one that was reached, and takes its figures for them from the cgroup.
@@ -19,13 +20,14 @@ mod machine;
 mod memory;
 mod open_files;
 mod pause;
+mod rest;
 mod room;
 
 use std::time::{Duration, Instant};
 
 use limits_core::internal::fixed::sampling::{
-    FASTEST_FILL, FIRST_SAMPLE, LARGEST_UNPAUSED_COUNT, LONGEST_GLANCE_WAIT, MEMORY_NOISE,
-    REST_PER_COST, SHORTEST_GLANCE_WAIT, SHORTEST_WAIT, TASK_NOISE, USUAL_WAIT,
+    FASTEST_FILL, FIRST_SAMPLE, LARGEST_UNPAUSED_COUNT, LONGEST_GLANCE_WAIT, LONGEST_RESTING_WAIT,
+    MEMORY_NOISE, REST_PER_COST, SHORTEST_GLANCE_WAIT, SHORTEST_WAIT, TASK_NOISE, USUAL_WAIT,
 };
 use rustix::process::Pid;
 
@@ -37,6 +39,7 @@ pub(super) use self::machine::total_memory;
 pub(crate) use self::machine::total_tasks;
 use self::memory::{Memory, Resident};
 use self::pause::Pause;
+use self::rest::Rest;
 use self::room::Room;
 use super::cgroup::CallCgroup;
 use super::confine::Confiner;
@@ -54,6 +57,8 @@ pub(super) struct Watch<'a> {
     spending: Spending,
     disks: Option<Disks>,
     last: Option<Sample>,
+    /// Present for an interactive job.
+    rest: Option<Rest>,
     /// The least that the machine has held since the last sample.
     lowest_level: Level,
     next_sample: Instant,
@@ -92,6 +97,7 @@ impl<'a> Watch<'a> {
             spending: Spending::from_now(),
             disks: None,
             last: None,
+            rest: launch.is_interactive.then(Rest::default),
             lowest_level: Level::default(),
             next_sample: began + FIRST_SAMPLE,
             next_glance: began + FIRST_SAMPLE,
@@ -110,6 +116,11 @@ impl<'a> Watch<'a> {
     /// Fails with the bound that the call has passed. `leader` must not have been reaped.
     pub(super) fn check(&mut self, leader: Pid) -> Result<(), Bound> {
         self.is_measured = true;
+        if let Some(wait) = self.resting_wait() {
+            self.next_sample = Instant::now() + wait;
+            self.next_glance = self.next_sample;
+            return Ok(());
+        }
         self.judge_cgroup()?;
         if Instant::now() >= self.next_sample || self.glance_finds_change() {
             self.sample(Pause::of_group(leader))?;
@@ -181,6 +192,21 @@ impl<'a> Watch<'a> {
         sampled.max(self.cgroup.map_or(Duration::ZERO, CallCgroup::cpu_time))
     }
 
+    /// How long to leave the call alone, if it has done nothing since its last sample.
+    fn resting_wait(&self) -> Option<Duration> {
+        let (rest, last) = (self.rest.as_ref()?, self.last.as_ref()?);
+        if !rest.is_unbroken() {
+            return None;
+        }
+        let (others, share) = (self.ledger.others(), self.share());
+        if others.needs_sample(last.memory, share) {
+            return None;
+        }
+        let room = last.room.tool_memory.min(others.room(last.memory, share));
+        let wait = Duration::from_millis((room / FASTEST_FILL).min(last.room.cpu_ms));
+        Some(wait.clamp(LONGEST_GLANCE_WAIT, LONGEST_RESTING_WAIT))
+    }
+
     /// Whether the call could have used up much of its room since the last sample.
     fn glance_finds_change(&mut self) -> bool {
         let (Some(last), Some(disks)) = (&self.last, &self.disks) else {
@@ -209,7 +235,13 @@ impl<'a> Watch<'a> {
         let (time, cpu_before) = (Instant::now(), sys::thread_cpu_time());
         let level_before = std::mem::replace(&mut self.lowest_level, Level::read());
 
+        if let Some(rest) = &mut self.rest {
+            rest.before_sample();
+        }
         let census = Census::take(bounds.max_processes, level_before, &mut pause);
+        if let Some(rest) = &mut self.rest {
+            rest.after_sample(&census);
+        }
         self.peak_processes = self.peak_processes.max(census.tasks);
         let processes = room_below(bounds.max_processes, census.tasks, Bound::MaxProcesses)?;
 

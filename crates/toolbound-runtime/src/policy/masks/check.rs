@@ -8,6 +8,7 @@ use limits_core::Limits;
 use limits_core::internal::fixed::runtime::NAMED_TRACKED_FILES;
 use limits_core::internal::quote;
 use toolbound_allowlist::internal::git::Repository;
+use toolbound_allowlist::internal::verdict_for_runtime;
 use toolbound_allowlist::{Row, Verdict};
 use toolbound_exec::Command;
 
@@ -116,7 +117,7 @@ pub(crate) fn protects_git(row: &Row<'_>, version: &CurrentPolicy, policy: &Poli
 fn unbound_rows(policy: &Policy, version: &CurrentPolicy) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     for entry in version.allowlist.rows.entries() {
-        if let Verdict::Allowed(row) = entry.verdict()
+        if let Verdict::Allowed(row) = verdict_for_runtime(&entry)
             && !row.is_sandboxed(&policy.workspace)
             && Rules::of(&row, version, policy).is_some()
         {

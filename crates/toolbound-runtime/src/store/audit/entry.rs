@@ -11,6 +11,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use toolbound_net::internal::HostTraffic;
 
+use crate::store::approvals::Answerer;
 use crate::store::tokens::{self, Tokens};
 use crate::support::ids;
 use crate::support::sync::lock;
@@ -44,6 +45,8 @@ pub(crate) struct AuditEntry {
     pub(crate) blocked_count: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) hosts: Vec<HostTraffic>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) answered_by: Option<Answerer>,
 }
 
 impl AuditEntry {
@@ -62,6 +65,7 @@ impl AuditEntry {
             blocked: Vec::new(),
             blocked_count: None,
             hosts: Vec::new(),
+            answered_by: None,
         }
     }
 

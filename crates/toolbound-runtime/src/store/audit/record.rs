@@ -37,6 +37,8 @@ pub(super) struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) job_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    awaiting: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     change_id: Option<&'a str>,
     /// Whether the call was still running.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -59,6 +61,7 @@ impl<'a> Record<'a> {
             limit: result.error().and_then(|error| error.limit()),
             usage: result.usage,
             job_id: result.job_id.as_deref(),
+            awaiting: result.awaiting.as_deref(),
             // The changes of a script's calls become one, whose id is in the script's record.
             change_id: result.change_id().filter(|_| entry.script_id.is_none()),
             ..Self::bare(entry, entry.shown_tool(tokens), result.status)
@@ -89,6 +92,7 @@ impl<'a> Record<'a> {
             limit: None,
             usage: None,
             job_id: None,
+            awaiting: None,
             change_id: None,
             provisional: false,
             count: None,

@@ -3,29 +3,18 @@
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use limits_core::{Cancel, Limits, Window};
+use limits_core::Cancel;
 
-use super::{Job, interrupted};
+use super::{Job, JobInput, LiveOutput, interrupted};
 use crate::model::{CallResult, Status};
+use crate::store::approvals::Pending;
 use crate::support::sync::{Event, lock};
-
-/// The output so far of a call that is, or may become, a job. Clones share it.
-#[derive(Clone)]
-pub(crate) struct LiveOutput(Arc<Mutex<Window>>);
-
-impl LiveOutput {
-    pub(crate) fn new(limits: &Limits) -> Self {
-        Self(Arc::new(Mutex::new(Window::new(limits.max_output()))))
-    }
-
-    pub(crate) fn push(&self, text: &str) {
-        lock(&self.0).push(text);
-    }
-}
 
 /// What ties a job to the call that does its work.
 pub(crate) struct JobControls {
     pub(crate) output: LiveOutput,
+    /// Present if the job is interactive.
+    pub(crate) input: Option<Arc<JobInput>>,
     /// Stops the job.
     pub(crate) cancel: Cancel,
     /// Cancelled when the server stops, which also cancels the job.
@@ -42,6 +31,8 @@ pub(crate) struct LiveJob {
 pub(super) struct State {
     pub(super) job: Job,
     pub(super) running_since: Instant,
+    /// What the job, or the calls of its script, have asked a person.
+    pub(super) questions: Vec<Arc<Pending>>,
     /// Why the store refused the final result.
     pub(super) save_error: Option<String>,
 }
@@ -55,14 +46,53 @@ impl LiveJob {
             let note = format!("this result is not on disk yet: {error}");
             job.result.notes.push(note);
         }
+        if !job.result.status.is_final() {
+            let is_awaiting = state.questions.iter().any(|asked| !asked.is_settled());
+            job.result.set_awaiting_approval(is_awaiting);
+        }
         if job.result.status == Status::Running {
-            let so_far = lock(&self.controls.output.0).render("");
+            let so_far = self.controls.output.render();
             job.result = job
                 .result
                 .with_window(so_far)
                 .with_duration(state.running_since.elapsed());
         }
         job
+    }
+
+    pub(crate) fn id(&self) -> String {
+        lock(&self.state).job.id.clone()
+    }
+
+    pub(crate) fn tool(&self) -> String {
+        lock(&self.state).job.tool.clone()
+    }
+
+    /// Puts off the end of an interactive job.
+    pub(crate) fn note_use(&self) {
+        if let Some(input) = &self.controls.input {
+            input.note_use();
+        }
+    }
+
+    /// Adds a question, and wakes those who wait for news of the job.
+    pub(crate) fn add_question(&self, question: Arc<Pending>) {
+        let mut state = lock(&self.state);
+        state.questions.retain(|asked| !asked.is_settled());
+        state.questions.push(question);
+        drop(state);
+        self.controls.output.wake();
+    }
+
+    pub(crate) fn open_questions(&self) -> Vec<Arc<Pending>> {
+        let mut open = lock(&self.state).questions.clone();
+        open.retain(|asked| !asked.is_settled());
+        open
+    }
+
+    /// Whether the job waits for an answer, and its caller has not been told.
+    pub(crate) fn has_new_question(&self) -> bool {
+        self.open_questions().iter().any(|asked| !asked.was_shown())
     }
 
     /// Turns the result of the job's call into the job's own.

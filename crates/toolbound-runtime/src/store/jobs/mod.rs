@@ -7,6 +7,9 @@
 //!               └──► cancelled, refused or interrupted ──────┘
 //! ```
 //!
+//! A job that waits for approval is `queued`. It goes back there from `running` if it must be asked
+//! about again, which is found out before its program starts.
+//!
 //! Each arrow is written to the [`JobStore`] before it takes effect. So a job is stored before
 //! anyone knows its id, and is stored as `running` before its program starts. If its server dies,
 //! whichever server looks next finds it unfinished and marks it `interrupted`. It is never run
@@ -21,14 +24,16 @@
 //! A job of this server's is also a [`LiveJob`] in memory until its result is saved. That is what
 //! has its output so far, and can be cancelled or waited for.
 
+mod input;
 mod live;
+mod live_output;
 #[cfg(not(feature = "sqlite"))]
 mod no_store;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -36,11 +41,14 @@ use std::time::{Duration, Instant};
 use limits_core::Limits;
 use limits_core::internal::quote;
 
+use super::approvals::Pending;
 use super::audit::AuditEntry;
-use crate::model::{CallResult, Cause, Refusal, Status};
+use crate::model::{CallResult, Caller, Cause, Refusal, Status};
 use crate::support::sync::{Event, lock};
 use crate::support::{clock, ids};
-pub(crate) use live::{JobControls, LiveJob, LiveOutput};
+pub(crate) use input::JobInput;
+pub(crate) use live::{JobControls, LiveJob};
+pub(crate) use live_output::{LiveOutput, Rest, Watch};
 #[cfg(not(feature = "sqlite"))]
 pub(super) use no_store::local_store;
 #[cfg(feature = "sqlite")]
@@ -50,8 +58,10 @@ use store::JobStore;
 
 /// How a job begins.
 #[derive(Clone, Copy)]
-pub(crate) enum Beginning {
+pub(crate) enum Beginning<'a> {
     Queued,
+    /// It waits for the answer to this question, whose id it takes.
+    Awaiting(&'a Arc<Pending>),
     /// The call has been running in the sync lane since this time.
     RunningSince(Instant),
 }
@@ -60,6 +70,9 @@ pub(crate) struct Jobs {
     store: Box<dyn JobStore>,
     store_timeout: Duration,
     live: Mutex<HashMap<String, Arc<LiveJob>>>,
+    /// The interactive jobs that ended last. Only these know how much of their output has been given.
+    ended_interactive: Mutex<VecDeque<Arc<LiveJob>>>,
+    most_ended_interactive: usize,
 }
 
 impl Jobs {
@@ -68,6 +81,8 @@ impl Jobs {
             store,
             store_timeout: limits.job_store_timeout(),
             live: Mutex::default(),
+            ended_interactive: Mutex::default(),
+            most_ended_interactive: limits.max_interactive_jobs(),
         }
     }
 
@@ -75,22 +90,42 @@ impl Jobs {
     pub(crate) fn accept(
         &self,
         entry: &AuditEntry,
-        beginning: Beginning,
+        beginning: Beginning<'_>,
         controls: JobControls,
         deadline: Instant,
     ) -> Result<Arc<LiveJob>, Refusal> {
-        let (status, running_since) = match beginning {
-            Beginning::Queued => (Status::Queued, Instant::now()),
-            Beginning::RunningSince(since) => (Status::Running, since),
+        let (status, running_since, question) = match beginning {
+            Beginning::Queued => (Status::Queued, Instant::now(), None),
+            Beginning::Awaiting(question) => (Status::Queued, Instant::now(), Some(question)),
+            Beginning::RunningSince(since) => (Status::Running, since, None),
         };
-        let job = self
-            .insert(entry, status, deadline.min(self.store_deadline()))
+        let id = match question {
+            Some(question) => question.id.clone(),
+            None => ids::random("job").map_err(|error| self.unavailable(&error))?,
+        };
+        let now = clock::now_millis();
+        let mut job = Job {
+            result: CallResult {
+                job_id: Some(id.clone()),
+                ..CallResult::new(status)
+            },
+            id: id.clone(),
+            owner: entry.who.clone(),
+            tool: entry.tool.clone(),
+            created_ms: now,
+            updated_ms: now,
+            is_interactive: controls.input.is_some(),
+        };
+        job.result.set_awaiting_approval(question.is_some());
+        let deadline = deadline.min(self.store_deadline());
+        self.save_unsaved_by(deadline)
+            .and_then(|()| self.store.insert(&job, deadline))
             .map_err(|error| self.unavailable(&error))?;
-        let id = job.id.clone();
         let live = Arc::new(LiveJob {
             state: Mutex::new(live::State {
                 job,
                 running_since,
+                questions: Vec::from_iter(question.cloned()),
                 save_error: None,
             }),
             controls,
@@ -100,30 +135,30 @@ impl Jobs {
         Ok(live)
     }
 
-    fn insert(&self, entry: &AuditEntry, status: Status, deadline: Instant) -> io::Result<Job> {
-        self.save_unsaved_by(deadline)?;
-        let id = ids::random("job")?;
-        let now = clock::now_millis();
-        let job = Job {
-            result: CallResult {
-                job_id: Some(id.clone()),
-                ..CallResult::new(status)
-            },
-            id,
-            owner: entry.who.clone(),
-            tool: entry.tool.clone(),
-            created_ms: now,
-            updated_ms: now,
-        };
-        self.store.insert(&job, deadline)?;
-        Ok(job)
-    }
-
     /// Marks a job as running. If this fails the job must not start, since after a crash it would
     /// read as one that never had.
     pub(crate) fn start(&self, live: &LiveJob) -> Result<(), Refusal> {
+        self.change(live, CallResult::new(Status::Running))
+    }
+
+    /// Marks a job as waiting for the answer to `question`, or else for a worker.
+    pub(crate) fn queue(
+        &self,
+        live: &LiveJob,
+        question: Option<&Arc<Pending>>,
+    ) -> Result<(), Refusal> {
+        let mut result = CallResult::new(Status::Queued);
+        result.set_awaiting_approval(question.is_some());
+        self.change(live, result)?;
+        if let Some(question) = question {
+            live.add_question(Arc::clone(question));
+        }
+        Ok(())
+    }
+
+    fn change(&self, live: &LiveJob, result: CallResult) -> Result<(), Refusal> {
         let mut job = lock(&live.state).job.clone();
-        job.set_result(CallResult::new(Status::Running));
+        job.set_result(result);
         self.store
             .update(&job, self.store_deadline())
             .map_err(|error| self.unavailable(&error))?;
@@ -135,7 +170,7 @@ impl Jobs {
 
     /// Gives a job its result. If that cannot be saved, it stays in memory for
     /// [`save_unsaved`](Self::save_unsaved).
-    pub(crate) fn finish(&self, live: &LiveJob, result: CallResult) -> io::Result<()> {
+    pub(crate) fn finish(&self, live: &Arc<LiveJob>, result: CallResult) -> io::Result<()> {
         let mut job = lock(&live.state).job.clone();
         job.set_result(result);
         let saved = self.store.update(&job, self.store_deadline());
@@ -143,18 +178,29 @@ impl Jobs {
         let mut state = lock(&live.state);
         state.job = job;
         state.save_error = saved.as_ref().err().map(io::Error::to_string);
+        state.questions.clear();
         drop(state);
+        if live.controls.input.is_some() {
+            let mut ended = lock(&self.ended_interactive);
+            ended.push_front(Arc::clone(live));
+            ended.truncate(self.most_ended_interactive);
+        }
         match &saved {
             Ok(()) => drop(lock(&self.live).remove(&id)),
             Err(error) => tracing::error!(job_id = id, %error, "cannot save a job's result yet"),
         }
         live.ended.set();
+        live.controls.output.end();
         saved
     }
 
     /// The job `id`, if it is `owner`'s and is in this server's memory.
     pub(crate) fn live(&self, id: &str, owner: &str) -> Option<Arc<LiveJob>> {
-        let live = lock(&self.live).get(id).cloned();
+        let unsaved = lock(&self.live).get(id).cloned();
+        let live = unsaved.or_else(|| {
+            let ended = lock(&self.ended_interactive);
+            ended.iter().find(|live| live.id() == id).cloned()
+        });
         live.filter(|live| lock(&live.state).job.owner == owner)
     }
 
@@ -173,6 +219,19 @@ impl Jobs {
     /// Visits the latest `count` jobs of every owner, oldest first.
     pub(crate) fn list(&self, count: usize, mut visit: impl FnMut(Job)) -> io::Result<()> {
         self.store.list(count, &mut visit)
+    }
+
+    /// The unfinished jobs of `caller` and its latest `finished` others, oldest first.
+    pub(crate) fn list_for(&self, caller: &Caller, finished: usize) -> io::Result<Vec<Job>> {
+        // Callers without a token share one name, although their servers may serve other projects.
+        let only_here = caller.grant().is_none();
+        let mut jobs = self.store.list_for(caller.name(), only_here, finished)?;
+        for job in &mut jobs {
+            if let Some(live) = self.live(&job.id, caller.name()) {
+                *job = live.snapshot();
+            }
+        }
+        Ok(jobs)
     }
 
     /// Ends the jobs of dead servers, and returns them.

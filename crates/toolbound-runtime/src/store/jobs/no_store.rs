@@ -51,6 +51,10 @@ impl JobStore for NoStore {
         self.find_nothing()
     }
 
+    fn list_for(&self, _: &str, _: bool, _: usize) -> io::Result<Vec<Job>> {
+        self.find_nothing()
+    }
+
     fn recover(&self, _: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
         self.find_nothing()
     }

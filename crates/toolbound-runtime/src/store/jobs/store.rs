@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Instant;
 
-use crate::model::{Answer, CallResult, JobInfo};
+use crate::model::CallResult;
 use crate::support::clock;
 
 /// The local store's file in the state folder.
@@ -19,6 +19,8 @@ pub(crate) struct Job {
     pub(crate) created_ms: i64,
     pub(crate) updated_ms: i64,
     pub(crate) result: CallResult,
+    /// This is not stored, so only the job's own server knows it.
+    pub(crate) is_interactive: bool,
 }
 
 impl Job {
@@ -28,23 +30,6 @@ impl Job {
             ..result
         };
         self.updated_ms = clock::now_millis();
-    }
-
-    /// The job as it is shown to the call that became it (`is_new`) or asked about it.
-    pub(crate) fn into_answer(mut self, is_new: bool) -> Answer {
-        if !self.result.status.is_final() {
-            let note = "call job_status with this job_id and `wait` to get the result";
-            self.result.notes.push(note.to_owned());
-        }
-        Answer {
-            job: Some(JobInfo {
-                id: self.id,
-                created: clock::timestamp(self.created_ms),
-                updated: clock::timestamp(self.updated_ms),
-                is_new,
-            }),
-            ..self.result.into()
-        }
     }
 }
 
@@ -66,6 +51,10 @@ pub(crate) trait JobStore: Send + Sync {
 
     /// Visits the latest `count` jobs that can be read, oldest first.
     fn list(&self, count: usize, visit: &mut dyn FnMut(Job)) -> io::Result<()>;
+
+    /// The unfinished jobs of `owner` and its latest `finished` others, oldest first. With
+    /// `only_here`, those of other servers are left out.
+    fn list_for(&self, owner: &str, only_here: bool, finished: usize) -> io::Result<Vec<Job>>;
 
     /// Ends, with `interrupt`, each unfinished job whose server is dead. Only one server gets each.
     fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>>;

@@ -45,10 +45,19 @@ impl Arguments {
 
     /// The call as the audit log and a dry run show it.
     pub(super) fn as_argv(&self, row: &Row<'_>) -> Vec<String> {
+        self.argv_without(row, &CONTENTS)
+    }
+
+    /// The call as a person who approves it sees it.
+    pub(super) fn in_full(&self, row: &Row<'_>) -> Vec<String> {
+        self.argv_without(row, &[])
+    }
+
+    fn argv_without(&self, row: &Row<'_>, only_sized: &[&str]) -> Vec<String> {
         let mut argv = vec![row.program().display().to_string()];
         for name in row.params().map(|param| param.name()) {
             match self.optional_text(name) {
-                Some(text) if CONTENTS.contains(&name) => {
+                Some(text) if only_sized.contains(&name) => {
                     argv.push(format!("{name}=[{} bytes]", text.len()));
                 }
                 Some(text) => argv.push(format!("{name}={text}")),

@@ -20,9 +20,9 @@ use limits_core::internal::key;
 use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::FileTool;
 
-use super::program::{Confinement, DryRun, describe_row};
-use super::{Audience, Context, Kind, Stop, Terms, changes};
-use crate::model::{Answer, Description, Refusal};
+use super::program::{Confinement, DryRun, describe_row, notes_on_waiting};
+use super::{Audience, Context, Kind, Stop, Terms, changes, question};
+use crate::model::{Answer, CallDetails, Description, Refusal};
 use crate::policy::masks::{Index, PatternLists};
 use crate::policy::{CurrentPolicy, Policy, blocked};
 use arguments::Arguments;
@@ -45,6 +45,7 @@ pub(crate) struct Plan {
     masks: Option<Arc<Index>>,
     ok_codes: Vec<i32>,
     changes: Option<changes::Plan>,
+    question: Option<Arc<CallDetails>>,
 }
 
 impl Files {
@@ -78,6 +79,9 @@ impl Files {
         for key in [key::direct_timeout, key::max_output] {
             limits.insert(key.name(), context.limits.get(key).to_string());
         }
+        let mut notes =
+            vec!["this tool runs inside Toolbound, and checks its paths then".to_owned()];
+        notes.extend(notes_on_waiting(&row));
         Ok(DryRun {
             argv: plan.arguments.as_argv(&row),
             cwd: shown(&workspace),
@@ -96,7 +100,7 @@ impl Files {
                 hide: patterns.hide,
                 protect: patterns.protect,
             }),
-            notes: vec!["this tool runs inside Toolbound, and checks its paths then".to_owned()],
+            notes,
         })
     }
 }
@@ -132,8 +136,16 @@ impl Kind for Files {
         if self.tool.writes() {
             changes = changes::Plan::of(&row, &self.version, policy)?;
         }
+        let shown = || question::Values {
+            argv: arguments.in_full(&row),
+            variables: Vec::new(),
+            stdin: String::new(),
+            folder: workspace.root(),
+            exact: Vec::new(),
+        };
         Ok(Plan {
             changes,
+            question: question::for_row(&row, &self.version, context, shown)?,
             version: self.version.clone(),
             tool: self.tool,
             arguments,
@@ -142,6 +154,10 @@ impl Kind for Files {
             masks: Index::for_row(&row, &self.version, policy),
             ok_codes: row.ok_codes().to_vec(),
         })
+    }
+
+    fn question(plan: &Plan) -> Option<Arc<CallDetails>> {
+        plan.question.clone()
     }
 
     #[cfg(feature = "files")]

@@ -10,9 +10,12 @@ use super::params::Params;
 use super::provisional::ProvisionalRecord;
 use super::schema::Schema;
 use super::{Audience, Context, Kind, Stop};
-use crate::model::{Answer, Cause, Description, Refusal};
+use crate::model::{Answer, CallResult, Cause, Description, Refusal};
 use crate::policy::Policy;
+use pieces::Pieces;
 use read::Query;
+pub(super) use read::compile;
+pub(super) use room::Room;
 
 pub(super) struct ReadOutput;
 
@@ -72,4 +75,21 @@ impl Kind for ReadOutput {
         let result = read::read(stored, &plan.query, &context.limits, must_stop)?;
         Ok(result.into())
     }
+}
+
+/// A page of the stored output of `result`: its offset, its text, and where the next one begins.
+pub(super) fn stored_page(
+    result: &CallResult,
+    offset: u64,
+    room: Room,
+    context: &Context<'_>,
+) -> Option<(u64, String, Option<u64>)> {
+    let store = &context.services.stores.output;
+    let stored = store.open(result.output_id()?, context.call.caller.name());
+    let mut pieces = Pieces::new(stored.map_err(read::unreadable).ok()??);
+    pieces.skip_to(offset).map_err(read::unreadable).ok()?;
+    let offset = pieces.offset;
+    let page = read::page(&mut pieces, room);
+    let (text, next_offset) = page.map_err(read::unreadable).ok()?;
+    Some((offset, text, next_offset))
 }

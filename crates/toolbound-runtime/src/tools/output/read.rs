@@ -34,7 +34,7 @@ pub(super) fn read(
     let pattern = query
         .pattern
         .as_deref()
-        .map(|pattern| compile(pattern, limits))
+        .map(|pattern| compile("pattern", pattern, limits))
         .transpose()?;
     let gap = stored.gap;
     let mut pieces = Pieces::new(stored);
@@ -92,16 +92,23 @@ pub(super) fn unreadable(error: io::Error) -> Refusal {
 }
 
 /// Matches `pattern` as a regular expression or as plain text, so `error[E0308]` needs no escapes.
-fn compile(pattern: &str, limits: &Limits) -> Result<Regex, Refusal> {
+/// `parameter` is its name in a refusal.
+pub(in crate::tools) fn compile(
+    parameter: &str,
+    pattern: &str,
+    limits: &Limits,
+) -> Result<Regex, Refusal> {
     let limit = limits.max_pattern_size();
     let build = |text: &str| {
         RegexBuilder::new(text)
+            .multi_line(true)
             .size_limit(limit)
             .dfa_size_limit(limit)
             .build()
     };
     let too_large = || {
-        let message = "`pattern` is too long or too intricate; search for something simpler";
+        let message =
+            format!("`{parameter}` is too long or too intricate; search for something simpler");
         Cause::InvalidArguments
             .because(message)
             .by_limit(key::max_pattern_size)
@@ -119,7 +126,7 @@ fn compile(pattern: &str, limits: &Limits) -> Result<Regex, Refusal> {
 }
 
 /// A page ends at a gap, so that it never joins text that did not stand together.
-fn page(pieces: &mut Pieces, mut room: Room) -> io::Result<(String, Option<u64>)> {
+pub(super) fn page(pieces: &mut Pieces, mut room: Room) -> io::Result<(String, Option<u64>)> {
     let mut text = String::new();
     while let Some(piece) = pieces.next()? {
         let taken = room.take(&piece.text);

@@ -1,13 +1,13 @@
-//! How much more one answer of `read_output` may hold.
+//! How much more one page of output may hold.
 
 use limits_core::Limits;
-use limits_core::internal::fixed::runtime::READ_OUTPUT_FIELDS_BYTES;
+use limits_core::internal::fixed::runtime::{JOB_PAGE_NOTES_BYTES, READ_OUTPUT_FIELDS_BYTES};
 
-use crate::model::size_of_char;
+use crate::model::{CallResult, size_of_char};
 
 /// An answer stops where its room does and gives `next_offset`, so it is never cut in the middle.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(in crate::tools) struct Room {
     chars: usize,
     /// As `max_result_size` counts them.
     bytes: usize,
@@ -24,8 +24,19 @@ impl Room {
         }
     }
 
+    /// The room for output in a job's `result`, which has none yet.
+    pub(in crate::tools) fn beside(result: &CallResult, limits: &Limits) -> Self {
+        let taken = result.size() + JOB_PAGE_NOTES_BYTES;
+        let limit = result.size_limit(limits);
+        Self {
+            chars: limits.max_output(),
+            // Long details are shortened to half of the limit afterwards.
+            bytes: limit.saturating_sub(taken).max(limit / 4),
+        }
+    }
+
     /// The longest start of `text` that there is room for, which then uses that room up.
-    pub(super) fn take<'a>(&mut self, text: &'a str) -> &'a str {
+    pub(in crate::tools) fn take<'a>(&mut self, text: &'a str) -> &'a str {
         for (index, character) in text.char_indices() {
             let size = size_of_char(character);
             if self.chars == 0 || self.bytes < size {

@@ -3,6 +3,7 @@
 use limits_core::internal::format_duration;
 use limits_core::{Limits, Source};
 use serde_json::{Value, json};
+use toolbound_allowlist::internal::{approve_option, interactive_option};
 use toolbound_allowlist::{Param, ParamType, Row, RowLane};
 
 use crate::model::Description;
@@ -23,7 +24,14 @@ pub(super) fn describe(
         Some(text) => text.clone(),
         None => format!("Runs `{}`.", row.usage()),
     };
+    let is_interactive = interactive_option(row).is_some();
     match (audience, row.lane()) {
+        (Audience::Remote, _) if is_interactive => {
+            text.push_str(" It keeps running, and answers with a job_id for toolbound_input.");
+        }
+        (Audience::Local, _) if is_interactive => {
+            text.push_str(" It takes input, so only a server's client can call it.");
+        }
         (Audience::Remote, RowLane::Job) => text.push_str(" Answers with a job_id for job_status."),
         (Audience::Remote, RowLane::Auto) => {
             let limits = limits.clone().with(row.overrides(), Source::Row);
@@ -32,18 +40,22 @@ pub(super) fn describe(
         }
         _ => {}
     }
+    if approve_option(row).is_some() {
+        text.push_str(" A person must approve each call.");
+    }
 
     let mut schema = Schema::default();
     for param in row.params() {
         let help = written.params.get(param.name()).map(String::as_str);
         schema = schema.with(param.name(), param_schema(param, help), param.is_required());
     }
-    if row.lane() != RowLane::Job {
+    if row.lane() != RowLane::Job && !is_interactive {
         schema = schema.with_async_for(audience);
     }
     Description {
         title: written.title.clone(),
         hints: written.hints,
+        is_interactive,
         ..schema.describe(text)
     }
 }

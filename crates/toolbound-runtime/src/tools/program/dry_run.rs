@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use limits_core::internal::{format_size, key};
 use serde::Serialize;
+use toolbound_allowlist::internal::{Approver, InputKind, approve_option, interactive_option};
 use toolbound_allowlist::{Row, Workspace};
 
 use super::Program;
@@ -64,6 +65,7 @@ pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<Dr
         plan.command = network.preview(plan.command, &mut plan.notes, context);
     }
 
+    plan.notes.extend(notes_on_waiting(&row));
     let secrets = Secrets::of(&row);
     let mut env = BTreeMap::new();
     for (name, value) in plan.command.environment() {
@@ -79,6 +81,22 @@ pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<Dr
         sandbox: confinement_of(&row, &policy.workspace, &plan)?,
         notes: plan.notes,
     })
+}
+
+/// What would stand between the call and its result.
+pub(in crate::tools) fn notes_on_waiting(row: &Row<'_>) -> Vec<String> {
+    let mut notes = Vec::new();
+    match approve_option(row) {
+        Some(Approver::User) => notes.push("the user or the operator must approve this call"),
+        Some(Approver::Operator) => notes.push("the operator must approve this call"),
+        None => {}
+    }
+    match interactive_option(row) {
+        Some(InputKind::Pipe) => notes.push("it runs as a job that takes input through a pipe"),
+        Some(InputKind::Terminal) => notes.push("it runs as a job that takes input on a terminal"),
+        None => {}
+    }
+    notes.into_iter().map(str::to_owned).collect()
 }
 
 fn limits_of(row: &Row<'_>, context: &Context<'_>) -> BTreeMap<&'static str, String> {

@@ -4,6 +4,7 @@ mod denials;
 mod describe;
 mod dry_run;
 mod git;
+mod interactive;
 mod masks;
 mod network;
 mod notes;
@@ -12,6 +13,7 @@ mod rights;
 mod run;
 pub(super) mod values;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use toolbound_allowlist::Row;
@@ -19,10 +21,11 @@ use toolbound_allowlist::internal::working_folder;
 
 use super::changes::record_program;
 use super::{Audience, Context, Kind, Resource, Stop, Terms};
-use crate::model::{Answer, Description, Refusal};
+use crate::model::{Answer, CallDetails, Description, Refusal};
 use crate::policy::masks::PatternLists;
 use crate::policy::{CurrentPolicy, Pin, Policy, ToolConfig, sandbox_for};
 pub(crate) use dry_run::dry_run;
+pub(super) use dry_run::notes_on_waiting;
 pub use dry_run::{Confinement, DryRun};
 use plan::Plan;
 #[cfg(feature = "files")]
@@ -108,11 +111,26 @@ impl Kind for Program {
     fn prepare(&self, context: &mut Context<'_>) -> Result<Plan, Refusal> {
         let row = self.row()?;
         let bound = plan::bind(&row, &self.version, context)?;
-        Plan::new(&self.version, &row, &bound, context)
+        let plan = Plan::new(&self.version, &row, &bound, context)?;
+        if plan.input_kind.is_some() && context.audience() == Audience::Local {
+            return Err(Refusal::invalid_arguments(format!(
+                "`{}` runs as a job that takes input, so only a server's client can call it, and not from a script",
+                self.name
+            )));
+        }
+        Ok(plan)
     }
 
-    fn resource(_: &Plan) -> Resource {
-        Resource::Process
+    fn question(plan: &Plan) -> Option<Arc<CallDetails>> {
+        plan.question.clone()
+    }
+
+    fn resource(plan: &Plan) -> Resource {
+        match plan.input_kind {
+            // The pool of interactive jobs counts its process.
+            Some(_) => Resource::Nothing,
+            None => Resource::Process,
+        }
     }
 
     fn run(mut plan: Plan, context: &mut Context<'_>) -> Result<Answer, Stop> {

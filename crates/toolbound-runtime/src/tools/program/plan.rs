@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use toolbound_allowlist::internal::bind_checked;
+use toolbound_allowlist::internal::{InputKind, bind_checked, interactive_option, variables};
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::internal::with_incidental_read;
 use toolbound_exec::{Capture, Command};
@@ -16,16 +16,19 @@ use super::git::{GitSetup, search};
 use super::masks::PathValues;
 use super::network::NetworkPlan;
 use super::values;
-use crate::model::Refusal;
+use crate::model::{Call, CallDetails, Refusal};
 use crate::policy::masks::{CallMasks, Index};
 use crate::policy::{CurrentPolicy, Pin, sandbox_for};
-use crate::tools::{Context, changes};
+use crate::tools::{Context, changes, question};
 
 /// A call that has passed every check but that of its program's digest, which can be slow.
 pub(crate) struct Plan {
     /// It lacks only the input, which may be large and so stays in the call until it is run.
     pub(super) command: Command<'static>,
     pub(super) has_input: bool,
+    /// Present if the row is interactive.
+    pub(super) input_kind: Option<InputKind>,
+    pub(super) question: Option<Arc<CallDetails>>,
     pub(super) network: Option<NetworkPlan>,
     pub(super) pin: Option<Pin>,
     pub(super) line: usize,
@@ -43,6 +46,7 @@ pub(crate) struct Plan {
 pub(super) struct Bound {
     pub(super) argv: Vec<OsString>,
     pub(super) cwd: PathBuf,
+    variables: Vec<(String, OsString)>,
     pub(super) input_bytes: usize,
     notes: Vec<String>,
     mask_index: Option<Arc<Index>>,
@@ -69,16 +73,47 @@ pub(super) fn bind(
     notes.extend(search::follow_links(row, &mut argv, invocation.cwd()));
     notes.extend(values::doubtful_path(row, &arguments, invocation.cwd()));
     let secrets = Secrets::of(row);
-    let masked = argv.iter().map(|argument| secrets.mask(argument));
+    let variables = variables(&invocation).to_vec();
+    // The audit log has the variables in front of the program, as a shell would.
+    let masked = secrets.mask_variables(&variables);
+    let masked = masked.chain(argv.iter().map(|argument| secrets.mask(argument)));
     let tokens = &context.services.stores.tokens;
     context.entry.set_argv(masked, tokens, &context.limits);
     Ok(Bound {
         argv,
         cwd: invocation.cwd().to_owned(),
+        variables,
         input_bytes: invocation.stdin().len(),
         notes,
         mask_index,
     })
+}
+
+impl Bound {
+    fn shown<'a>(&'a self, row: &Row<'_>, context: &'a Context<'_>) -> question::Values<'a> {
+        let secrets = Secrets::of(row);
+        let stdin = if self.input_bytes > 0 {
+            stdin_of(context.call)
+        } else {
+            ""
+        };
+        let values = self.variables.iter().map(|(_, value)| value);
+        let values = self.argv.iter().chain(values);
+        let mut exact = Vec::from_iter(values.map(|value| value.as_encoded_bytes()));
+        exact.push(stdin.as_bytes());
+        question::Values {
+            argv: self.argv.iter().map(|value| secrets.mask(value)).collect(),
+            variables: secrets.mask_variables(&self.variables).collect(),
+            stdin: secrets.mask(stdin.as_ref()),
+            folder: &self.cwd,
+            exact,
+        }
+    }
+}
+
+pub(super) fn stdin_of(call: &Call) -> &str {
+    let stdin = call.arguments.get("stdin");
+    stdin.and_then(|value| value.as_str()).unwrap_or_default()
 }
 
 impl Plan {
@@ -128,6 +163,9 @@ impl Plan {
                 None => command.pass_env(name),
             };
         }
+        for (name, value) in &bound.variables {
+            command = command.env(name, value);
+        }
         for name in row.secrets() {
             command = command.secret(name);
         }
@@ -137,6 +175,8 @@ impl Plan {
         Ok(Self {
             command,
             has_input: bound.input_bytes > 0,
+            input_kind: interactive_option(row),
+            question: question::for_row(row, version, context, || bound.shown(row, context))?,
             pin: Pin::of(&version.allowlist, row),
             network: NetworkPlan::of(row, context),
             line: row.line(),
@@ -166,6 +206,13 @@ impl Secrets {
                 .map(|value| value.to_ascii_lowercase())
                 .collect(),
         )
+    }
+
+    /// Each as `NAME=value`.
+    fn mask_variables(&self, variables: &[(String, OsString)]) -> impl Iterator<Item = String> {
+        let assignment =
+            |(name, value): &(String, OsString)| format!("{name}={}", self.mask(value));
+        variables.iter().map(assignment)
     }
 
     /// `text` as it may be shown or logged.

@@ -6,15 +6,17 @@ use std::time::{Duration, Instant};
 
 use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
-use toolbound_exec::internal::max_processes;
+use toolbound_exec::internal::{max_processes, with_input_queue};
 use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
+use toolbound_net::internal::Session;
 
 use super::masks::block_new_paths;
 use super::notes::{incomplete_note, notes_on};
-use super::plan::Plan;
-use super::{denials, network};
+use super::plan::{Plan, stdin_of};
+use super::{denials, interactive, network};
 use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::policy::Pin;
+use crate::store::jobs::JobInput;
 use crate::store::output::Recorder;
 use crate::tools::provisional::ProvisionalRecord;
 use crate::tools::{Context, Origin};
@@ -32,14 +34,13 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
     if let Some(file) = &verified_file {
         command = command.program_file(file.as_fd());
     }
-    if plan.has_input
-        && let Some(input) = context
-            .call
-            .arguments
-            .get("stdin")
-            .and_then(|value| value.as_str())
-    {
-        command = command.stdin(input.as_bytes());
+    if plan.has_input {
+        command = command.stdin(stdin_of(context.call).as_bytes());
+    }
+    let input = interactive::input_of(plan.input_kind, context)?;
+    if let Some(input) = &input {
+        let budget = interactive::budget(context.since, context);
+        command = with_input_queue(command, &input.queue).timeout(budget);
     }
 
     let mut session = None;
@@ -52,16 +53,19 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
     let mut hooks = ProcessHooks {
         recorder: context.recorder(),
         provisional: ProvisionalRecord::new(context),
+        input: input.as_deref(),
+        network: session.as_ref().map(|(_, session)| session),
         context,
     };
     let outcome = command.run_with(&mut hooks);
+    let recorder = hooks.recorder;
     // A run can also fail after its program has started, so this comes before any return.
     let blocked_notes = match &plan.masks {
-        Some(masks) => block_new_paths(masks, hooks.context),
+        Some(masks) => block_new_paths(masks, context),
         None => Vec::new(),
     };
     let outcome = outcome.map_err(|error| {
-        tracing::info!(tool = hooks.context.entry.tool, %error, "cannot start a program");
+        tracing::info!(tool = context.entry.tool, %error, "cannot start a program");
         match error.kind() {
             ErrorKind::SandboxUnavailable => {
                 Cause::SandboxUnavailable.because(error).at_line(plan.line)
@@ -71,24 +75,26 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
         }
     })?;
     if outcome.containment() == Some(Containment::Incomplete) {
-        let tool = &hooks.context.entry.tool;
+        let tool = &context.entry.tool;
         tracing::warn!(tool, "a tool's processes may have outlived its call");
-        hooks.context.tell_script(&incomplete_note());
+        context.tell_script(&incomplete_note());
     }
     let containment = outcome.containment();
-    let traffic =
-        session.map(|(network, session)| network.finish(session, &outcome, hooks.context));
-    let mut result = result_of(outcome, &plan.ok_codes, &hooks.context.limits);
+    let traffic = session.map(|(network, session)| network.finish(session, &outcome, context));
+    let mut result = result_of(outcome, &plan.ok_codes, &context.limits);
     if let Some(summary) = traffic {
-        network::explain(&mut result, summary, hooks.context);
+        network::explain(&mut result, summary, context);
     }
     if let Some(reach) = &plan.reach {
-        denials::explain(&mut result, reach, containment, hooks.context);
+        denials::explain(&mut result, reach, containment, context);
     }
     result.notes.extend(plan.notes);
     result.notes.extend(blocked_notes);
-    hooks.recorder.finish(&mut result);
+    recorder.finish(&mut result);
     context.advise_on_timeout(&mut result);
+    if input.is_some() {
+        interactive::explain_timeout(&mut result, context);
+    }
     Ok(result)
 }
 
@@ -185,6 +191,8 @@ struct ProcessHooks<'a, 'c> {
     context: &'a mut Context<'c>,
     recorder: Recorder<'c>,
     provisional: ProvisionalRecord,
+    input: Option<&'a JobInput>,
+    network: Option<&'a Session<'a>>,
 }
 
 impl Hooks for ProcessHooks<'_, '_> {
@@ -193,7 +201,12 @@ impl Hooks for ProcessHooks<'_, '_> {
     }
 
     fn deadline_passed(&mut self) -> Option<Budget<Duration>> {
-        self.context.promote_to_job()
+        let Some(input) = self.input else {
+            return self.context.promote_to_job();
+        };
+        let last_visit = self.network.and_then(Session::last_visit);
+        let last_use = last_visit.map_or(input.last_use(), |visit| visit.max(input.last_use()));
+        Some(interactive::budget(last_use, self.context))
     }
 
     fn before_wait(&mut self) -> Option<Instant> {

@@ -7,6 +7,7 @@ use limits_core::internal::fixed::runtime::NOTES_FROM_TOOLS;
 use limits_core::internal::{Allowance, Reservation, quote};
 
 use crate::model::CallResult;
+use crate::store::approvals::Pending;
 use crate::support::sync::lock;
 use crate::tools::Context;
 
@@ -22,6 +23,10 @@ pub(crate) struct ParentScript {
     /// If so, the call's process counts as a job's from the start. Its permit could not be moved
     /// to the jobs' share later.
     pub(crate) may_become_job: bool,
+    /// Whether the script came through a server, whose operator can approve a call from a shell.
+    pub(crate) has_server: bool,
+    /// Tells the script's session that the call waits for approval.
+    pub(crate) on_question: Box<dyn Fn(Arc<Pending>) + Send>,
     /// The script's memory.
     pub(super) allowance: Allowance,
     /// The part of that memory which holds this call's arguments and output.

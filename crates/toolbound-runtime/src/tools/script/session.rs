@@ -11,11 +11,13 @@ use limits_core::{Budget, Cancel, Overrides, Source};
 
 use super::nested::{ParentScript, Shortage};
 use crate::model::{Arguments, Call, CallResult, Refusal, Status};
+use crate::store::approvals::Pending;
 use crate::store::audit::ScriptShare;
+use crate::store::jobs::LiveOutput;
 use crate::store::output::Recorder;
 use crate::support::sync::lock;
 use crate::tools::provisional::ProvisionalRecord;
-use crate::tools::{Context, Origin, changes};
+use crate::tools::{Audience, Context, Origin, changes};
 
 /// How a script's tool call ended.
 pub(super) enum Reply {
@@ -27,6 +29,8 @@ pub(super) enum Reply {
 
 enum Event<Id> {
     Reply(Id, Reply),
+    /// The call waits for approval.
+    Question(Id, Arc<Pending>),
     /// Wakes a script that has been cancelled.
     Cancelled,
 }
@@ -53,6 +57,10 @@ pub(super) struct Session<'a, 'c, Id> {
 
 impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
     pub(super) fn new(context: &'a mut Context<'c>) -> Self {
+        if context.call.caller.can_ask_user && context.live_output.is_none() {
+            // A question would make the script a job.
+            context.live_output = Some(LiveOutput::new(&context.limits));
+        }
         let token_share = context
             .services
             .script_memory
@@ -110,9 +118,12 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         let entry = script.entry.nested(name, &self.audit_share);
         // A tool has no timeout but its row's, since it is ended with the script anyway.
         let untimed = Overrides::new().timeout("unlimited").unwrap_or_default();
+        let events = self.event_sender.clone();
         let mut parent = ParentScript {
             limits_for_tools: script.limits.clone().with(&untimed, Source::Library),
             may_become_job: script.may_become_job(),
+            has_server: script.audience() == Audience::Remote,
+            on_question: Box::new(move |question| drop(events.send(Event::Question(id, question)))),
             allowance: self.memory.clone(),
             reservation,
             notes: Arc::clone(&self.notes),
@@ -135,15 +146,22 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         });
     }
 
-    /// The next reply, or `None` by `deadline` or once the script has been cancelled.
+    /// The next reply. `None` comes by `deadline`, once the script has been cancelled, or sooner.
     pub(super) fn wait(&mut self, deadline: Option<Instant>) -> Option<(Id, Reply)> {
         let deadline = [deadline, self.record_if_due()].into_iter().flatten().min();
         let event = match deadline {
             Some(deadline) => self.events.recv_deadline(deadline).ok()?,
             None => self.events.recv().ok()?,
         };
-        let Event::Reply(id, reply) = event else {
-            return None;
+        let (id, reply) = match event {
+            Event::Reply(id, reply) => (id, reply),
+            Event::Question(id, question) => {
+                if !self.running.get(&id)?.is_cancelled() {
+                    self.context.pass_on_question(question);
+                }
+                return None;
+            }
+            Event::Cancelled => return None,
         };
         self.running.remove(&id);
         if let Reply::Finished(result, _) = &reply {

@@ -39,9 +39,12 @@ use crate::Error;
 use crate::launch::as_path;
 use crate::private::PrivatePlan;
 
-/// The devices of a sandbox's own pseudo-terminals. `/dev/tty` can lead to no others, since a
-/// program starts in a session that has no terminal.
-pub(super) const TERMINALS: [&str; 3] = ["/dev/pts", "/dev/ptmx", "/dev/tty"];
+/// The terminal of a process's session. It is never the operator's, since a program starts in a
+/// session of its own.
+pub(super) const OWN_TERMINAL: &str = "/dev/tty";
+
+/// The devices of a sandbox's own pseudo-terminals.
+pub(super) const TERMINALS: [&str; 3] = ["/dev/pts", "/dev/ptmx", OWN_TERMINAL];
 
 type Job = Box<dyn FnOnce() + Send>;
 

@@ -143,6 +143,28 @@ impl Database {
         }
     }
 
+    pub(super) fn list_for(
+        &self,
+        owner: &str,
+        only_here: bool,
+        finished: usize,
+    ) -> io::Result<Vec<Job>> {
+        let theirs = "owner = ?1 AND (?2 IS NULL OR server = ?2)";
+        let query = format!(
+            "{SELECT_JOBS} WHERE (finished = 0 AND {theirs}) OR sequence IN (
+                 SELECT sequence FROM jobs WHERE finished = 1 AND {theirs} AND updated_ms >= ?3
+                 ORDER BY updated_ms DESC LIMIT ?4)
+             ORDER BY sequence"
+        );
+        let server = only_here.then_some(&self.presence.server_id);
+        let count = finished.try_into().unwrap_or(i64::MAX);
+        let values = rusqlite::params![owner, server, self.horizon_ms(), count];
+        self.read(|connection| {
+            let mut statement = connection.prepare(&query)?;
+            statement.query_map(values, job_in)?.collect()
+        })
+    }
+
     fn list_readable(
         &self,
         count: usize,

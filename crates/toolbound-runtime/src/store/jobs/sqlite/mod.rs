@@ -49,6 +49,11 @@ impl JobStore for SqliteStore {
         self.0.query(|database| database.list(count, visit))
     }
 
+    fn list_for(&self, owner: &str, only_here: bool, finished: usize) -> io::Result<Vec<Job>> {
+        self.0
+            .query(|database| database.list_for(owner, only_here, finished))
+    }
+
     fn recover(&self, interrupt: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
         self.0.query(|database| database.recover(interrupt))
     }

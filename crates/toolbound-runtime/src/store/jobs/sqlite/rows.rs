@@ -103,6 +103,7 @@ pub(super) fn job_in(row: &Row<'_>) -> rusqlite::Result<Job> {
         created_ms: row.get(3)?,
         updated_ms: row.get(4)?,
         result,
+        is_interactive: false,
     })
 }
 

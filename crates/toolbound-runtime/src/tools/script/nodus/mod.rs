@@ -104,7 +104,7 @@ fn result_of(outcome: &Outcome, context: &Context<'_>) -> CallResult {
     if let Some(error) = &mut result.error
         && status == Status::TimedOut
     {
-        let limit = match context.entry.lane {
+        let limit = match context.lane_of_budget() {
             Lane::Sync if budget < Some(context.limits.sync_budget()) => "timeout",
             Lane::Sync => key::edge_window.name(),
             Lane::Job => key::job_timeout.name(),
