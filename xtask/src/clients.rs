@@ -50,7 +50,7 @@ fn drive(client: &mut Command) -> Result<()> {
     let (server, stdio) = (setup.serve(&[])?, setup.command("serve"));
     client.env(
         "TOKEN",
-        setup.token("search,count,pause,true,run_script,absent")?,
+        setup.token("search,count,pause,true,deploy,run_script,absent")?,
     );
     client
         .arg(&server.url)

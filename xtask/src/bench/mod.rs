@@ -6,6 +6,7 @@ mod chart;
 mod drain;
 mod files;
 mod growth;
+mod interactive;
 mod measure;
 mod network;
 mod scripts;
@@ -28,6 +29,7 @@ const PARTS: &[Part] = &[
     ("bounds", bounds::cost_and_overshoot),
     ("network", network::calls_and_a_download),
     ("files", files::on_a_large_tree),
+    ("interactive", interactive::a_line_and_idle_jobs),
     ("drain", drain::beside_tail),
     ("server", calls::beside_a_python_server),
     ("http", |_| {

@@ -10,6 +10,7 @@ mod paths;
 mod properties;
 mod rows;
 mod saved_files;
+mod settings;
 mod support;
 mod vet;
 mod warnings;

@@ -1,6 +1,7 @@
 //! The embedding API, with real processes and files.
 #![allow(clippy::unwrap_used)]
 
+mod approval;
 mod audit;
 mod calls;
 mod config;

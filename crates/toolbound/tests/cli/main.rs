@@ -1,6 +1,7 @@
 //! The real binary, as a person at a shell uses it.
 #![allow(clippy::unwrap_used)]
 
+mod approval;
 mod call;
 mod conventions;
 mod denials;

@@ -6,9 +6,11 @@ mod mcp;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod approval;
 mod batches;
 mod cancelling;
 mod crashes;
+mod elicitation;
 mod file_size_limit;
 mod files;
 mod hosts;
