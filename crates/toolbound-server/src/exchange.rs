@@ -10,8 +10,10 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use toolbound_runtime::internal::{Key, lock};
 
-use crate::asked::Outlet;
 use crate::quota::{Claim, Full};
+
+/// Sends a message to the client of one exchange, without waiting. It does nothing once it cannot.
+pub(crate) type Outlet = Arc<dyn Fn(Bytes) + Send + Sync>;
 
 pub(crate) struct Exchange {
     /// The requests of a batch share one claim. If there was no room, this is the limit that was

@@ -37,15 +37,16 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod asked;
 mod blocking;
 mod client;
 mod error;
 mod exchange;
+mod form;
 mod http;
 mod intake;
 mod mcp;
 mod quota;
+mod replies;
 mod state;
 mod stdio;
 mod wire;

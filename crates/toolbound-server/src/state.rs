@@ -13,10 +13,10 @@ use toolbound_runtime::internal::fixed::server::{LISTING_THREADS, TOKEN_THREADS,
 use toolbound_runtime::internal::{Dispatcher, PolicyVersion, key, on_cancel};
 use toolbound_runtime::{Cancel, Limits, Runtime};
 
-use crate::asked::AwaitedReplies;
 use crate::blocking::BlockingPool;
 use crate::intake::MemoryEstimate;
 use crate::quota::Quota;
+use crate::replies::AwaitedReplies;
 
 pub(crate) fn reactor() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()

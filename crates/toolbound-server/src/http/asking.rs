@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::reply::{self, EVENT_STREAM, Reply, has_type};
-use crate::asked::Outlet;
+use crate::exchange::Outlet;
 
 /// The pieces of one event. An empty one ends the stream.
 type Event = Vec<Bytes>;

@@ -179,7 +179,7 @@ impl Post {
             self.client
                 .state
                 .awaited_replies
-                .deliver(&self.client, &text);
+                .deliver(&self.client.caller, &text);
             return Answer::accepted();
         }
         let exchange = match admission.begin(&summary) {

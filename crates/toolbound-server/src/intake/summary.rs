@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolbound_runtime::internal::JOB_CANCEL;
 
 use super::{BATCH_REVISION, MemoryEstimate};
-use crate::mcp::elicitation;
+use crate::form;
 
 /// The summary of a malformed message is empty, and rmcp says what is wrong with it.
 #[derive(Default)]
@@ -157,7 +157,7 @@ impl Params {
             .as_ref()
             .map(ClientCapabilities::deserialize);
         revision > Some(BATCH_REVISION.as_str())
-            && matches!(capabilities, Some(Ok(offered)) if elicitation::shows_forms(&offered))
+            && matches!(capabilities, Some(Ok(offered)) if form::can_be_shown(&offered))
     }
 }
 

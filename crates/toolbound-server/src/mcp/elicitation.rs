@@ -10,58 +10,30 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rmcp::ErrorData;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ClientCapabilities, InputRequests,
-    InputRequiredResult, InputResponses,
+    CallToolRequestParams, CallToolResponse, InputRequests, InputRequiredResult, InputResponses,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 use toolbound_runtime::internal::{Answer, Arguments, ClientQuestion, ClientReply, JOB_STATUS};
 
+use super::asked::Asked;
 use super::{Context, Handler, exchange_of, is_stateless, translate, withdrawn};
-use crate::asked::{Asked, Outlet};
-
-/// The one field of the form.
-const APPROVE: &str = "approve";
-
-/// Whether a client with these capabilities can show a form. One that names no mode can.
-pub(crate) fn shows_forms(capabilities: &ClientCapabilities) -> bool {
-    let elicitation = capabilities.elicitation.as_ref();
-    elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
-}
+use crate::exchange::Outlet;
+use crate::form;
 
 pub(super) fn can_ask(context: &Context) -> bool {
     if is_stateless(context) {
         let capabilities = context.meta.client_capabilities();
-        capabilities.is_some_and(|capabilities| shows_forms(&capabilities))
+        capabilities.is_some_and(|capabilities| form::can_be_shown(&capabilities))
     } else {
         exchange_of(context).is_ok_and(|exchange| exchange.outlet.get().is_some())
-    }
-}
-
-/// The method and the parameters of the request. The field has no default, since a host may fill one
-/// in without asking anyone.
-pub(crate) fn request_for(question: &ClientQuestion) -> Value {
-    let field = json!({"type": "boolean", "title": "Run it"});
-    let schema = json!({"type": "object", "properties": {APPROVE: field}, "required": [APPROVE]});
-    json!({
-        "method": "elicitation/create",
-        "params": {"message": question.text, "requestedSchema": schema},
-    })
-}
-
-/// Only a submitted form is a person's word. Hosts decline and cancel by themselves.
-pub(crate) fn reply_in(result: &Value) -> ClientReply {
-    match (result["action"].as_str(), &result["content"][APPROVE]) {
-        (Some("accept"), Value::Bool(true)) => ClientReply::Yes,
-        (Some("accept"), Value::Bool(false)) => ClientReply::No,
-        _ => ClientReply::Unanswered,
     }
 }
 
 pub(super) fn input_requests(questions: &[ClientQuestion]) -> InputRequests {
     let mut requests = InputRequests::new();
     for question in questions {
-        if let Ok(request) = serde_json::from_value(request_for(question)) {
+        if let Ok(request) = serde_json::from_value(form::request_for(question)) {
             requests.insert(question.ticket.clone(), request);
         }
     }
@@ -163,7 +135,7 @@ impl Handler {
     pub(super) fn take_replies(&self, responses: InputResponses) -> Vec<ClientReply> {
         let mut replies = Vec::new();
         for (ticket, result) in responses {
-            let reply = reply_in(&result);
+            let reply = form::reply_in(&result);
             self.client.take_reply(&ticket, reply);
             replies.push(reply);
         }

@@ -1,6 +1,7 @@
 //! The MCP methods, which are the same on both transports.
 
-pub(crate) mod elicitation;
+mod asked;
+mod elicitation;
 mod tool_list;
 mod translate;
 

@@ -21,9 +21,8 @@ use toolbound_runtime::internal::fixed::server::CANCELS_WHILE_UNREAD;
 use toolbound_runtime::internal::lock;
 
 use super::lines::{LineReader, LineWriter};
-use crate::asked::Outlet;
 use crate::client::Client;
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, Outlet};
 use crate::intake::{Admission, BATCH_REVISION, JsonScanner, Message, Purpose, Received};
 use crate::wire::{self, BatchAnswer};
 
@@ -148,7 +147,7 @@ impl LineTransport {
                 self.client
                     .state
                     .awaited_replies
-                    .deliver(&self.client, text);
+                    .deliver(&self.client.caller, text);
                 return Ok(None);
             }
             Purpose::Initialize { can_ask_user: true } => {
