@@ -58,7 +58,8 @@ fn only_these_limits_can_be_lifted() {
             "max_cpu_time",
             "max_disk_write",
             "direct_timeout",
-            "job_timeout"
+            "job_timeout",
+            "interactive_idle_timeout"
         ]
     );
 }

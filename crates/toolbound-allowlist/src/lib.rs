@@ -78,5 +78,6 @@ pub mod internal {
         Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,
     };
     pub use crate::row::row_text;
+    pub use crate::settings::setting_of;
     pub use crate::workspace::working_folder;
 }

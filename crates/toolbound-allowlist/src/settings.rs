@@ -7,6 +7,7 @@ use std::ffi::OsString;
 
 use limits_core::internal::quote;
 
+use crate::Row;
 use crate::argv::BoundParam;
 use crate::options::Options;
 use crate::param::{Param, ParamType};
@@ -31,6 +32,23 @@ pub(crate) fn chosen_folder<'a>(options: &Options<'a>) -> Option<Argument<'a>> {
     let folder = read(written, &mut Vec::new());
     let has_placeholder = folder.placeholders().next().is_some();
     has_placeholder.then_some(folder)
+}
+
+/// What the parameter `name` decides, if it stands in one of these options and in no argument.
+pub fn setting_of(row: &Row<'_>, name: &str) -> Option<String> {
+    let uses = |value: &Argument<'_>| value.placeholders().any(|it| it.param.name == name);
+    if row.arguments().iter().any(uses) {
+        return None;
+    }
+    if let Some(folder) = chosen_folder(&row.options).filter(uses) {
+        return Some(match folder.pieces.len() {
+            1 => "The folder to run in. The other paths count from it.".to_owned(),
+            _ => format!("Chooses the folder to run in, `{}`.", folder.source),
+        });
+    }
+    let mut variables = row.options.set.iter();
+    let (variable, _) = variables.find(|(_, value)| uses(&read(value, &mut Vec::new())))?;
+    Some(format!("Sets the variable {variable}."))
 }
 
 /// The items of `set=A={a:word},B=1`. A comma inside a placeholder separates nothing.

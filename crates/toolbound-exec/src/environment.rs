@@ -33,6 +33,9 @@ const PRESETS: [(&str, &str); 15] = [
     ("VISUAL", "true"),
 ];
 
+/// The presets that a program on a terminal goes without, since its prompts can be answered.
+const AGAINST_PROMPTS: [&str; 3] = ["GCM_INTERACTIVE", "GIT_TERMINAL_PROMPT", "PIP_NO_INPUT"];
+
 /// The variables that a caller has asked for.
 #[derive(Clone, Default)]
 pub(crate) struct Variables {
@@ -78,8 +81,11 @@ impl Command<'_> {
         let mut set = |name: &'a str, value| {
             all.insert(OsStr::new(name), value);
         };
+        let has_terminal = (self.input_queue.as_ref()).is_some_and(|queue| queue.is_terminal());
         for (name, value) in PRESETS {
-            set(name, OsStr::new(value).into());
+            if !(has_terminal && AGAINST_PROMPTS.contains(&name)) {
+                set(name, OsStr::new(value).into());
+            }
         }
         set("PATH", search_path(&self.program).into());
         for name in INHERITED {

@@ -70,6 +70,10 @@ impl Connections {
         })
     }
 
+    pub(crate) fn has_open(&self) -> bool {
+        self.open.load(Ordering::Relaxed) > 0
+    }
+
     /// Serves `socket` on a new thread, or resets it if there is no room for another connection.
     pub(crate) fn start(self: &Arc<Self>, socket: TcpStream, route: Route) {
         let own = self.open.fetch_add(1, Ordering::Relaxed);

@@ -123,9 +123,13 @@ impl<'a> Session<'a> {
         with_network_link(command, &serving.sandbox)
     }
 
-    /// When a person or another call last connected to a port of this call's program.
+    /// When a person or another call last connected to a port of this call's program. That is now
+    /// for as long as Toolbound carries a connection for it.
     pub fn last_visit(&self) -> Option<Instant> {
         let serving = self.serving.as_ref()?;
+        if serving.connections.has_open() {
+            return Some(Instant::now());
+        }
         serving.visits.latest_to(&lock(&serving.bound))
     }
 

@@ -87,7 +87,7 @@ impl Cli {
         let builder = self.places.enter()?;
         match self.command {
             Command::Call(command) => command.run(&prompt::if_possible(builder).build()?),
-            Command::Run(command) => command.run(&prompt::if_possible(builder).build()?),
+            Command::Run(command) => command.run(&prompt::for_script(builder).build()?),
             Command::Serve(command) => command.run(builder),
             Command::Check(command) => command.run(builder),
             Command::Tools(command) => command.run(&builder.build()?),

@@ -51,7 +51,13 @@ impl Jobs {
             "duration_ms",
         ];
         let mut rows = Vec::new();
-        operator.jobs(count, |job| rows.push(cells(&json!(job), &FIELDS)))?;
+        operator.jobs(count, |job| {
+            let mut job = json!(job);
+            if let Some(awaited) = job["awaiting"].as_str() {
+                job["status"] = format!("awaiting {awaited}").into();
+            }
+            rows.push(cells(&job, &FIELDS));
+        })?;
         terminal::table(
             &["JOB", "CREATED", "WHO", "TOOL", "STATUS", "EXIT", "TOOK"],
             rows,

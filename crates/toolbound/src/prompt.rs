@@ -11,7 +11,8 @@ use rustix::termios::{QueueSelector, tcflush};
 use toolbound_runtime::internal::{asking_operator, lock};
 use toolbound_runtime::{Builder, Question};
 
-/// Held by whoever writes a question or the progress line. It says whether a question has been put.
+/// Held by whoever writes a question or the progress line. It says whether keys that were typed
+/// before the next question are to be dropped.
 pub(crate) static TERMINAL: Mutex<bool> = Mutex::new(false);
 
 /// `builder`, asking on the terminal if there is one. Without one, such calls are refused.
@@ -22,16 +23,21 @@ pub(crate) fn if_possible(builder: Builder) -> Builder {
     asking_operator(builder, |question| ask(question).unwrap_or(false))
 }
 
+/// [`if_possible`] for a script, whose calls the person has not typed and so cannot answer unseen.
+pub(crate) fn for_script(builder: Builder) -> Builder {
+    *lock(&TERMINAL) = true;
+    if_possible(builder)
+}
+
 fn ask(question: &Question) -> io::Result<bool> {
-    let mut has_asked_before = lock(&TERMINAL);
+    let mut drops_typed_keys = lock(&TERMINAL);
     if question.is_settled() {
         return Ok(false);
     }
     let (stdin, stderr) = (io::stdin(), io::stderr());
     let mut keyboard = first_terminal(stdin.as_fd(), stderr.as_fd())?;
     let mut screen = first_terminal(stderr.as_fd(), stdin.as_fd())?;
-    if std::mem::replace(&mut has_asked_before, true) {
-        // A second `y` for the last question must not answer this one.
+    if std::mem::replace(&mut drops_typed_keys, true) {
         tcflush(&keyboard, QueueSelector::IFlush)?;
     }
     write!(screen, "\n{question}\nRun it? [y/N] ")?;

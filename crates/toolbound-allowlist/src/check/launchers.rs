@@ -72,9 +72,9 @@ const CODE_FLAGS: [&str; 8] = [
 ];
 
 /// Variables that make many programs load or run what they name. A `*` stands for any ending.
-const CODE_VARIABLES: &str = "BASH_ENV EDITOR ENV GIT_* HOME JAVA_TOOL_OPTIONS LD_* NODE_OPTIONS \
-    NODE_PATH PAGER PATH PERL5LIB PERL5OPT PYTHONHOME PYTHONPATH PYTHONSTARTUP RUBYLIB RUBYOPT \
-    RUSTC_WRAPPER SHELL";
+const CODE_VARIABLES: &str = "BASH_ENV CARGO_* CC CFLAGS CXX CXXFLAGS EDITOR ENV GIT_* GOFLAGS HOME \
+    JAVA_TOOL_OPTIONS LD LDFLAGS LD_* MAKEFLAGS NODE_OPTIONS NODE_PATH PAGER PATH PERL5LIB PERL5OPT \
+    PYTEST_ADDOPTS PYTHONHOME PYTHONPATH PYTHONSTARTUP RUBYLIB RUBYOPT RUSTC* RUSTFLAGS SHELL npm_config_*";
 
 /// A program that is known to run other things.
 struct Launcher {
@@ -137,13 +137,15 @@ fn code_in_variable<'a>(row: &Row<'a>) -> Option<SpannedProblem<'a>> {
                 Some(start) => name.starts_with(start),
                 None => name == known,
             });
-        let is_open = settings::read(value, &mut Vec::new())
+        let value = settings::read(value, &mut Vec::new());
+        let is_risky = value
             .placeholders()
-            .any(|placeholder| {
-                let kind = &placeholder.param.kind;
-                kind.is_free_text() || matches!(kind, ParamType::Path | ParamType::Word)
+            .any(|placeholder| match &placeholder.param.kind {
+                ParamType::Path | ParamType::Word => names_code,
+                // Make expands every variable, and hands the result to a shell.
+                kind => kind.is_free_text() && (names_code || row.program().ends_with("make")),
             });
-        if names_code && is_open {
+        if is_risky {
             let cause = format!("through {}, a caller can choose code to run", quote(name));
             return Some(Problem::new(cause, "use `enum`, or set it with `env=`").at(name));
         }

@@ -60,7 +60,12 @@ fn a_caller_chooses_a_folder_inside_the_workspace_and_paths_count_from_there() {
     (folder=sub/file) `folder` names `sub/file`, which is not a folder; give a folder that exists, counted from the workspace
     (folder=state) `folder` cannot be `state`, which is in the state folder; no tool may be given it, so choose another
     "#);
-    assert_snapshot!(calls(&site, "{n:word?}→cwd=s{n:word?}", &["", "n=ub", "n=x", "n=ub/../.."]), @"");
+    assert_snapshot!(calls(&site, "{n:word?}→cwd=s{n:word?}", &["", "n=ub", "n=x", "n=ub/../.."]), @r#"
+    () ws [] []
+    (n=ub) ws/sub [] ["ub"]
+    (n=x) `n` names `sx`, which is not a folder; give a folder that exists, counted from the workspace
+    (n=ub/../..) `n` cannot be `ub/../..`; give an ASCII letter, digit or `_`, then those or `. : / -`, with no `..`
+    "#);
 }
 
 #[test]
@@ -149,7 +154,7 @@ fn faults() {
 #[test]
 fn launchers_and_what_ends_their_warning() {
     let site = Site::new();
-    for program in ["sh", "python3", "t"] {
+    for program in ["sh", "python3", "make", "t"] {
         site.file(program, 0o755);
     }
     assert_snapshot!(site.check(
@@ -160,12 +165,14 @@ fn launchers_and_what_ends_their_warning() {
          e→TOP/python3→GREEN→-m pdb app.py→interactive=on\n\
          f→TOP/python3→GREEN→app.py→interactive=on\n\
          g→TOP/t→GREEN→x→set=LD_PRELOAD={x:path}\n\
-         h→TOP/t→GREEN→x→set=PATH={x:enum(/bin|/usr/bin)},LEVEL={y:text}"
+         h→TOP/t→GREEN→x→set=PATH={x:enum(/bin|/usr/bin)},LEVEL={y:text}\n\
+         i→TOP/make→GREEN→test→set=N={n:int},WHO={x:text}"
     ), @"
     1 warning [{x:text}] `sh` executes what a caller puts in `x`; use `enum` or `int`, or pin the code and pass the value as data after it; if that is meant, add `launcher=on`
     3 warning [approve=user] `d` on line 4 runs a caller's code without a sandbox, so a caller can approve its own calls through it; give `d` `sandbox=on`, or pin what it runs
     4 warning [interactive=pty] `python` executes what a caller sends it; confine it with a sandbox
     5 warning [interactive=on] `python` executes what a caller sends it; confine it with a sandbox
     7 warning [LD_PRELOAD] through `LD_PRELOAD`, a caller can choose code to run; use `enum`, or set it with `env=`
+    9 warning [WHO] through `WHO`, a caller can choose code to run; use `enum`, or set it with `env=`
     ");
 }

@@ -91,11 +91,18 @@ fn without_a_terminal_no_input_can_say_yes() {
 
 #[test]
 fn a_spare_yes_does_not_answer_a_scripts_next_question() {
-    let project = Project::allowing(ROW);
+    let wait =
+        "wait | /bin/sh | GREEN | -c 'until [ -e typed ]; do sleep 0.05; done' | args=quoted\n";
+    let project = Project::allowing(&format!("{ROW}{wait}"));
     let source =
         r#"for word in ["one", "two"] { print(tool_call("say", {"word": word})["status"]) }"#;
-    let mut person = Person::run(&project, &["run", "-e", source]);
-    person.answer("y\ny\n");
+    // The script takes a while to come to its first question, and a `y` is typed meanwhile.
+    let source = format!("tool_call(\"wait\", {{}})\n{source}");
+    let mut person = Person::run(&project, &["run", "-e", &source]);
+    person.terminal.write_all(b"y\n").unwrap();
+    project.write("typed", "");
+    assert!(person.read_question().contains("\"one\""));
+    person.terminal.write_all(b"y\ny\n").unwrap();
     assert!(person.read_question().contains("\"two\""));
     person.terminal.write_all(b"n\n").unwrap();
     assert_eq!(project.finish(person.child).stdout, "exited\nrefused\n");

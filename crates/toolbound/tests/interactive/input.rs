@@ -229,3 +229,12 @@ fn only_a_servers_client_can_start_one_and_it_is_never_a_task() {
     let started = crate::mcp::outcome(&client.ask("tools/call", params));
     assert_says(&started["notes"][0], "toolbound_input");
 }
+
+#[test]
+fn git_asks_for_a_login_on_a_terminal() {
+    let project = project("", "");
+    let mut client = StdioClient::start(&project);
+    let script = "echo url=https://git.example | git credential fill";
+    let prompt = Talk::start(&mut client, "pty", script).say("", "': ");
+    assert_eq!(prompt, "Username for 'https://git.example': ");
+}

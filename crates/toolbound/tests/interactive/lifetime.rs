@@ -1,6 +1,7 @@
 //! How many interactive jobs there can be, and what ends them.
 
-use std::net::TcpListener;
+use std::io::{self, Write};
+use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -85,6 +86,26 @@ fn connections_from_other_calls_keep_a_dev_server_alive() {
         format!("for _ in $(seq 25); do curl -fsS localhost:{port}/page || exit; sleep 0.2; done");
     assert_eq!(client.call("fetch", shell(&fetch))["ok"], true);
     await_sleepers(&project, 0);
+}
+
+#[test]
+fn an_open_connection_from_a_person_keeps_a_dev_server_alive() {
+    let free = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let port = free.port();
+    let row = format!(
+        "serve | /bin/bash | GREEN | -c {{script:any}} | interactive=pty sandbox=on listen={port}\n"
+    );
+    let project = project(&row, "interactive_idle_timeout = '4s'");
+    let mut client = Machine::User.serve(&project);
+    let script = format!("/usr/bin/python3 -m http.server --bind 127.0.0.1 {port}");
+    Talk::start(&mut client, "serve", &script).say("", "Serving");
+    let mut browser = poll(|| TcpStream::connect(free).ok()).unwrap();
+    thread::sleep(Duration::from_secs(5));
+    browser.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    assert!(io::read_to_string(browser).unwrap().contains("200 OK"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Calls that wait for a person, answered from a shell. `elicitation` has those answered at the host.
 
+use std::os::unix::fs::symlink;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -359,6 +360,39 @@ fn file_tools_interactive_rows_and_scripts_wait_too() {
     let asking = await_job(&client, &asking, |job| job["awaiting"] == "approval");
     let question = waiting(&project).remove(0);
     assert_says(&asking["notes"][0], question["job_id"].as_str().unwrap());
+}
+
+#[test]
+fn a_file_tools_question_says_where_a_link_leads_and_follows_it() {
+    let project = guarded_project("");
+    project.allow(
+        "write | builtin:write | GREEN |  | write=. approve=user hide=.env\n\
+         undo | builtin:undo | GREEN |  | write=. approve=user\n",
+    );
+    let link = project.workspace().join("notes");
+    symlink("first", &link).unwrap();
+    let (_server, client) = HttpServer::open(&project);
+    let job = client.call("write", json!({"file": "notes", "text": "x"}));
+    let leads_to = |name| {
+        json!(format!(
+            "file leads to {}",
+            link.with_file_name(name).display()
+        ))
+    };
+    assert_eq!(waiting(&project)[0]["argv"][3], leads_to("first"));
+
+    fs::remove_file(&link).unwrap();
+    symlink("second", &link).unwrap();
+    answer(&project, "approve", &job);
+    assert_eq!(await_waiting(&project, 1)[0]["argv"][3], leads_to("second"));
+    assert!(!link.exists());
+
+    for file in ["../outside", ".env"] {
+        let refused = client.call("write", json!({"file": file, "text": "x"}));
+        assert_eq!(refused["error"]["kind"], "forbidden_path");
+    }
+    let refused = client.call("undo", json!({}));
+    assert_says(&refused["error"]["message"], "give its `change_id`");
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod output;
 mod restrictions;
 #[cfg(feature = "files")]
 mod run;
+mod shown;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use limits_core::internal::key;
 use toolbound_allowlist::Row;
-use toolbound_allowlist::internal::FileTool;
+use toolbound_allowlist::internal::{FileTool, approve_option};
 
 use super::program::{Confinement, DryRun, describe_row, notes_on_waiting};
 use super::{Audience, Context, Kind, Stop, Terms, changes, question};
@@ -136,16 +137,9 @@ impl Kind for Files {
         if self.tool.writes() {
             changes = changes::Plan::of(&row, &self.version, policy)?;
         }
-        let shown = || question::Values {
-            argv: arguments.in_full(&row),
-            variables: Vec::new(),
-            stdin: String::new(),
-            folder: workspace.root(),
-            exact: Vec::new(),
-        };
-        Ok(Plan {
+        let mut plan = Plan {
             changes,
-            question: question::for_row(&row, &self.version, context, shown)?,
+            question: None,
             version: self.version.clone(),
             tool: self.tool,
             arguments,
@@ -153,7 +147,18 @@ impl Kind for Files {
             writes: row.write_folders(workspace)?,
             masks: Index::for_row(&row, &self.version, policy),
             ok_codes: row.ok_codes().to_vec(),
-        })
+        };
+        if approve_option(&row).is_some() {
+            let values = question::Values {
+                argv: shown::argv(&plan, &row, workspace.root())?,
+                variables: Vec::new(),
+                stdin: String::new(),
+                folder: workspace.root(),
+                exact: Vec::new(),
+            };
+            plan.question = question::for_row(&row, &self.version, context, || values)?;
+        }
+        Ok(plan)
     }
 
     fn question(plan: &Plan) -> Option<Arc<CallDetails>> {

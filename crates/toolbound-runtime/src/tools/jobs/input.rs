@@ -34,7 +34,7 @@ impl Kind for SendInput {
             USUAL_INPUT_WAIT.as_secs(),
             policy.limits.sync_budget().as_secs()
         );
-        let text_help = "Sent exactly, so end a line with a newline. It is not echoed.";
+        let text_help = "Sent exactly, so end a line with a newline.";
         let schema = Schema::default()
             .required("job_id", "string", JOB_ID_HELP)
             .optional("text", "string", text_help)
@@ -99,6 +99,9 @@ impl Kind for SendInput {
         let mut answer = refuse_if_elsewhere(answer, "send its input there")?;
         if !was_sent && !message.text.is_empty() {
             let note = "the job had already ended, so the text was not sent";
+            answer.result.notes.push(note.to_owned());
+        } else if answer.result.awaiting.is_some() && !message.text.is_empty() {
+            let note = "the text is kept, and is sent if the job is approved";
             answer.result.notes.push(note.to_owned());
         }
         Ok(answer)

@@ -31,7 +31,7 @@ pub const JOB_STATUS: &str = "job_status";
 pub const JOB_CANCEL: &str = "job_cancel";
 
 const JOB_ID_HELP: &str = "From the answer that started the job.";
-const UNTIL_HELP: &str = "Text or a regular expression. The wait ends once the new output has it.";
+const UNTIL_HELP: &str = r"Ends the wait once the new output has this, as text or as a regular expression. Escape brackets: \(Pdb\) $";
 
 pub(super) struct JobStatus;
 pub(super) struct JobCancel;

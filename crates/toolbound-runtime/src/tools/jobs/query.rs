@@ -143,7 +143,7 @@ impl Query {
         let result = &mut answer.result;
         if end == WaitEnd::NoRoom {
             let note = "too many callers are waiting for jobs, so this one did not; pause before you ask again";
-            result.notes.push(note.to_owned());
+            result.notes.insert(0, note.to_owned());
         } else if has_until && !result.status.is_final() && !watch.is_some_and(has_matched) {
             result
                 .notes

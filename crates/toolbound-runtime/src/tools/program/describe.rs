@@ -3,7 +3,7 @@
 use limits_core::internal::format_duration;
 use limits_core::{Limits, Source};
 use serde_json::{Value, json};
-use toolbound_allowlist::internal::{approve_option, interactive_option};
+use toolbound_allowlist::internal::{approve_option, interactive_option, setting_of};
 use toolbound_allowlist::{Param, ParamType, Row, RowLane};
 
 use crate::model::Description;
@@ -46,8 +46,10 @@ pub(super) fn describe(
 
     let mut schema = Schema::default();
     for param in row.params() {
-        let help = written.params.get(param.name()).map(String::as_str);
-        schema = schema.with(param.name(), param_schema(param, help), param.is_required());
+        let help = written.params.get(param.name()).cloned();
+        let help = help.or_else(|| setting_of(row, param.name()));
+        let param_schema = param_schema(param, help.as_deref());
+        schema = schema.with(param.name(), param_schema, param.is_required());
     }
     if row.lane() != RowLane::Job && !is_interactive {
         schema = schema.with_async_for(audience);
