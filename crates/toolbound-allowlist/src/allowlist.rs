@@ -215,7 +215,7 @@ impl<'a> Entry<'a> {
     /// Whether this row may run. It is never [`Verdict::NotFound`].
     ///
     /// A row that only `toolbound-runtime` can honour is blocked here: one that names a `builtin:`
-    /// tool, or has `approve=`, `interactive=` or `set=`.
+    /// tool, or has `approve=`, `interactive=`, `set=` or `git=write`.
     pub fn verdict(&self) -> Verdict<'a> {
         let verdict = verdict_for_runtime(self);
         if let Verdict::Allowed(row) = &verdict

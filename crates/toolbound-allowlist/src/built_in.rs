@@ -1,4 +1,5 @@
-//! Rows whose program is one of Toolbound's file tools, such as `builtin:read`.
+//! Rows whose program is built into Toolbound: a file tool such as `builtin:read`, or
+//! `builtin:git_commit`.
 //!
 //! Such a row has fixed parameters and no argv. [`Allowlist::lookup`](crate::Allowlist::lookup)
 //! answers `Blocked` for it, since a program that knows nothing of these rows would try to start
@@ -15,7 +16,12 @@ use crate::{Refusal, Row, Value};
 
 pub(crate) const PREFIX: &str = "builtin:";
 
-/// The options that mean something without a process.
+pub(crate) const GIT_COMMIT: &str = "builtin:git_commit";
+
+/// The fourth field that `builtin:git_commit` is taken to have.
+pub(crate) const GIT_COMMIT_ARGUMENTS: &str = "--message={message:text} -- {paths:path...}";
+
+/// The options that mean something for a built-in tool.
 const OPTIONS: [&str; 13] = [
     "timeout",
     "max_output",
@@ -159,13 +165,23 @@ pub fn bind_file_tool<'r, 'v>(
     Ok(bound)
 }
 
+pub(crate) fn is_built_in(program: &str) -> bool {
+    program == GIT_COMMIT || FileTool::named(program).is_some()
+}
+
+/// Whether `row` names `builtin:git_commit`.
+pub fn is_git_commit(row: &Row<'_>) -> bool {
+    row.fields.program == GIT_COMMIT
+}
+
 /// The fault of a program that starts with [`PREFIX`], if it names no tool.
 pub(crate) fn name_fault(program: &str) -> Option<Problem> {
-    if FileTool::named(program).is_some() {
+    if is_built_in(program) {
         return None;
     }
-    let short_names = NAMES.map(|(name, _)| &name[PREFIX.len()..]);
-    let remedy = match nearest(&program[PREFIX.len()..], short_names) {
+    let names = NAMES.iter().map(|(name, _)| *name).chain([GIT_COMMIT]);
+    let short_names = Vec::from_iter(names.map(|name| &name[PREFIX.len()..]));
+    let remedy = match nearest(&program[PREFIX.len()..], short_names.iter().copied()) {
         Some(near) => format!("did you mean `{PREFIX}{near}`?"),
         None => format!("the built-in ones are {}", short_names.join(", ")),
     };
@@ -175,7 +191,7 @@ pub(crate) fn name_fault(program: &str) -> Option<Problem> {
     ))
 }
 
-/// What a file tool's row has that only a program's can have.
+/// What a built-in tool's row has that only a program's can have.
 pub(crate) fn faults<'a>(row: &Row<'a>) -> Vec<SpannedProblem<'a>> {
     let mut faults = Vec::new();
     let pinned = row.fields.pinned.trim_matches(' ');
@@ -190,7 +206,7 @@ pub(crate) fn faults<'a>(row: &Row<'a>) -> Vec<SpannedProblem<'a>> {
         let is_needless = NEEDLESS_OPTIONS.contains(&word);
         if is_key(key_of(word)) && !OPTIONS.contains(&key_of(word)) && !is_needless {
             let cause = format!(
-                "{} means nothing for a built-in tool, which starts no program and is always confined",
+                "{} means nothing for a built-in tool, which is always confined in its own way",
                 quote(key_of(word))
             );
             faults.push(Problem::new(cause, "remove it").at(word));

@@ -66,13 +66,13 @@ pub use workspace::Workspace;
 pub mod internal {
     pub use crate::allowlist::verdict_for_runtime;
     pub use crate::bind::{PathCheck, bind_checked, variables};
-    pub use crate::built_in::{FileTool, bind_file_tool};
+    pub use crate::built_in::{FileTool, bind_file_tool, is_git_commit};
     pub use crate::check::check_with;
     pub use crate::diagnostic::option_fault;
     pub use crate::masks::{MaskOptions, mask_options, pattern_fault};
     pub use crate::network::{WEB_PORTS, is_host_name};
     pub use crate::options::{
-        Approver, InputKind, approve_option, interactive_option, undo_option,
+        Approver, InputKind, approve_option, interactive_option, undo_option, writes_repository,
     };
     pub use crate::programs::{
         Need, cargo, fits_an_option, git, make, npm, option_item, read_start, text_in,

@@ -14,7 +14,7 @@ use crate::network::{self, Network};
 use crate::problem::{Problem, SpannedProblem};
 use crate::{Row, settings};
 
-const KEYS: [&str; 29] = [
+const KEYS: [&str; 30] = [
     "timeout",
     "max_output",
     "lane",
@@ -44,6 +44,7 @@ const KEYS: [&str; 29] = [
     "interactive",
     "set",
     "launcher",
+    "git",
 ];
 /// Writing one of these again adds to it. For the others, a second value is a contradiction.
 const LIST_KEYS: [&str; 10] = [
@@ -121,6 +122,7 @@ pub(crate) struct Options<'a> {
     /// Each variable, with its value as it is written.
     pub(crate) set: Vec<(&'a str, &'a str)>,
     pub(crate) launcher: bool,
+    pub(crate) writes_repository: bool,
 }
 
 impl<'a> Options<'a> {
@@ -208,6 +210,8 @@ impl<'a> Options<'a> {
             ("sandbox", _) => self.sandbox = Some(switch()?),
             ("undo", _) => self.undo = Some(switch()?),
             ("launcher", _) => self.launcher = switch()?,
+            ("git", "write") => self.writes_repository = true,
+            ("git", _) => return Err(wrong("write `write`, or leave it out")),
             ("approve", "user") => self.approve = Some(Approver::User),
             ("approve", "operator") => self.approve = Some(Approver::Operator),
             ("approve", _) => return Err(wrong("write `user` or `operator`, or leave it out")),
@@ -331,6 +335,11 @@ pub fn undo_option(row: &Row<'_>) -> Option<bool> {
         None if row.options.interactive.is_some() => Some(false),
         written => written,
     }
+}
+
+/// Whether `row` has `git=write`.
+pub fn writes_repository(row: &Row<'_>) -> bool {
+    row.options.writes_repository
 }
 
 /// What `approve=` says, if `row` has it.

@@ -5,7 +5,7 @@ use std::path::Path;
 use limits_core::Overrides;
 use limits_core::internal::quote;
 
-use crate::built_in::{self, FileTool};
+use crate::built_in::{self, FileTool, is_built_in};
 use crate::fields::{Fields, words};
 use crate::lines::Line;
 use crate::network::Network;
@@ -17,7 +17,7 @@ use crate::template::{self, Argument, Piece};
 use crate::{Allowlist, settings};
 
 /// The options that mean something only inside a sandbox.
-pub(crate) const GRANTS: [&str; 4] = ["read", "write", "net", "listen"];
+pub(crate) const GRANTS: [&str; 5] = ["read", "write", "net", "listen", "git"];
 
 /// A `GREEN` row without faults. It borrows its text from the [`Allowlist`].
 #[derive(Debug, Clone)]
@@ -43,7 +43,7 @@ impl<'a> Row<'a> {
         let placeholders = match file_tool {
             Some(tool) => tool.params(),
             None => {
-                let mut params = template::params(fields.pinned, quoted, &mut faults);
+                let mut params = template::params(argument_field(&fields), quoted, &mut faults);
                 settings::add_params(&options, &mut params, &mut faults);
                 params
             }
@@ -55,7 +55,7 @@ impl<'a> Row<'a> {
             options,
             placeholders,
         };
-        if file_tool.is_some() {
+        if is_built_in(fields.program) {
             faults.extend(built_in::faults(&row));
         } else if !fields.program.starts_with(built_in::PREFIX) {
             faults.extend(row.args_fault());
@@ -111,7 +111,7 @@ impl<'a> Row<'a> {
 
     /// The first part of the row that a program which only spawns its argv would not honour.
     pub(crate) fn part_for_runtime(&self) -> Option<&'a str> {
-        let key = if FileTool::of(self).is_some() {
+        let key = if is_built_in(self.fields.program) {
             return Some(self.fields.program);
         } else if self.options.approve.is_some() {
             "approve"
@@ -119,6 +119,8 @@ impl<'a> Row<'a> {
             "interactive"
         } else if !self.options.set.is_empty() {
             "set"
+        } else if self.options.writes_repository {
+            "git"
         } else {
             return None;
         };
@@ -132,7 +134,7 @@ impl<'a> Row<'a> {
 
     pub(crate) fn arguments(&self) -> Vec<Argument<'a>> {
         let quoted = self.options.args == Some(ArgsMode::Quoted);
-        template::split(self.fields.pinned, quoted, &mut Vec::new())
+        template::split(argument_field(&self.fields), quoted, &mut Vec::new())
     }
 
     /// The tool's name.
@@ -154,7 +156,7 @@ impl<'a> Row<'a> {
     pub fn takes_args(&self) -> bool {
         self.fields.pinned.is_empty()
             && self.options.args != Some(ArgsMode::None)
-            && FileTool::of(self).is_none()
+            && !is_built_in(self.fields.program)
     }
 
     /// What a caller may give: each placeholder once, then `args` and `stdin` if the row takes them.
@@ -233,6 +235,13 @@ impl<'a> Row<'a> {
 /// The row's line, as it is written.
 pub fn row_text<'a>(row: &Row<'a>) -> &'a str {
     row.line.text()
+}
+
+fn argument_field<'a>(fields: &Fields<'a>) -> &'a str {
+    match fields.program {
+        built_in::GIT_COMMIT => built_in::GIT_COMMIT_ARGUMENTS,
+        _ => fields.pinned,
+    }
 }
 
 fn argument_usage(argument: &Argument<'_>) -> String {

@@ -5,7 +5,7 @@ use std::path::{self, Component, Path, PathBuf};
 
 use limits_core::internal::quote;
 
-use crate::built_in::FileTool;
+use crate::built_in::is_built_in;
 use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve;
 use crate::{Refusal, Row, settings};
@@ -117,7 +117,7 @@ fn absolute(path: &Path) -> PathBuf {
 impl<'a> Row<'a> {
     /// Whether the row runs in a sandbox, by its own `sandbox=` or by the workspace's default.
     pub fn is_sandboxed(&self, workspace: &Workspace) -> bool {
-        FileTool::of(self).is_some() || self.sandbox().unwrap_or(workspace.sandbox_by_default)
+        is_built_in(self.fields.program) || self.sandbox().unwrap_or(workspace.sandbox_by_default)
     }
 
     /// The files and folders of `read=`, absolute and with their links resolved. They need not exist.

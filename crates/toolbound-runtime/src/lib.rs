@@ -56,11 +56,13 @@ pub mod internal {
     #[cfg(feature = "files")]
     pub use crate::operator::{ChangeSummary, UndoOrder};
     pub use crate::operator::{
-        JobSummary, Operator, asking_operator, build_lenient, check, from_flags,
+        JobSummary, Operator, asking_operator, build_lenient, check, from_flags, query_program,
     };
-    pub use crate::policy::masks::tracked_matches;
-    pub use crate::policy::places::{ALLOWLIST_FILE, CONFIG_FILE, policy_folder};
-    pub use crate::policy::{Diagnostic, PolicyVersion, Severity};
+    pub use crate::policy::masks::{present_matches, tracked_matches};
+    pub use crate::policy::places::{
+        ALLOWLIST_FILE, CONFIG_FILE, policy_folder, project_data_folder,
+    };
+    pub use crate::policy::{Diagnostic, HOSTS_OWN_ARGUMENTS, PolicyVersion, Severity};
     pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};
     pub use crate::store::approvals::WaitingCall;
     pub use crate::store::tokens::TokenError;
@@ -74,7 +76,7 @@ pub mod internal {
         on_cancel, parse_duration, quote,
     };
     pub use toolbound_exec::internal::{
-        MovePermit, enforcement, how_to_get_a_cgroup, how_to_get_namespaces,
+        MovePermit, enforcement, how_to_get_a_cgroup, how_to_get_namespaces, total_memory,
     };
     pub use toolbound_exec::{Probe, probe};
 }

@@ -10,6 +10,7 @@ use toolbound_runtime::internal::{
     Operator, enforcement, how_to_get_a_cgroup, how_to_get_namespaces, probe,
 };
 
+use crate::init::toolchain_troubles;
 use crate::{Outcome, terminal};
 
 /// Report what this machine can enforce, by trying it, and which files are in use
@@ -41,6 +42,10 @@ impl Doctor {
             .into_iter()
             .chain(operator.state_trouble().map(unwritable))
             .chain(operator.job_store_troubles())
+            .chain(toolchain_troubles(
+                operator.places()[0],
+                operator.places()[1],
+            ))
             .collect();
         let advice = how_to_get_namespaces(&machine);
         let cgroup_advice = how_to_get_a_cgroup(&machine);

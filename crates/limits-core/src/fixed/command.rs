@@ -44,3 +44,21 @@ pub const PROMPT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Bytes that are read of the answer to such a question. A terminal holds no longer line.
 pub const ANSWER_BYTES: usize = 4 << 10;
+
+/// Hidden files that `init` names. Further ones are counted.
+pub const NAMED_HIDDEN_FILES: usize = 50;
+
+/// Percentage of the machine's memory that the coding profile gives one call.
+pub const CODING_MEMORY_PERCENT: u64 = 75;
+
+/// Percentage of the free disk space that it lets one call write.
+pub const CODING_DISK_PERCENT: u64 = 50;
+
+/// It lets a call write this much in any case, since space may be freed later.
+pub const CODING_LEAST_DISK_WRITE: u64 = 8 << 30;
+
+/// Entries of the user's Cargo downloads that it links or copies for a project.
+pub const LINKED_CARGO_ENTRIES: usize = 200_000;
+
+/// Older copies of one policy file that `init --replace` keeps.
+pub const POLICY_BACKUPS: usize = 100;

@@ -180,3 +180,9 @@ pub const FINISHED_JOBS_LISTED: usize = 20;
 
 /// Bytes that a page of a job's output leaves in its result for the notes that are added after it.
 pub const JOB_PAGE_NOTES_BYTES: usize = 400;
+
+/// Paths of one kind that `builtin:git_commit` names as left out. Further ones are counted.
+pub const NAMED_UNCOMMITTED_PATHS: usize = 10;
+
+/// Time that `init` gives a package manager to print its settings.
+pub const SETTINGS_QUERY_TIMEOUT: Duration = Duration::from_secs(30);

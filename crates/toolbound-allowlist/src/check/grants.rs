@@ -159,7 +159,7 @@ fn lacking_grants(
     let mut problems = Vec::new();
     let mut needs = Vec::new();
     match row.program().file_name().and_then(|name| name.to_str()) {
-        Some("git") if !git::names_its_repository(row) => {
+        _ if git::is_git(row) && !git::names_its_repository(row) => {
             if let Some(repository) = Repository::find(folder, home) {
                 needs = repository.needs();
                 needs.extend(repository.named_files(home));

@@ -52,6 +52,7 @@ use self::supervised::Supervised;
 pub use self::sys::return_free_memory;
 pub(crate) use self::terminal::Terminal;
 pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
+pub use self::watch::total_memory;
 pub(crate) use self::watch::total_tasks;
 pub use self::writers::{is_on_local_disk, is_open_for_writing};
 use crate::launch::{Descriptors, Launch, Running};

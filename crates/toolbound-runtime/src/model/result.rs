@@ -189,6 +189,7 @@ impl CallResult {
     pub(crate) fn set_window(&mut self, window: Rendered) {
         self.truncated = window.truncated();
         self.total_chars = Some(window.total_chars());
+        (self.stdout, self.stderr) = (None, None);
         self.output = Some(window.into_text());
     }
 

@@ -3,6 +3,7 @@
 mod approvals;
 #[cfg(feature = "files")]
 mod changes;
+mod machine;
 mod policy;
 mod state;
 
@@ -20,6 +21,7 @@ use crate::store::approvals::{Answerer, Approver};
 use crate::tools::Services;
 #[cfg(feature = "files")]
 pub use changes::{ChangeSummary, UndoOrder};
+pub use machine::query_program;
 pub use policy::check;
 pub use state::JobSummary;
 

@@ -16,7 +16,7 @@ use super::{Diagnostic, Severity, places};
 use crate::model::Hints;
 
 /// Keys that some hosts add to every call: the default of `ignore_arguments`.
-const HOSTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "toolCallId", "_sessionID"];
+pub const HOSTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "toolCallId", "_sessionID"];
 
 const TOP_LEVEL_KEYS: &[&str] = &[
     "workspace",

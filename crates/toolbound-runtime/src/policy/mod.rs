@@ -7,6 +7,7 @@ mod diagnostic;
 pub(crate) mod masks;
 mod pin;
 pub(crate) mod places;
+pub(crate) mod repository;
 mod sandbox;
 mod settings;
 
@@ -25,6 +26,7 @@ use crate::support::stamp::Stamp;
 use crate::support::watched::Watched;
 pub(crate) use allowlist::{LoadedAllowlist, blocked};
 pub(crate) use check::findings;
+pub use config::HOSTS_OWN_ARGUMENTS;
 pub(crate) use config::{Config, ToolConfig};
 pub use diagnostic::{Diagnostic, Severity};
 pub(crate) use pin::{Pin, digest};

@@ -15,6 +15,16 @@ pub const CONFIG_FILE: &str = "toolbound.toml";
 
 /// The folder, out of an agent's reach, for the policy of the project in `folder`.
 pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
+    Some(config_folder()?.join(project_name(folder)?))
+}
+
+/// The folder for what the tools of the project in `folder` keep from one call to the next.
+pub fn project_data_folder(folder: &Path) -> Option<PathBuf> {
+    let data = user_folder("XDG_DATA_HOME", ".local/share")?;
+    Some(data.join("projects").join(project_name(folder)?))
+}
+
+fn project_name(folder: &Path) -> Option<String> {
     let folder = folder.canonicalize().ok()?;
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name
@@ -23,7 +33,7 @@ pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
         .take(40)
         .collect();
     let digest = Sha256::digest(folder.as_os_str().as_bytes());
-    Some(config_folder()?.join(format!("{name}-{}", hex::encode(&digest[..8]))))
+    Some(format!("{name}-{}", hex::encode(&digest[..8])))
 }
 
 /// The allowlist for a run from `folder`, which need not exist: the one that `init` made for this

@@ -9,6 +9,7 @@ use toolbound_allowlist::internal::{Approver, approve_option, interactive_option
 use toolbound_allowlist::{Network, Row};
 
 use super::Context;
+use super::program::rights::{REPOSITORY, changes_repository, protected_from};
 use crate::model::{CallDetails, Refusal};
 use crate::policy::CurrentPolicy;
 use crate::policy::masks::PatternLists;
@@ -95,12 +96,15 @@ fn rights(
         let patterns = PatternLists::for_row(row, version);
         let mut reads = vec![workspace.root().to_owned()];
         reads.extend(row.read_folders(workspace)?);
-        let writes = shown(row.write_folders(workspace)?);
+        let mut writes = shown(row.write_folders(workspace)?);
+        if changes_repository(row) {
+            writes.push(REPOSITORY.to_owned());
+        }
         add("reads", &shown(reads));
         add("cannot read", &patterns.hide);
         add("writes", &writes);
         if !writes.is_empty() {
-            add("cannot change", &patterns.protect);
+            add("cannot change", &protected_from(row, &patterns));
         }
         let ports = Vec::from_iter(row.listen_ports().iter().map(u16::to_string));
         add("can be reached on the ports", &ports);

@@ -9,7 +9,7 @@ use toolbound_allowlist::internal::npm::Script;
 use toolbound_allowlist::internal::{Need, fits_an_option, option_item, text_in};
 
 use super::machine::{installations, is_runnable, on_path, system_program};
-use super::row::{Row, Section};
+use super::row::{Row, Section, Trust};
 
 /// Words of an npm script, and a folder that the program or flag of that name writes.
 const NPM_OUTPUTS: [(&str, &str); 5] = [
@@ -33,7 +33,7 @@ pub(super) fn found_in(project: &Path, git_needs: &[Need]) -> Section {
         comment: "Building and testing. These run the project's own code, so they are off until you make them GREEN.\n\
                   Fetch dependencies first, since there is no network, and add any other folder that they\n\
                   must change to `write=`.",
-        only_reads: false,
+        trust: Trust::Undecided,
         rows,
     }
 }

@@ -46,8 +46,12 @@ pub(super) fn installations(program: &Path, project: &Path) -> Vec<PathBuf> {
         let (Some(bin), Some(prefix)) = (file.parent(), file.ancestors().nth(2)) else {
             continue;
         };
-        // A prefix such as `~` or `~/.local` holds far more than one program, Toolbound's state too.
-        if local.starts_with(prefix) || project.starts_with(prefix) {
+        if !bin.ends_with("bin") && !bin.ends_with("shims") {
+            // The folder may be anything, such as `~/Downloads`, unless it has the program's name.
+            let is_own_folder = bin.file_name() == program.file_name();
+            folders.push(if is_own_folder { bin } else { &file }.to_owned());
+        } else if local.starts_with(prefix) || project.starts_with(prefix) {
+            // A prefix such as `~` or `~/.local` holds far more than one program, Toolbound's state too.
             folders.extend([bin.to_owned(), prefix.join("lib")]);
         } else {
             folders.push(prefix.to_owned());

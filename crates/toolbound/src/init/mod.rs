@@ -1,37 +1,65 @@
 //! `toolbound init`.
 
 mod builds;
+mod coding;
+mod files;
 mod hosts;
 mod machine;
 mod reading;
 mod row;
 mod secrets;
 
-use std::fs::{DirBuilder, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{self, Path};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use toolbound_allowlist::internal::git::Repository;
+use toolbound_allowlist::internal::{fits_an_option, pattern_fault};
 use toolbound_runtime::internal::{
     self, ALLOWLIST_FILE, CONFIG_FILE, Operator, Severity, policy_folder, probe,
 };
 use toolbound_runtime::{Builder, Limits};
 
-use self::row::Section;
+pub(crate) use self::coding::toolchain_troubles;
+use self::row::Draft;
 use crate::cli::Places;
 use crate::{Outcome, terminal};
 
 /// Write a starter policy for this folder, and print the lines that connect an MCP host
 ///
-/// The policy goes under your config folder, out of an agent's reach. Nothing is overwritten.
+/// The policy goes under your config folder, out of an agent's reach. Nothing is overwritten
+/// without `--replace`.
 #[derive(Debug, Args)]
-#[command(after_help = "Examples:\n  toolbound init\n  toolbound -C ~/code/shop init --here")]
+#[command(
+    after_help = "Examples:\n  toolbound init\n  toolbound init --profile coding\n  toolbound -C ~/code/shop init --here"
+)]
 pub(crate) struct Init {
     /// Write the policy into the project's own folder instead
     #[arg(long, conflicts_with = "allowlist")]
     here: bool,
+    /// Write a policy for this kind of work, in place of one that only reads
+    #[arg(long, value_name = "NAME")]
+    profile: Option<Profile>,
+    /// Replace an existing policy, and keep its files as .bak
+    #[arg(long, requires = "profile")]
+    replace: bool,
+    /// Let `shell` and `terminal` read these hidden files, such as .env.test (repeatable)
+    #[arg(long, value_name = "PATTERN", requires = "profile", value_parser = parse_pattern)]
+    reveal: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Profile {
+    /// Edit, build, test, install and commit, all in a sandbox and with undo
+    Coding,
+}
+
+fn parse_pattern(pattern: &str) -> Result<String, String> {
+    match pattern_fault(pattern) {
+        Some((cause, remedy)) => Err(format!("{cause}; {remedy}")),
+        None if fits_an_option(pattern) => Ok(pattern.to_owned()),
+        None => Err("a row cannot hold a space, a comma or a quote; write `?` for each".to_owned()),
+    }
 }
 
 impl Init {
@@ -65,21 +93,16 @@ impl Init {
         let serve = hosts::ServeCommand::new(&allowlist, state)?;
 
         let repository = reading::repository(&project, state);
-        let sections = starter_sections(&project, repository.as_ref());
-        let workspace = if allowlist.parent() == Some(&project) {
-            None
-        } else {
-            Some(hosts::text_of(&project)?)
-        };
-        // The config first: without its `workspace`, the allowlist would serve the wrong folder.
-        let mut report = create(
-            &allowlist.with_file_name(CONFIG_FILE),
-            &row::config(workspace, &secrets::settings(&project), &sections),
-        )?;
-        report += &create(&allowlist, &row::allowlist(&sections, &project, state))?;
+        let mut report = self.write_policy(&allowlist, &project, repository.as_ref(), state)?;
+        if self.profile.is_some() {
+            report += &secrets::report(&project);
+        }
         let (written, _) = internal::build_lenient(builder.clone().allowlist(&allowlist))?;
         let connect = serve.instructions(&Operator::of(&written).inherited_variables())?;
         writeln!(io::stdout(), "{report}\n{connect}")?;
+        if self.profile.is_some() {
+            writeln!(io::stdout(), "\n{}", coding::HOW_TO_SWITCH_OFF)?;
+        }
 
         if let Some(repository) = &repository
             && repository.work_tree != project
@@ -117,45 +140,55 @@ impl Init {
         }
         Ok(terminal::success_if(!has_fault))
     }
+
+    /// Writes the allowlist and its settings, and says what it did.
+    fn write_policy(
+        &self,
+        allowlist: &Path,
+        project: &Path,
+        repository: Option<&Repository>,
+        state: &Path,
+    ) -> Result<String, String> {
+        let config = allowlist.with_file_name(CONFIG_FILE);
+        let mut workspace = None;
+        if allowlist.parent() != Some(project) {
+            workspace = Some(hosts::text_of(project)?);
+        }
+        let existing = [allowlist, &config]
+            .into_iter()
+            .find(|file| files::exists(file));
+        let (draft, mut report) = match (self.profile, existing) {
+            (None, _) => (starter(project, repository), String::new()),
+            (Some(_), Some(file)) if !self.replace => {
+                let file = file.display();
+                return Err(format!(
+                    "this project has a policy already, in {file}; add `--replace`, which keeps the old files as .bak"
+                ));
+            }
+            (Some(Profile::Coding), _) => coding::prepare(project, repository, &self.reveal)?,
+        };
+        let write = if self.replace {
+            files::replace
+        } else {
+            files::create
+        };
+        // The config first: without its `workspace` and its masks, the rows would reach the wrong files.
+        report += &write(&config, &draft.config(workspace))?;
+        report += &write(allowlist, &draft.allowlist(project, state))?;
+        Ok(report)
+    }
 }
 
-fn starter_sections(project: &Path, repository: Option<&Repository>) -> Vec<Section> {
+fn starter(project: &Path, repository: Option<&Repository>) -> Draft {
     let git_needs = repository.map(Repository::needs).unwrap_or_default();
     let mut sections = vec![reading::files()];
     if let Some(repository) = repository {
         sections.extend(reading::git(project, repository));
     }
     sections.push(builds::found_in(project, &git_needs));
-    sections
-}
-
-/// Writes a file unless there is one, and says which it did.
-fn create(path: &Path, content: &str) -> Result<String, String> {
-    let unwritable = |error| {
-        format!(
-            "cannot write {}: {error}; name another place with `--allowlist`",
-            path.display()
-        )
-    };
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path.parent().unwrap_or(path))
-        .map_err(unwritable)?;
-    let verb = match OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(0o644)
-        .open(path)
-    {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok("Kept "),
-        opened => opened
-            .and_then(|mut file| file.write_all(content.as_bytes()))
-            .map(|()| "Wrote"),
-    };
-    Ok(format!(
-        "{} {}\n",
-        verb.map_err(unwritable)?,
-        path.display()
-    ))
+    Draft {
+        settings: secrets::settings(project),
+        limits: String::new(),
+        sections,
+    }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use toolbound_allowlist::internal::git::Repository;
 
 use super::machine::{installations, system_program};
-use super::row::{Row, Section};
+use super::row::{Row, Section, Trust};
 
 /// The repository of `project`, if its rows may be given that.
 pub(super) fn repository(project: &Path, state: &Path) -> Option<Repository> {
@@ -20,7 +20,7 @@ pub(super) fn repository(project: &Path, state: &Path) -> Option<Repository> {
 pub(super) fn files() -> Section {
     Section {
         comment: "Reading. `search` skips ignored files; `read` opens any file that toolbound.toml does not hide.",
-        only_reads: true,
+        trust: Trust::OnlyReads,
         rows: ["read", "list", "search"].map(Row::built_in).into(),
     }
 }
@@ -74,7 +74,7 @@ pub(super) fn git(project: &Path, repository: &Repository) -> Option<Section> {
     ];
     Some(Section {
         comment: "Git. The flags stop the repository's own settings from naming a pager, a monitor or a diff program.",
-        only_reads: true,
+        trust: Trust::OnlyReads,
         rows,
     })
 }

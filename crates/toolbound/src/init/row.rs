@@ -11,9 +11,26 @@ use toolbound_runtime::internal::escape_controls;
 /// Rows that belong together, under a comment.
 pub(super) struct Section {
     pub(super) comment: &'static str,
-    /// Rows that only read are GREEN. Those that run the project's code wait for the operator.
-    pub(super) only_reads: bool,
+    pub(super) trust: Trust,
     pub(super) rows: Vec<Row>,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Trust {
+    OnlyReads,
+    /// The rows change things, within masks and with undo.
+    Confined,
+    /// The rows run the project's code without those, so they are RED until the operator decides.
+    Undecided,
+}
+
+/// A policy that has yet to be written.
+pub(super) struct Draft {
+    /// Lines for the top of `toolbound.toml`.
+    pub(super) settings: String,
+    /// Lines for its `[limits]`.
+    pub(super) limits: String,
+    pub(super) sections: Vec<Section>,
 }
 
 pub(super) struct Row {
@@ -24,7 +41,7 @@ pub(super) struct Row {
     reads: Vec<PathBuf>,
     writes: Vec<PathBuf>,
     needs: Vec<Need>,
-    /// A file tool has its own.
+    /// A built-in tool has its own.
     description: Option<String>,
     params: Vec<(&'static str, &'static str)>,
 }
@@ -44,7 +61,7 @@ impl Row {
         }
     }
 
-    /// The file tool `name`, under that name.
+    /// The built-in tool `name`, under that name.
     pub(super) fn built_in(name: &str) -> Self {
         Self {
             options: Vec::new(),
@@ -139,59 +156,70 @@ fn list_option(
     Some(format!("{key}={}", items.join(",")))
 }
 
-pub(super) fn allowlist(sections: &[Section], project: &Path, state: &Path) -> String {
-    let mut text = String::from(
-        "# What an agent may run. Only GREEN rows run, and an edit takes effect on the next call.\n\
+impl Draft {
+    pub(super) fn allowlist(&self, project: &Path, state: &Path) -> String {
+        let mut text = String::from(
+            "# What an agent may run. Only GREEN rows run, and an edit takes effect on the next call.\n\
          # A sandboxed tool can read the workspace and the system's folders, write only where its\n\
          # row says, and reach no network. Run `toolbound check` after an edit.\n\
          #\n\
          # name  program  status  arguments  options      (fields are separated by tabs)\n",
-    );
-    for section in sections.iter().filter(|section| !section.rows.is_empty()) {
-        let _ = writeln!(text, "\n# {}", section.comment.replace('\n', "\n# "));
-        let status = if section.only_reads { "GREEN" } else { "RED" };
-        for row in &section.rows {
-            text.push_str(&row.text(status, project, state));
-        }
-    }
-    text
-}
-
-/// A JSON string is also a TOML string, so `json!` does the quoting.
-pub(super) fn config(workspace: Option<&str>, hidden: &str, sections: &[Section]) -> String {
-    let mut text = String::from(
-        "# Settings for the allowlist beside this file. Describing a tool never makes it runnable.\n\n",
-    );
-    if let Some(workspace) = workspace {
-        let _ = writeln!(
-            text,
-            "# Where tools run.\nworkspace = {}\n",
-            json!(workspace)
         );
-    }
-    text.push_str(
-        "# Rows that you add are sandboxed too, unless they say sandbox=off.\nsandbox = \"on\"\n\n",
-    );
-    text.push_str(hidden);
-    text.push_str("\n# `toolbound limits` lists the keys.\n[limits]\n");
-    for section in sections {
-        for row in &section.rows {
-            let Some(description) = &row.description else {
-                continue;
+        for section in self
+            .sections
+            .iter()
+            .filter(|section| !section.rows.is_empty())
+        {
+            let _ = writeln!(text, "\n# {}", section.comment.replace('\n', "\n# "));
+            let status = if section.trust == Trust::Undecided {
+                "RED"
+            } else {
+                "GREEN"
             };
+            for row in &section.rows {
+                text.push_str(&row.text(status, project, state));
+            }
+        }
+        text
+    }
+
+    /// A JSON string is also a TOML string, so `json!` does the quoting.
+    pub(super) fn config(&self, workspace: Option<&str>) -> String {
+        let mut text = String::from(
+            "# Settings for the allowlist beside this file. Describing a tool never makes it runnable.\n\n",
+        );
+        if let Some(workspace) = workspace {
             let _ = writeln!(
                 text,
-                "\n[tools.{}]\ndescription = {}",
-                row.name,
-                json!(description)
+                "# Where tools run.\nworkspace = {}\n",
+                json!(workspace)
             );
-            if section.only_reads {
-                text.push_str("read_only = true\nopen_world = false\n");
-            }
-            for (param, help) in &row.params {
-                let _ = writeln!(text, "params.{param} = {}", json!(help));
+        }
+        text.push_str(
+        "# Rows that you add are sandboxed too, unless they say sandbox=off.\nsandbox = \"on\"\n\n",
+    );
+        text.push_str(&self.settings);
+        text.push_str("\n# `toolbound limits` lists the keys.\n[limits]\n");
+        text.push_str(&self.limits);
+        for section in &self.sections {
+            for row in &section.rows {
+                let Some(description) = &row.description else {
+                    continue;
+                };
+                let _ = writeln!(
+                    text,
+                    "\n[tools.{}]\ndescription = {}",
+                    row.name,
+                    json!(description)
+                );
+                if section.trust == Trust::OnlyReads {
+                    text.push_str("read_only = true\nopen_world = false\n");
+                }
+                for (param, help) in &row.params {
+                    let _ = writeln!(text, "params.{param} = {}", json!(help));
+                }
             }
         }
+        text
     }
-    text
 }

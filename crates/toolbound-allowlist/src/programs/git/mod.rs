@@ -9,6 +9,7 @@ pub use repository::Repository;
 pub use settings::{Setting, expand_path, read_settings};
 
 use crate::Row;
+use crate::built_in::is_git_commit;
 use crate::template::Argument;
 
 /// Git's own options that take their value as the next argument.
@@ -21,9 +22,9 @@ const OPTIONS_WITH_VALUE: [&str; 6] = [
     "--work-tree",
 ];
 
-/// Whether the program of `row` is git.
+/// Whether `row` runs git.
 pub fn is_git(row: &Row<'_>) -> bool {
-    row.program().ends_with("git")
+    row.program().ends_with("git") || is_git_commit(row)
 }
 
 /// Whether `row` is `git grep --no-index`, which works without a repository.

@@ -15,7 +15,7 @@ use crate::programs::{Need, read_start, text_in};
 use crate::resolve::relative;
 
 /// The repository that git would use in some folder. All its paths are free of links.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Repository {
     /// The folder that holds `.git`.
     pub work_tree: PathBuf,

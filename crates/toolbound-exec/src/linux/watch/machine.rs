@@ -65,7 +65,7 @@ fn task_counts() -> Option<(u64, u64)> {
 }
 
 /// Bytes of memory in the machine, or the limit of this process's container if that is lower.
-pub(in crate::linux) fn total_memory() -> u64 {
+pub fn total_memory() -> u64 {
     static TOTAL: LazyLock<u64> = LazyLock::new(|| {
         let machine = Table::read("/proc/meminfo").bytes("MemTotal");
         machine

@@ -35,7 +35,7 @@ use self::census::{Census, Spending, Spent};
 use self::disks::Disks;
 pub(super) use self::ledger::{Ledger, Reservation, Slot};
 use self::machine::Level;
-pub(super) use self::machine::total_memory;
+pub use self::machine::total_memory;
 pub(crate) use self::machine::total_tasks;
 use self::memory::{Memory, Resident};
 use self::pause::Pause;

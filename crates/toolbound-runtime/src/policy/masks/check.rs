@@ -1,4 +1,4 @@
-//! Warnings about what `hide` and `protect` cannot cover.
+//! What `hide` and `protect` cover in a workspace, and warnings about what they cannot.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +15,7 @@ use toolbound_exec::Command;
 use super::PatternLists;
 use super::patterns::{EntryKind, Matcher};
 use super::rules::Rules;
+use super::tree::Tree;
 use crate::policy::{CurrentPolicy, Diagnostic, Policy, Severity};
 
 /// `PATH` is not searched, since it may lead into the workspace.
@@ -144,6 +145,20 @@ pub fn tracked_matches(root: &Path, hide: &[&str]) -> Vec<PathBuf> {
         ..PatternLists::default()
     };
     tracked(root, &patterns, &Limits::default())
+}
+
+/// The entries in the folder `root` that the patterns `hide` match now, relative to it.
+pub fn present_matches(root: &Path, hide: &[String], unscanned: &[String]) -> Vec<PathBuf> {
+    let matcher = Matcher::new(&PatternLists {
+        hide: hide.to_vec(),
+        protect: Vec::new(),
+        unscanned: unscanned.to_vec(),
+    });
+    let most = Limits::default().max_scanned_entries();
+    let mut tree = Tree::new(root, matcher.into(), most, None);
+    tree.update();
+    tree.findings.retain(|_, finding| finding.is_hidden_match());
+    tree.findings.into_keys().collect()
 }
 
 fn tracked(root: &Path, patterns: &PatternLists, limits: &Limits) -> Vec<PathBuf> {

@@ -37,34 +37,17 @@ pub(super) fn trusted_paths(repository: &Repository, sources: &mut Sources) -> V
     let home = home.as_deref();
     let mut paths = vec![repository.common_dir.clone(), repository.git_dir.clone()];
     let mut hook_folders = vec![repository.common_dir.join("hooks")];
-    let mut files = user_settings_files(home);
-    files.push(repository.common_dir.join("config"));
-    files.push(repository.git_dir.join("config.worktree"));
-
-    let mut seen = HashSet::new();
-    while let Some(file) = files.pop()
-        && seen.len() < GIT_SETTINGS_FILES
-    {
-        if !seen.insert(file.clone()) {
-            continue;
+    let files = read_all_settings(repository, sources, |setting| {
+        let Some(value) = setting.value.filter(|value| !value.is_empty()) else {
+            return;
+        };
+        if setting.is("core.hookspath") {
+            hook_folders.extend(expand_path(value, &repository.work_tree, home));
+        } else if COMMAND_KEYS.contains(&setting.name) {
+            paths.extend(scripts_in(value, &repository.work_tree, home));
         }
-        sources.add(&file);
-        let folder = file.parent().unwrap_or(&file);
-        // Git refuses to run at all past a faulty line.
-        let _ = read_settings(&read_start(&file).unwrap_or_default(), |setting| {
-            let Some(value) = setting.value.filter(|value| !value.is_empty()) else {
-                return;
-            };
-            if is_include(&setting) {
-                files.extend(expand_path(value, folder, home));
-            } else if setting.is("core.hookspath") {
-                hook_folders.extend(expand_path(value, &repository.work_tree, home));
-            } else if COMMAND_KEYS.contains(&setting.name) {
-                paths.extend(scripts_in(value, &repository.work_tree, home));
-            }
-        });
-        paths.push(file);
-    }
+    });
+    paths.extend(files);
 
     for folder in hook_folders {
         sources.add(&folder);
@@ -80,6 +63,46 @@ pub(super) fn trusted_paths(repository: &Repository, sources: &mut Sources) -> V
         paths.push(folder);
     }
     paths
+}
+
+/// Calls `visit` with each setting that the user's git could have in `repository`. The repository's own
+/// come first.
+pub(crate) fn visit_git_settings(repository: &Repository, visit: impl FnMut(&Setting<'_>)) {
+    read_all_settings(repository, &mut Sources::default(), visit);
+}
+
+/// [`visit_git_settings`], which also returns the files and adds them to `sources`.
+fn read_all_settings(
+    repository: &Repository,
+    sources: &mut Sources,
+    mut visit: impl FnMut(&Setting<'_>),
+) -> HashSet<PathBuf> {
+    let home = env::home_dir();
+    let mut files = user_settings_files(home.as_deref());
+    files.push(repository.common_dir.join("config"));
+    files.push(repository.git_dir.join("config.worktree"));
+
+    let mut seen = HashSet::new();
+    while let Some(file) = files.pop()
+        && seen.len() < GIT_SETTINGS_FILES
+    {
+        if !seen.insert(file.clone()) {
+            continue;
+        }
+        sources.add(&file);
+        let folder = file.parent().unwrap_or(&file);
+        // Git refuses to run at all past a faulty line.
+        let _ = read_settings(
+            &read_start(&file).unwrap_or_default(),
+            |setting| match setting.value {
+                Some(value) if is_include(&setting) && !value.is_empty() => {
+                    files.extend(expand_path(value, folder, home.as_deref()));
+                }
+                _ => visit(&setting),
+            },
+        );
+    }
+    seen
 }
 
 fn user_settings_files(home: Option<&Path>) -> Vec<PathBuf> {

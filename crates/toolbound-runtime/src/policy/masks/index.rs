@@ -13,6 +13,7 @@ use limits_core::internal::fixed::runtime::{
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use toolbound_allowlist::Row;
+use toolbound_allowlist::internal::git::Repository;
 use toolbound_exec::internal::Masks;
 
 use super::blocking::Writers;
@@ -72,7 +73,20 @@ impl Index {
         version: &CurrentPolicy,
         policy: &Policy,
     ) -> Option<Arc<Self>> {
-        let rules = Rules::of(row, version, policy)?;
+        Some(Self::for_rules(Rules::of(row, version, policy)?, policy))
+    }
+
+    /// The index that hides what this one does and protects nothing, if it would hide anything.
+    pub(crate) fn only_hiding(&self, policy: &Policy) -> Option<Arc<Self>> {
+        Some(Self::for_rules(self.rules.only_hiding()?, policy))
+    }
+
+    /// The repository that these masks let a row write.
+    pub(crate) fn open_repository(&self) -> Option<&Repository> {
+        self.rules.open_repository.as_ref()
+    }
+
+    fn for_rules(rules: Rules, policy: &Policy) -> Arc<Self> {
         let mut in_use = lock(&policy.mask_indexes.in_use);
         let index = match in_use.iter().position(|index| index.rules == rules) {
             Some(position) => in_use.remove(position),
@@ -89,7 +103,7 @@ impl Index {
             in_use.remove(0);
         }
         in_use.push(Arc::clone(&index));
-        Some(index)
+        index
     }
 
     /// The masks of this moment, provided that the whole workspace could be searched.
@@ -158,6 +172,9 @@ impl Index {
             state.named = NamedPaths::find(&state.tree, &self.rules, &self.matcher);
         }
         let mut paths = MaskedPaths::new(&state.tree, &state.named, root);
+        if let Some(repository) = &self.rules.open_repository {
+            paths.open(repository);
+        }
         let hard_links = &mut state.hard_links;
         hard_links.update(&paths.link_counts, root, self.max_entries);
         paths.hidden.extend(hard_links.names.clone());

@@ -17,6 +17,7 @@ mod git;
 mod hard_links;
 mod index;
 mod named;
+mod open_repository;
 mod paths;
 mod patterns;
 mod restrictions;
@@ -28,8 +29,9 @@ mod unstored;
 mod watches;
 
 pub(crate) use call::CallMasks;
-pub use check::tracked_matches;
 pub(super) use check::{findings, protects_git};
+pub use check::{present_matches, tracked_matches};
+pub(crate) use git::visit_git_settings;
 pub(crate) use index::{Index, Indexes};
 pub(crate) use patterns::EntryKind;
 pub(crate) use restrictions::Restrictions;

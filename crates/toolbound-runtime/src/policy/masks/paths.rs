@@ -6,9 +6,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use limits_core::internal::resolve_links_with;
+use toolbound_allowlist::internal::git::Repository;
 
 use super::hard_links::LinkCounts;
 use super::named::NamedPaths;
+use super::open_repository;
 use super::tree::{Finding, Tree};
 
 /// The entries of a repository's folder that say what git runs, or where it looks for that.
@@ -63,6 +65,23 @@ impl MaskedPaths {
             paths.protect_named(path, root);
         }
         paths
+    }
+
+    /// Lifts the protection of `repository`, apart from what would make git run a program.
+    pub(super) fn open(&mut self, repository: &Repository) {
+        let folder = &repository.common_dir;
+        for opened in [folder, &repository.git_dir] {
+            self.protected.remove(opened);
+            self.reserved.remove(opened);
+        }
+        for path in open_repository::settings(repository) {
+            self.protect_named(&path, folder);
+        }
+        for path in open_repository::planned_commands(repository) {
+            self.reserve(&path, folder);
+        }
+        self.unprotected_work_trees
+            .push(repository.work_tree.clone());
     }
 
     fn hide(&mut self, path: &Path, root: &Path) {

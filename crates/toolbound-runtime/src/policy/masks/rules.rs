@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use toolbound_allowlist::Row;
-use toolbound_allowlist::internal::mask_options;
+use toolbound_allowlist::internal::git::Repository;
+use toolbound_allowlist::internal::{mask_options, writes_repository};
 
-use crate::policy::{CurrentPolicy, Policy};
+use crate::policy::{CurrentPolicy, Policy, repository};
 
 /// Patterns as they are written. In each list, the last one that matches a path decides.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -20,9 +21,14 @@ impl PatternLists {
     pub(crate) fn for_row(row: &Row<'_>, version: &CurrentPolicy) -> Self {
         let file = &version.config.masks;
         let own = mask_options(row);
+        let mut protect = combine(&file.protect, &own.unprotect, &own.protect);
+        // `git=write` opens part of one repository, so all the rest must be closed.
+        if writes_repository(row) && !protect.iter().any(|pattern| pattern == ".git") {
+            protect.push(".git".to_owned());
+        }
         Self {
             hide: combine(&file.hide, &own.reveal, &own.hide),
-            protect: combine(&file.protect, &own.unprotect, &own.protect),
+            protect,
             unscanned: file.unscanned.clone(),
         }
     }
@@ -34,6 +40,8 @@ pub(crate) struct Rules {
     pub(crate) patterns: PatternLists,
     /// Protected whatever the patterns say: the policy's files and the vetted programs.
     pub(super) vetted: Vec<PathBuf>,
+    /// The repository that the row may write, though `.git` is protected.
+    pub(super) open_repository: Option<Repository>,
 }
 
 impl Rules {
@@ -51,16 +59,38 @@ impl Rules {
             let programs = version.allowlist.programs(&policy.workspace);
             vetted.extend_from_slice(&programs.in_workspace);
         }
+        let mut open_repository = None;
+        if writes_repository(row) {
+            open_repository = repository::within_reach(row, &policy.workspace);
+        }
         Some(Self {
             root: policy.workspace.root().to_owned(),
             patterns,
             vetted,
+            open_repository,
+        })
+    }
+
+    pub(super) fn only_hiding(&self) -> Option<Self> {
+        if self.patterns.hide.is_empty() {
+            return None;
+        }
+        Some(Self {
+            root: self.root.clone(),
+            patterns: PatternLists {
+                protect: Vec::new(),
+                ..self.patterns.clone()
+            },
+            vetted: Vec::new(),
+            open_repository: None,
         })
     }
 
     /// Once `protect` is set, masks keep the policy and the programs from `row`.
     pub(crate) fn protects_vetted_files(row: &Row<'_>, version: &CurrentPolicy) -> bool {
-        !version.config.masks.protect.is_empty() || !mask_options(row).protect.is_empty()
+        !version.config.masks.protect.is_empty()
+            || !mask_options(row).protect.is_empty()
+            || writes_repository(row)
     }
 }
 

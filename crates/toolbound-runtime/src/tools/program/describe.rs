@@ -3,9 +3,12 @@
 use limits_core::internal::format_duration;
 use limits_core::{Limits, Source};
 use serde_json::{Value, json};
-use toolbound_allowlist::internal::{approve_option, interactive_option, setting_of};
+use toolbound_allowlist::internal::{
+    approve_option, interactive_option, is_git_commit, setting_of,
+};
 use toolbound_allowlist::{Param, ParamType, Row, RowLane};
 
+use super::git::commit;
 use crate::model::Description;
 use crate::policy::ToolConfig;
 use crate::tools::Audience;
@@ -22,6 +25,7 @@ pub(super) fn describe(
     let written = written.unwrap_or(&nothing_written);
     let mut text = match &written.text {
         Some(text) => text.clone(),
+        None if is_git_commit(row) => commit::DESCRIPTION.to_owned(),
         None => format!("Runs `{}`.", row.usage()),
     };
     let is_interactive = interactive_option(row).is_some();

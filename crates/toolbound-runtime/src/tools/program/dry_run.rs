@@ -10,7 +10,9 @@ use toolbound_allowlist::{Row, Workspace};
 
 use super::Program;
 use super::plan::{self, Plan, Secrets};
+use super::rights::changes_repository;
 use crate::model::Refusal;
+use crate::policy::repository;
 use crate::tools::Context;
 
 /// Exactly what a call would run. Secrets are masked.
@@ -132,9 +134,13 @@ fn confinement_of(
     reads.extend_from_slice(&plan.git_reads);
     let patterns = plan.masks.as_ref().map(|masks| masks.patterns().clone());
     let patterns = patterns.unwrap_or_default();
+    let mut writes = row.write_folders(workspace)?;
+    if changes_repository(row) {
+        writes.extend(repository::within_reach(row, workspace).map(|found| found.common_dir));
+    }
     Ok(Some(Confinement {
         read: shown(&reads),
-        write: shown(&row.write_folders(workspace)?),
+        write: shown(&writes),
         hide: patterns.hide,
         protect: patterns.protect,
         net: row.network().to_string(),

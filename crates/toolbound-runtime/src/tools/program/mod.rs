@@ -1,4 +1,4 @@
-//! A row of the allowlist that names a program.
+//! A row of the allowlist that names a program, or `builtin:git_commit`, which runs git.
 
 mod denials;
 mod describe;
@@ -9,7 +9,7 @@ mod masks;
 mod network;
 mod notes;
 mod plan;
-mod rights;
+pub(super) mod rights;
 mod run;
 pub(super) mod values;
 
@@ -134,6 +134,9 @@ impl Kind for Program {
     }
 
     fn run(mut plan: Plan, context: &mut Context<'_>) -> Result<Answer, Stop> {
+        if let Some(commit) = plan.commit.take() {
+            return Ok(commit.run(plan, context)?.into());
+        }
         let result = match plan.changes.take() {
             Some(changes) => record_program(&changes, context, |context| run::run(plan, context)),
             None => run::run(plan, context),

@@ -6,12 +6,15 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use toolbound_allowlist::internal::{InputKind, bind_checked, interactive_option, variables};
+use toolbound_allowlist::internal::{
+    InputKind, bind_checked, interactive_option, is_git_commit, variables,
+};
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::internal::with_incidental_read;
 use toolbound_exec::{Capture, Command};
 
 use super::denials::Reach;
+use super::git::commit::Commit;
 use super::git::{GitSetup, search};
 use super::masks::PathValues;
 use super::network::NetworkPlan;
@@ -40,6 +43,8 @@ pub(crate) struct Plan {
     pub(super) reach: Option<Reach>,
     pub(super) masks: Option<Arc<CallMasks>>,
     pub(super) changes: Option<changes::Plan>,
+    /// Present for `builtin:git_commit`, whose `command` is git without arguments.
+    pub(super) commit: Option<Commit>,
 }
 
 /// A row's argv and working folder for one call.
@@ -49,7 +54,7 @@ pub(super) struct Bound {
     variables: Vec<(String, OsString)>,
     pub(super) input_bytes: usize,
     notes: Vec<String>,
-    mask_index: Option<Arc<Index>>,
+    pub(super) mask_index: Option<Arc<Index>>,
 }
 
 /// Turns the call's values into argv, and notes that in the call's audit entry.
@@ -134,7 +139,21 @@ impl Plan {
         let mut git = GitSetup::default();
         let mut reach = None;
         let mut masks = None;
+        let mut commit = None;
         if let Some(mut sandbox) = sandbox_for(policy, version, row)? {
+            let mut mask_index = bound.mask_index.clone();
+            let mut can_write = !row.write_folders(&policy.workspace)?.is_empty();
+            if is_git_commit(row) {
+                let planned = commit.insert(Commit::new(row, bound, &sandbox, policy)?);
+                command = Command::new(&planned.git, &context.limits);
+                sandbox = sandbox.write(&planned.repository.common_dir);
+                // Only git runs in there. Without namespaces it could not work in a masked `.git`.
+                mask_index = mask_index.and_then(|index| index.only_hiding(policy));
+            } else if let Some(repository) = mask_index.as_deref().and_then(Index::open_repository)
+            {
+                sandbox = sandbox.write(&repository.common_dir);
+                can_write = true;
+            }
             git = GitSetup::new(row, policy, &bound.cwd, &sandbox);
             for path in &git.reads {
                 sandbox = with_incidental_read(sandbox, path);
@@ -145,9 +164,8 @@ impl Plan {
                 cwd: bound.cwd.clone(),
                 refuses_network_unseen: matches!(row.network(), Network::Off | Network::Ports(_)),
             });
-            if let Some(index) = &bound.mask_index {
-                let can_write = !row.write_folders(&policy.workspace)?.is_empty();
-                let (call_masks, masked) = CallMasks::new(Arc::clone(index), sandbox, can_write);
+            if let Some(index) = mask_index {
+                let (call_masks, masked) = CallMasks::new(index, sandbox, can_write);
                 masks = Some(call_masks);
                 sandbox = masked;
             }
@@ -185,6 +203,7 @@ impl Plan {
             git_reads: git.reads,
             reach,
             masks,
+            commit,
             changes: changes::Plan::of(row, version, policy)?,
         })
     }

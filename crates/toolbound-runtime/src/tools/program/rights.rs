@@ -4,10 +4,13 @@ use std::env;
 use std::path::Path;
 
 use limits_core::internal::fixed::runtime::RIGHTS_LISTED;
+use toolbound_allowlist::internal::{is_git_commit, writes_repository};
 use toolbound_allowlist::{Host, Network, Row, Workspace};
 
 use crate::model::Refusal;
 use crate::policy::masks::PatternLists;
+
+pub(in crate::tools) const REPOSITORY: &str = "the git repository";
 
 /// The sentence with which the description of `row` ends, if it has a sandbox.
 pub(super) fn sentence(
@@ -26,13 +29,17 @@ pub(super) fn sentence(
             writable.push(as_in_a_row(&folder, workspace));
         }
     }
+    if changes_repository(row) {
+        writable.push(REPOSITORY.to_owned());
+    }
     let mut rights = Vec::new();
     if writable.is_empty() {
         rights.push("read-only".to_owned());
     } else {
         rights.push(format!("writes only {}", listed(&writable)));
-        if !patterns.protect.is_empty() {
-            rights.push(format!("cannot change {}", listed(&patterns.protect)));
+        let protected = protected_from(row, patterns);
+        if !protected.is_empty() {
+            rights.push(format!("cannot change {}", listed(&protected)));
         }
     }
     rights.push(network(row.network()));
@@ -44,6 +51,22 @@ pub(super) fn sentence(
         rights.push(format!("cannot read {}", listed(&patterns.hide)));
     }
     Ok(Some(format!("Sandboxed: {}.", rights.join("; "))))
+}
+
+/// Whether `row` writes the repository, which its `write=` then need not name.
+pub(in crate::tools) fn changes_repository(row: &Row<'_>) -> bool {
+    writes_repository(row) || is_git_commit(row)
+}
+
+/// What `row` cannot change, for a reader.
+pub(in crate::tools) fn protected_from(row: &Row<'_>, patterns: &PatternLists) -> Vec<String> {
+    let mut protected = patterns.protect.clone();
+    for pattern in &mut protected {
+        if pattern == ".git" && changes_repository(row) {
+            "git's settings and hooks".clone_into(pattern);
+        }
+    }
+    protected
 }
 
 fn network(network: &Network) -> String {

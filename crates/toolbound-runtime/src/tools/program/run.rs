@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use limits_core::internal::{format_size, key};
 use limits_core::{Budget, Limits};
 use toolbound_exec::internal::{max_processes, with_input_queue};
-use toolbound_exec::{Bound, Containment, Ending, ErrorKind, Hooks, Outcome, Output};
+use toolbound_exec::{Bound, Containment, Ending, Error, ErrorKind, Hooks, Outcome, Output};
 use toolbound_net::internal::Session;
 
 use super::masks::block_new_paths;
@@ -66,13 +66,7 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
     };
     let outcome = outcome.map_err(|error| {
         tracing::info!(tool = context.entry.tool, %error, "cannot start a program");
-        match error.kind() {
-            ErrorKind::SandboxUnavailable => {
-                Cause::SandboxUnavailable.because(error).at_line(plan.line)
-            }
-            ErrorKind::BoundUnavailable => Cause::BoundUnavailable.because(error),
-            _ => Cause::SpawnFailed.because(error),
-        }
+        refusal_to_start(error, plan.line)
     })?;
     if outcome.containment() == Some(Containment::Incomplete) {
         let tool = &context.entry.tool;
@@ -98,6 +92,15 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
     Ok(result)
 }
 
+/// `line` is that of the row.
+pub(super) fn refusal_to_start(error: Error, line: usize) -> Refusal {
+    match error.kind() {
+        ErrorKind::SandboxUnavailable => Cause::SandboxUnavailable.because(error).at_line(line),
+        ErrorKind::BoundUnavailable => Cause::BoundUnavailable.because(error),
+        _ => Cause::SpawnFailed.because(error),
+    }
+}
+
 fn verify(pin: &Pin, context: &Context<'_>) -> Result<Option<File>, Refusal> {
     match pin.verify(&context.limits, || context.must_stop()) {
         Err(_) if context.cancel.is_cancelled() => Err(Refusal::cancelled_before_start()),
@@ -107,7 +110,7 @@ fn verify(pin: &Pin, context: &Context<'_>) -> Result<Option<File>, Refusal> {
     }
 }
 
-fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult {
+pub(super) fn result_of(outcome: Outcome, ok_codes: &[i32], limits: &Limits) -> CallResult {
     let ending = outcome.ending();
     let mut result = match ending {
         Ending::Exited(code) => CallResult {

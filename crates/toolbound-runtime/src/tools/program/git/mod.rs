@@ -9,6 +9,7 @@
 //! started. The copies lie in the state folder's `git`, which a tool can read and cannot write. Each
 //! is named by its digest, so it is written only once and never changes under a running tool.
 
+pub(super) mod commit;
 mod lfs;
 pub(super) mod search;
 mod settings;

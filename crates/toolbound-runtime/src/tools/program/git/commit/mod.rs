@@ -1,0 +1,157 @@
+//! `builtin:git_commit`: staging and committing, with the user's git in a sandbox.
+//!
+//! That sandbox can write the whole repository, so nothing in it may run code that an agent could
+//! have written. Git has three ways to do so: hooks, commands in its settings, and the settings of a
+//! nested repository that it looks into. `precautions` switches off the first two. Against the third,
+//! and against staging what is hidden or protected, `staging` never lets git choose: git lists the
+//! changes, Toolbound judges each, and git is then given the exact files.
+
+mod precautions;
+mod staging;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use limits_core::internal::quote;
+use toolbound_allowlist::Row;
+use toolbound_allowlist::internal::git::Repository;
+use toolbound_exec::Sandbox;
+
+use super::settings::passes_through;
+use crate::model::{CallResult, Cause, Refusal};
+use crate::policy::masks::{EntryKind, Index, Restrictions};
+use crate::policy::{Policy, repository};
+use crate::tools::Context;
+use crate::tools::program::plan::{Bound, Plan};
+use crate::tools::program::run;
+use precautions::Precautions;
+use staging::Staging;
+
+/// What a model is told of the tool, where the operator has written nothing else.
+pub(in crate::tools::program) const DESCRIPTION: &str = "Stages the given paths, or else every change, new and deleted \
+    files included, and commits them. It runs no hook.";
+
+/// Where git is looked for after `PATH`.
+const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/bin", "/usr/bin"];
+
+/// A checked call of the tool.
+pub(in crate::tools::program) struct Commit {
+    pub(in crate::tools::program) git: PathBuf,
+    pub(in crate::tools::program) repository: Repository,
+    /// As the argument that gives it to git.
+    message: OsString,
+    /// Absolute. It is the workspace if the caller has named none.
+    paths: Vec<PathBuf>,
+    masks: Option<Arc<Index>>,
+}
+
+impl Commit {
+    pub(in crate::tools::program) fn new(
+        row: &Row<'_>,
+        bound: &Bound,
+        sandbox: &Sandbox,
+        policy: &Policy,
+    ) -> Result<Self, Refusal> {
+        let root = policy.workspace.root();
+        let repository = repository::within_reach(row, &policy.workspace).ok_or_else(|| {
+            Cause::SpawnFailed.because(
+                "the workspace has no git repository that this tool can read; ask the user to make one, \
+                 or to run `toolbound check`",
+            )
+        })?;
+        let git = find_git(sandbox, root).ok_or_else(|| {
+            Cause::SpawnFailed.because(
+                "there is no git that this tool's sandbox can read; install it, or name its folder in `read=`",
+            )
+        })?;
+        // The row's fixed arguments are the message, `--` and the paths.
+        let [_, message, _, named @ ..] = &bound.argv[..] else {
+            return Err(Refusal::lost());
+        };
+        let absolute = |path| PathBuf::from_iter(root.join(path).components());
+        let mut paths = Vec::from_iter(named.iter().map(absolute));
+        if paths.is_empty() {
+            paths.push(root.to_owned());
+        }
+        Ok(Self {
+            git,
+            repository,
+            message: message.clone(),
+            paths,
+            masks: bound.mask_index.clone(),
+        })
+    }
+
+    /// `plan` starts git, and has no arguments yet.
+    pub(in crate::tools::program) fn run(
+        self,
+        mut plan: Plan,
+        context: &mut Context<'_>,
+    ) -> Result<CallResult, Refusal> {
+        let restrictions = self.masks.as_ref().map(Restrictions::of).transpose();
+        let restrictions =
+            restrictions.map_err(|cause| Cause::SandboxUnavailable.because(cause))?;
+        let is_off_limits = |path: &Path, kind| {
+            let covers =
+                |masks: &Restrictions| masks.hides(path, kind) || masks.protects(path, kind);
+            restrictions.as_ref().is_some_and(covers)
+        };
+        for path in &self.paths {
+            if is_off_limits(path, EntryKind::at(path)) {
+                let path = path
+                    .strip_prefix(&self.repository.work_tree)
+                    .unwrap_or(path);
+                return Err(Cause::ForbiddenPath.because(format!(
+                    "{} is protected, so it cannot be committed here; ask the user to commit it",
+                    quote(&path.to_string_lossy())
+                )));
+            }
+        }
+
+        let precautions = Precautions::of(&self.repository);
+        plan.command = precautions.apply(plan.command);
+        let mut staging = Staging {
+            commit: &self,
+            plan: &plan,
+            precautions: &precautions,
+            is_off_limits: &is_off_limits,
+            context,
+            notes: Vec::new(),
+        };
+        let staged = staging.stage();
+        let mut notes = staging.notes;
+        let mut result = match staged {
+            Ok(only) => {
+                let arguments = ["commit", "--no-verify", "--no-gpg-sign"];
+                plan.command = plan.command.args(arguments).arg(self.message);
+                if let Some(list) = only {
+                    let from_input = ["--only", "--pathspec-from-file=-", "--pathspec-file-nul"];
+                    plan.command = plan.command.args(from_input).stdin(list);
+                }
+                run::run(plan, context)?
+            }
+            Err(failure) => *failure,
+        };
+        if result.is_ok() {
+            notes.extend(precautions.what_was_skipped());
+        }
+        for note in notes {
+            context.add_note(&mut result, note);
+        }
+        Ok(result)
+    }
+}
+
+/// The first git on Toolbound's `PATH` that the sandbox can read, and that no tool could have put there.
+fn find_git(sandbox: &Sandbox, workspace: &Path) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(SYSTEM_FOLDERS.map(PathBuf::from));
+    folders.map(|folder| folder.join("git")).find(|git| {
+        git.is_absolute()
+            && git.is_file()
+            && sandbox.can_read(git)
+            && !passes_through(git, workspace)
+    })
+}

@@ -1,0 +1,239 @@
+//! The settings of Cargo, and the crates that the user has downloaded.
+//!
+//! Cargo has one home, which it must be able to write. So the project gets a home of its own, with a
+//! link to each of the user's downloads. The sandbox can read what those lead to, and cannot change it.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use limits_core::internal::fixed::command::LINKED_CARGO_ENTRIES;
+use toolbound_allowlist::internal::cargo::{Package, SETTINGS_FILES};
+use toolbound_allowlist::internal::text_in;
+use toolbound_runtime::internal::query_program;
+
+use super::urls::{hosts_in, values_in, without_credentials};
+use super::{allow_hosts, warn_of_silence};
+use crate::init::coding::environment::Environment;
+use crate::init::files::{exists, make_private_folder};
+use crate::init::machine::on_path;
+use crate::terminal;
+
+/// Cargo has no command that prints its index. With a proxy that cannot exist, it names the index in
+/// its error, and connects to nothing.
+const REVEAL_INDEX: [&str; 6] = [
+    "info",
+    "any",
+    "--config",
+    "http.proxy='none://none'",
+    "--config",
+    "net.retry=0",
+];
+
+pub(super) fn add_to(environment: &mut Environment) -> io::Result<()> {
+    let Some(cargo) = on_path("cargo", &environment.project) else {
+        return Ok(());
+    };
+    let users_home = tool_home("CARGO_HOME", ".cargo", environment);
+    let rustup_home = tool_home("RUSTUP_HOME", ".rustup", environment);
+    if rustup_home.is_dir() {
+        environment.set_path("RUSTUP_HOME", &rustup_home);
+        environment.allow_reading(rustup_home);
+    }
+    // No tool can write here until it is renamed, so nothing in it can be a tool's link.
+    let (home, draft) = (
+        environment.cargo_home(),
+        environment.cargo_home().with_extension("new"),
+    );
+    remove_if_present(&draft)?;
+    make_private_folder(&draft)?;
+
+    let settings = add_settings(&users_home, &draft, environment)?;
+    add_registries(&cargo, &settings, &users_home, &draft, environment);
+    if uses_cargo(&environment.project) {
+        share_downloads(&users_home, &draft, environment)?;
+    }
+    remove_if_present(&home)?;
+    fs::rename(draft, &home)?;
+    environment.set_path("CARGO_HOME", &home);
+    environment.set_when_offline("CARGO_NET_OFFLINE", "true");
+    Ok(())
+}
+
+fn tool_home(variable: &str, usual: &str, environment: &Environment) -> PathBuf {
+    environment.user_home.join(
+        env::var_os(variable)
+            .filter(|it| !it.is_empty())
+            .unwrap_or(usual.into()),
+    )
+}
+
+/// Gives the sandbox the settings files that the user's Cargo reads, and returns their text.
+fn add_settings(
+    users_home: &Path,
+    draft: &Path,
+    environment: &mut Environment,
+) -> io::Result<String> {
+    let project = environment.project.clone();
+    let above = Vec::from_iter(project.ancestors().map(|folder| folder.join(".cargo")));
+    let mut all = String::new();
+    for folder in above.iter().map(PathBuf::as_path).chain([users_home]) {
+        for name in SETTINGS_FILES {
+            let file = folder.join(name);
+            let Some(text) = text_in(&file).filter(|text| !all.contains(text)) else {
+                continue;
+            };
+            let has_token = !values_in(&text, |_, key| {
+                key.ends_with("token") || key == "secret-key"
+            })
+            .is_empty();
+            if (has_token || without_credentials(&text) != text) && !file.starts_with(&project) {
+                terminal::warning(format!(
+                    "{} holds a credential, so the shells cannot read it and Cargo may fail in them; move \
+                     that to credentials.toml, and run this again with `--replace`",
+                    file.display()
+                ));
+                continue;
+            }
+            // Cargo finds the files above the project by itself, and would read one twice.
+            if !above.iter().any(|found| found == folder) {
+                symlink(&file, draft.join(name))?;
+            }
+            environment.allow_reading(file);
+            all = all + &text + "\n";
+        }
+    }
+    // A folder or a cache that the user's other projects share must stay out of the sandbox's reach.
+    let package = Package::find(&project, users_home);
+    let has = |wanted: &str| !values_in(&all, |_, key| key.ends_with(wanted)).is_empty();
+    if has("target-dir")
+        || has("build-dir")
+        || package.as_ref().is_some_and(|it| it.root != project)
+    {
+        environment.set_path("CARGO_TARGET_DIR", &project.join("target"));
+        environment.set_path("CARGO_BUILD_BUILD_DIR", &project.join("target"));
+    }
+    if has("rustc-wrapper") {
+        environment.set("RUSTC_WRAPPER", "");
+    }
+    for need in package.iter().flat_map(Package::reading_needs) {
+        if !SETTINGS_FILES.iter().any(|name| need.path.ends_with(name)) {
+            environment.allow_reading(need.path);
+        }
+    }
+    Ok(all)
+}
+
+fn add_registries(
+    cargo: &Path,
+    settings: &str,
+    users_home: &Path,
+    draft: &Path,
+    environment: &mut Environment,
+) {
+    let mut indexes = values_in(settings, |_, key| {
+        key.ends_with("registry") || key.ends_with("index")
+    });
+    for (name, value) in env::vars_os() {
+        if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
+            && name.starts_with("CARGO_REGISTRIES_")
+            && name.ends_with("_INDEX")
+        {
+            environment.set(name, without_credentials(value));
+            indexes = indexes + value + "\n";
+        }
+    }
+    let indexes = allow_hosts(&indexes, environment);
+    for index in hosts_in(&indexes).into_iter().flatten() {
+        allow_hosts(&download_settings(&index, users_home), environment);
+    }
+    if !values_in(settings, |_, key| key.ends_with("replace-with")).is_empty() {
+        return;
+    }
+    let empty_home = draft.join("empty");
+    let variables = [
+        ("CARGO_HOME", &*empty_home.to_string_lossy()),
+        ("no_proxy", ""),
+        ("NO_PROXY", ""),
+    ];
+    let (_, error) = query_program(cargo, &REVEAL_INDEX, &variables).unwrap_or_default();
+    let _ = fs::remove_dir_all(&empty_home);
+    let line = error.lines().find(|line| line.contains("/config.json"));
+    let Some(Ok(index)) = hosts_in(line.unwrap_or_default()).into_iter().next() else {
+        return warn_of_silence(cargo);
+    };
+    let downloads = download_settings(&index, users_home);
+    // Until Cargo has fetched the index, all that is known of the crates' host is that it is a sibling.
+    if let ("", Some((_, domain))) = (&*downloads, index.split_once('.')) {
+        environment.hosts.insert(format!("*.{domain}"));
+    }
+    allow_hosts(&downloads, environment);
+    environment.hosts.insert(index);
+}
+
+/// Where the index at `host` keeps its crates, if the user's Cargo has ever asked it.
+fn download_settings(host: &str, users_home: &Path) -> String {
+    let prefix = format!("{}-", host.split(':').next().unwrap_or_default());
+    let mut urls = String::new();
+    for folder in entries_of(&users_home.join("registry/index")) {
+        if folder
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(&prefix))
+            && let Some(text) = text_in(&folder.join("config.json"))
+            && let Ok(settings) = serde_json::from_str::<serde_json::Value>(&text)
+        {
+            urls = urls + settings["dl"].as_str().unwrap_or_default() + "\n";
+        }
+    }
+    urls
+}
+
+fn uses_cargo(project: &Path) -> bool {
+    let mut folders = entries_of(project).into_iter().chain([project.to_owned()]);
+    folders.any(|folder| folder.join("Cargo.toml").is_file())
+}
+
+/// Links the user's crates and git dependencies. The index is copied, since Cargo rewrites its files.
+fn share_downloads(
+    users_home: &Path,
+    draft: &Path,
+    environment: &mut Environment,
+) -> io::Result<()> {
+    let mut pending = Vec::from(["registry/cache", "git/db", "registry/index"].map(PathBuf::from));
+    let mut room = LINKED_CARGO_ENTRIES;
+    while let Some(folder) = pending.pop() {
+        make_private_folder(&draft.join(&folder))?;
+        for source in entries_of(&users_home.join(&folder)).into_iter().take(room) {
+            room -= 1;
+            let name = folder.join(source.file_name().unwrap_or_default());
+            if name.ends_with(".git") {
+                // An index in git is hundreds of megabytes, and Cargo has not used one by default for years.
+                continue;
+            } else if source.is_dir() && folder != Path::new("git/db") {
+                pending.push(name);
+            } else if name.starts_with("registry/index") {
+                fs::copy(source, draft.join(name))?;
+            } else {
+                symlink(source, draft.join(name))?;
+            }
+        }
+    }
+    environment.allow_reading(users_home.join("registry/cache"));
+    environment.allow_reading(users_home.join("git/db"));
+    Ok(())
+}
+
+fn entries_of(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries
+        .take(LINKED_CARGO_ENTRIES)
+        .map(|entry| entry.path())
+        .collect()
+}
+
+fn remove_if_present(folder: &Path) -> io::Result<()> {
+    if exists(folder) {
+        fs::remove_dir_all(folder)?;
+    }
+    Ok(())
+}
