@@ -34,6 +34,7 @@ const FULL_STEPS: &[Step] = &[
     ("load", load::short),
     ("fuzz", fuzz::short),
     ("hosts", clients::hosts),
+    ("frameworks", clients::frameworks),
     ("kernels", kernels::check),
     ("package", package::run),
 ];

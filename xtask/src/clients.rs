@@ -1,6 +1,7 @@
-//! The official MCP clients, the official conformance suite and real hosts, against the real binary.
+//! The official MCP clients and conformance suite, real hosts and agent frameworks, against the
+//! real binary.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -87,12 +88,23 @@ pub(crate) fn hosts() -> Result<()> {
     node.command("node")
         .arg("node_modules/@anthropic-ai/claude-code/install.cjs")
         .run()?;
-    // The hosts get no network but a loopback of their own, and end when the check does.
-    node.command("unshare")
-        .args(["--map-root-user", "--net"])
-        .args(["--pid", "--mount-proc", "--fork", "--kill-child"])
-        .args(["python3", "-B", "check.py"])
+    node.isolated_command("python3")
+        .args(["-B", "check.py"])
         .arg(server::build("dev")?)
+        .env_remove("PYTHONOPTIMIZE")
+        .run()
+}
+
+/// The examples of `docs/frameworks.md`, with a stand-in for their model.
+pub(crate) fn frameworks() -> Result<()> {
+    let node = Node::install("clients")?;
+    // The examples import a small part of these packages, so compiling them all wastes time.
+    let python = tools::venv_with("frameworks", &["--no-compile"])?.join("python");
+    node.isolated_command(python)
+        .arg("-B")
+        .arg(root().join("fixtures/frameworks/check.py"))
+        .arg(server::build("dev")?)
+        .arg(&node.folder)
         .env_remove("PYTHONOPTIMIZE")
         .run()
 }
@@ -129,6 +141,16 @@ impl Node {
     fn command(&self, program: &str) -> Command {
         let mut command = command(program);
         command.current_dir(&self.folder).env("PATH", &self.path);
+        command
+    }
+
+    /// A command with no network but a loopback of its own, whose processes all end when it does.
+    fn isolated_command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.command("unshare");
+        command
+            .args(["--map-root-user", "--net"])
+            .args(["--pid", "--mount-proc", "--fork", "--kill-child"])
+            .arg(program);
         command
     }
 }

@@ -45,6 +45,11 @@ pub(crate) fn installed_in(
 
 /// The `bin` folder of a virtual environment with the packages of `xtask/requirements/NAME.txt`.
 pub(crate) fn venv(name: &str) -> Result<PathBuf> {
+    venv_with(name, &[])
+}
+
+/// [`venv`], with further options for `pip install`.
+pub(crate) fn venv_with(name: &str, options: &[&str]) -> Result<PathBuf> {
     let requirements = format!("xtask/requirements/{name}.txt");
     let pin = fs::read_to_string(root().join(&requirements)).context(requirements.clone())?;
     let folder = installed(&format!("python-{name}"), &pin, |folder| {
@@ -53,6 +58,7 @@ pub(crate) fn venv(name: &str) -> Result<PathBuf> {
         )?;
         command(folder.join("bin/pip"))
             .args(["install", "--quiet", "--disable-pip-version-check"])
+            .args(options)
             .args(["--requirement", &requirements])
             .run()
     })?;
