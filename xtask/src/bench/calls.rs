@@ -110,12 +110,12 @@ pub(super) fn beside_a_python_server(bench: &mut Bench) -> Result<()> {
     bench.report(
         "Start to tool list / mcp-shell-server",
         ours / theirs,
-        1.0 / 50.0,
+        1.0 / 100.0,
     );
     bench.report(
         "Idle memory / mcp-shell-server",
         memory[1] / memory[0],
-        1.0 / 3.0,
+        1.0 / 4.0,
     );
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod bounds;
 mod calls;
 mod chart;
+mod coding;
 mod drain;
 mod files;
 mod growth;
@@ -30,6 +31,8 @@ const PARTS: &[Part] = &[
     ("network", network::calls_and_a_download),
     ("files", files::on_a_large_tree),
     ("interactive", interactive::a_line_and_idle_jobs),
+    ("build", coding::a_build_through_shell),
+    ("cold", coding::a_cold_call),
     ("drain", drain::beside_tail),
     ("server", calls::beside_a_python_server),
     ("http", |_| {

@@ -3,9 +3,12 @@
 
 mod approval;
 mod call;
+mod coding;
 mod conventions;
 mod denials;
+mod git_commit;
 mod git_settings;
+mod git_write;
 mod history;
 mod init;
 mod manual;

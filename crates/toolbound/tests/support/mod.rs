@@ -99,6 +99,7 @@ impl Project {
         for name in [
             "XDG_STATE_HOME",
             "XDG_CONFIG_HOME",
+            "XDG_DATA_HOME",
             "NO_COLOR",
             "CLICOLOR",
             "CLICOLOR_FORCE",

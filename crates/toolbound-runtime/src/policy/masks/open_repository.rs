@@ -50,14 +50,16 @@ pub(super) fn planned_commands(repository: &Repository) -> Vec<PathBuf> {
         ("sequencer/opts", &names_a_path),
     ];
     let mut paths = Vec::new();
-    for (name, is_command) in plans {
-        let file = repository.git_dir.join(name);
-        // What a link leads to could be changed by another row.
-        let mut steps = file.ancestors().take(2);
-        if let Some(link) = steps.find(|step| step.is_symlink()) {
-            paths.push(link.to_owned());
-        } else if has_line(&file, is_command) {
-            paths.push(file);
+    for folder in [&repository.common_dir, &repository.git_dir] {
+        for (name, is_command) in plans {
+            let file = folder.join(name);
+            // What a link leads to could be changed by another row.
+            let mut steps = file.ancestors().take(2);
+            if let Some(link) = steps.find(|step| step.is_symlink()) {
+                paths.push(link.to_owned());
+            } else if has_line(&file, is_command) {
+                paths.push(file);
+            }
         }
     }
     paths
