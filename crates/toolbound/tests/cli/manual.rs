@@ -39,7 +39,7 @@ fn shell(project: &Project, script: &str) -> Finished {
 
 #[test]
 fn the_demo_calls_real_tools() {
-    let first = block("README.md", "# Toolbound", "sh")
+    let first = block("README.md", "## In a clone", "sh")
         .lines()
         .next()
         .unwrap()

@@ -14,6 +14,8 @@ use super::git::trusted_paths;
 use super::paths::REPOSITORY_SETTINGS;
 use super::sources::Sources;
 
+const REBASE_STEPS: &str = "rebase-merge/git-rebase-todo";
+
 /// The paths that say what git runs. They need not exist.
 pub(super) fn settings(repository: &Repository) -> Vec<PathBuf> {
     let Repository {
@@ -41,23 +43,15 @@ pub(super) fn settings(repository: &Repository) -> Vec<PathBuf> {
 
 /// The files of an unfinished rebase or cherry-pick that would make `--continue` run a program.
 pub(super) fn planned_commands(repository: &Repository) -> Vec<PathBuf> {
-    let runs_a_command = |line: &str| matches!(line.split_whitespace().next(), Some("exec" | "x"));
-    // A strategy is a program's name, and one with a slash is looked for in the work tree.
-    let names_a_path = |line: &str| line.contains(['/', '\\']);
-    let plans: [(&str, &dyn Fn(&str) -> bool); 3] = [
-        ("rebase-merge/git-rebase-todo", &runs_a_command),
-        ("rebase-merge/strategy", &names_a_path),
-        ("sequencer/opts", &names_a_path),
-    ];
     let mut paths = Vec::new();
     for folder in [&repository.common_dir, &repository.git_dir] {
-        for (name, is_command) in plans {
+        for name in [REBASE_STEPS, "rebase-merge/strategy", "sequencer/opts"] {
             let file = folder.join(name);
             // What a link leads to could be changed by another row.
             let mut steps = file.ancestors().take(2);
             if let Some(link) = steps.find(|step| step.is_symlink()) {
                 paths.push(link.to_owned());
-            } else if has_line(&file, is_command) {
+            } else if names_a_program(&file) {
                 paths.push(file);
             }
         }
@@ -65,8 +59,17 @@ pub(super) fn planned_commands(repository: &Repository) -> Vec<PathBuf> {
     paths
 }
 
-/// A file that is too long to read counts as having it.
-fn has_line(file: &Path, is_wanted: &dyn Fn(&str) -> bool) -> bool {
+fn names_a_program(file: &Path) -> bool {
     let bytes = read_start(file).unwrap_or_default();
-    bytes.len() == PROJECT_FILE_BYTES || String::from_utf8_lossy(&bytes).lines().any(is_wanted)
+    // A file that is too long to read could name one further on.
+    if bytes.len() == PROJECT_FILE_BYTES {
+        return true;
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    if file.ends_with(REBASE_STEPS) {
+        let mut steps = text.lines().map(|line| line.split_whitespace().next());
+        return steps.any(|step| matches!(step, Some("exec" | "x")));
+    }
+    // A strategy is a program's name, and one with a slash is looked for in the work tree.
+    text.contains('/')
 }

@@ -17,7 +17,8 @@ use crate::init::hosts::text_of;
 /// The variable that the rows without a network set.
 pub(super) const OFFLINE: &str = "TOOLBOUND_OFFLINE";
 
-const SCRIPT: &str = "environment.sh";
+/// Where the variables are set, in the project's folder.
+pub(super) const SCRIPT: &str = "settings/environment.sh";
 
 /// Where a project keeps its own programs, in the order in which they are looked for.
 const OWN_PROGRAMS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
@@ -54,7 +55,7 @@ impl Environment {
         else {
             return Err("there is no home folder for the project's caches; set `HOME`".to_owned());
         };
-        let script = folder.join("settings").join(SCRIPT);
+        let script = folder.join(SCRIPT);
         // Bash expands a leading `~` in `BASH_ENV`. A relative path would count from the call's folder.
         let script_in_a_row = option_item(&script, Path::new("/nowhere"), Some(&user_home));
         let Some(script_in_a_row) = script_in_a_row.filter(|_| !folder.starts_with(project)) else {
@@ -141,7 +142,7 @@ impl Environment {
                 .and_then(|()| fs::write(&file, text))
                 .map_err(|error| self.unwritable(&error))?;
         }
-        files::replace(&self.settings().join(SCRIPT), &self.script()?)
+        files::replace(&self.folder.join(SCRIPT), &self.script()?)
     }
 
     pub(super) fn unwritable(&self, error: &std::io::Error) -> String {

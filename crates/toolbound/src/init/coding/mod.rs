@@ -42,6 +42,10 @@ pub(super) fn prepare(
     managers::add_to(&mut environment)?;
     let mut report = environment.write()?;
     report += &masks::make_host_folders(project)?;
+    // Some of these come from the project's files, which an agent can write.
+    for host in &environment.hosts {
+        let _ = writeln!(report, "Lets  `install` reach {host}");
+    }
 
     let mut sections = vec![reading::files(), rows::editing()];
     sections.push(rows::shells(&environment, repository, revealed)?);

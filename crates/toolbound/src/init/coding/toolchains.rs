@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toolbound_allowlist::internal::verdict_for_runtime;
 use toolbound_allowlist::{Allowlist, Limits, Row, Verdict, Workspace};
 
-use super::environment::{Environment, is_of_the_system};
+use super::environment::{Environment, SCRIPT, is_of_the_system};
 use crate::init::machine::{installations, is_runnable, on_path};
 
 /// The programs that are looked for. The others in their folders come with them.
@@ -77,7 +77,7 @@ pub(super) fn add_to(environment: &mut Environment) {
 }
 
 /// The interpreters that the project's virtual environments were made from.
-pub(super) fn venv_interpreters(project: &Path) -> Vec<PathBuf> {
+fn venv_interpreters(project: &Path) -> Vec<PathBuf> {
     let mut interpreters = Vec::new();
     for venv in [".venv", "venv"] {
         // An agent may have made this link, so it counts only if it leads to an installed Python.
@@ -132,7 +132,10 @@ pub(crate) fn troubles(allowlist: &Path, project: &Path) -> Vec<String> {
     for entry in allowlist.entries() {
         // The profile's shells have the same toolchains, so the first stands for all.
         if let Verdict::Allowed(row) = verdict_for_runtime(&entry)
-            && row.env().iter().any(|&(name, _)| name == "BASH_ENV")
+            && row
+                .env()
+                .iter()
+                .any(|(_, value)| value.is_some_and(|it| it.ends_with(SCRIPT)))
         {
             return troubles_of(&row, &workspace);
         }

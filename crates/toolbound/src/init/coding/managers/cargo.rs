@@ -77,30 +77,31 @@ fn add_settings(
     let project = environment.project.clone();
     let above = Vec::from_iter(project.ancestors().map(|folder| folder.join(".cargo")));
     let mut all = String::new();
-    for folder in above.iter().map(PathBuf::as_path).chain([users_home]) {
-        for name in SETTINGS_FILES {
-            let file = folder.join(name);
-            let Some(text) = text_in(&file).filter(|text| !all.contains(text)) else {
-                continue;
-            };
-            let has_token = !values_in(&text, |_, key| {
-                key.ends_with("token") || key == "secret-key"
-            })
-            .is_empty();
-            if (has_token || without_credentials(&text) != text) && !file.starts_with(&project) {
-                terminal::warning(format!(
-                    "{} holds a credential, so the shells cannot read it and Cargo may fail in them; move \
-                     that to credentials.toml, and run this again with `--replace`",
-                    file.display()
-                ));
-                continue;
-            }
-            // Cargo finds the files above the project by itself, and would read one twice.
-            if !above.iter().any(|found| found == folder) {
-                symlink(&file, draft.join(name))?;
-            }
+    for file in above
+        .iter()
+        .flat_map(|folder| SETTINGS_FILES.map(|name| folder.join(name)))
+    {
+        let Some(text) = text_in(&file) else {
+            continue;
+        };
+        // Cargo finds these by itself, and stops at one that it cannot open.
+        if file.starts_with(&project) || without_secrets(&text).lines().eq(text.lines()) {
             environment.allow_reading(file);
-            all = all + &text + "\n";
+        } else {
+            terminal::warning(format!(
+                "{} holds a credential, so the shells cannot read it and Cargo will fail in them; move \
+                 that to credentials.toml, and run this again with `--replace`",
+                file.display()
+            ));
+        }
+        all = all + &text + "\n";
+    }
+    if !above.iter().any(|folder| folder == users_home) {
+        for name in SETTINGS_FILES {
+            if let Some(text) = text_in(&users_home.join(name)) {
+                fs::write(draft.join(name), without_secrets(&text))?;
+                all = all + &text + "\n";
+            }
         }
     }
     // A folder or a cache that the user's other projects share must stay out of the sandbox's reach.
@@ -122,6 +123,25 @@ fn add_settings(
         }
     }
     Ok(all)
+}
+
+/// The text of a settings file without its tokens, and without the passwords in its URLs.
+fn without_secrets(settings: &str) -> String {
+    let mut kept = String::new();
+    for line in without_credentials(settings).lines() {
+        // A key may also stand in an inline table, or in the table of variables.
+        let keys = line.rsplit_once('=').map_or("", |(keys, _)| keys);
+        let is_secret = |key: &str| {
+            let key = key.trim_matches([' ', '"']).to_ascii_lowercase();
+            ["token", "secret-key", "password"]
+                .iter()
+                .any(|word| key.ends_with(word))
+        };
+        if line.trim_start().starts_with('#') || !keys.split('=').any(is_secret) {
+            kept = kept + line + "\n";
+        }
+    }
+    kept
 }
 
 fn add_registries(

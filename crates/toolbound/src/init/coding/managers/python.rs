@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use toolbound_allowlist::internal::text_in;
 use toolbound_runtime::internal::query_program;
 
-use super::urls::{hosts_in, values_in};
+use super::urls::{hosts_in, values_in, without_credentials};
 use super::{allow_hosts, warn_of_silence};
 use crate::init::coding::environment::Environment;
-use crate::init::coding::toolchains::venv_interpreters;
 use crate::init::machine::on_path;
 
 const ASK_PIP: &str = include_str!("ask_pip.py");
@@ -39,13 +38,12 @@ pub(super) fn add_to(environment: &mut Environment) {
     let project = environment.project.clone();
     let uv_needs_default = on_path("uv", &project).is_some() && !add_uv(environment);
     add_project_indexes(environment);
-    let mut pythons = venv_interpreters(&project);
-    pythons.extend(on_path("python3", &project));
-    let Some(first) = pythons.first() else {
+    // The project's own interpreter is not asked, since an agent may have chosen it.
+    let Some(python) = on_path("python3", &project).or_else(|| python_of_uv(&project)) else {
         return;
     };
-    let Some(settings) = pythons.iter().find_map(|python| pip_settings(python)) else {
-        return warn_of_silence(first);
+    let Some(settings) = pip_settings(&python) else {
+        return warn_of_silence(&python);
     };
     for (key, variable) in PIP_SETTINGS {
         let mut sections = [":env:", "install", "global"].iter();
@@ -70,6 +68,12 @@ pub(super) fn add_to(environment: &mut Environment) {
     }
     environment.set("PIP_DISABLE_PIP_VERSION_CHECK", "1");
     environment.set_when_offline("PIP_RETRIES", "0");
+}
+
+fn python_of_uv(project: &Path) -> Option<PathBuf> {
+    let arguments = ["python", "find", "--system", "--offline"];
+    let (path, _) = query_program(&on_path("uv", project)?, &arguments, &[])?;
+    Some(path.lines().next()?.into())
 }
 
 /// By keys such as `global.index-url`.
@@ -103,7 +107,7 @@ fn add_uv(environment: &mut Environment) -> bool {
         allow_hosts(&values_in(&text, |_, key| names_an_index(key)), environment);
         has_own_default |=
             !values_in(&text, |_, key| matches!(key, "index-url" | "default")).is_empty();
-        environment.add_settings_file("uv/uv.toml", super::urls::without_credentials(&text));
+        environment.add_settings_file("uv/uv.toml", without_credentials(&text));
         let folders = format!("{}:/etc/xdg", environment.settings().display());
         environment.set("XDG_CONFIG_DIRS", folders);
     }
