@@ -62,3 +62,6 @@ pub const LINKED_CARGO_ENTRIES: usize = 200_000;
 
 /// Older copies of one policy file that `init --replace` keeps.
 pub const POLICY_BACKUPS: usize = 100;
+
+/// Entries of a project's installed packages that `init` looks at for hard links.
+pub const SAMPLED_PACKAGE_ENTRIES: usize = 10_000;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use limits_core::internal::fixed::command::NAMED_HIDDEN_FILES;
 use serde_json::json;
+use toolbound_allowlist::internal::text_in;
 use toolbound_runtime::internal::{escape_controls, present_matches, tracked_matches};
 
 const USUAL_SECRETS: [&str; 5] = [".env", ".env.*", "!.env.example", "*.pem", "*.key"];
@@ -13,9 +14,13 @@ const DEPENDENCY_FOLDERS: [&str; 5] = ["node_modules", ".venv", "venv", ".tox", 
 
 /// The patterns of `hide` and of `unscanned` for `project`.
 fn patterns(project: &Path) -> (Vec<String>, Vec<String>) {
-    let mut hide = Vec::from(USUAL_SECRETS.map(str::to_owned));
+    let mut secrets = Vec::from(USUAL_SECRETS);
+    if text_in(&project.join(".npmrc")).is_some_and(|text| text.lines().any(is_npm_credential)) {
+        secrets.push("/.npmrc");
+    }
+    let mut hide = Vec::from_iter(secrets.iter().map(|&pattern| pattern.to_owned()));
     // Hiding a tracked file would keep nothing secret, and git would show it as changed.
-    for file in tracked_matches(project, &USUAL_SECRETS) {
+    for file in tracked_matches(project, &secrets) {
         if let Some(file) = file.to_str() {
             hide.push(format!("!/{}", literal_pattern(file)));
         }
@@ -27,6 +32,13 @@ fn patterns(project: &Path) -> (Vec<String>, Vec<String>) {
         unscanned.push("/.env".to_owned());
     }
     (hide, unscanned)
+}
+
+/// A value such as `${NPM_TOKEN}` only names a variable.
+fn is_npm_credential(line: &str) -> bool {
+    let (key, value) = line.split_once('=').unwrap_or_default();
+    let mut endings = ["_authToken", "_auth", "_password"].iter();
+    endings.any(|ending| key.trim_end().ends_with(ending)) && !value.contains("${")
 }
 
 /// A line for each file of `project` that is hidden, since a program may miss it.

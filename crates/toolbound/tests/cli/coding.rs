@@ -97,17 +97,26 @@ fn hidden_files_are_named_and_one_can_be_revealed_to_the_shells() {
     let project = repository();
     project.write(".env", "real\n");
     project.write("app/.env.test", "fake\n");
+    project.write(".npmrc", "//npm.example/:_authToken = secret\r\n");
+    project.write(".venv/lib/six.py", "");
+    shell(&project, "ln .venv/lib/six.py ~/cached");
     project.write("../home/.codex/config.toml", "");
     let finished = init_with(&project, &[], &["--reveal", ".env.test"]);
     assert!(
         finished
             .stdout
-            .contains("Hid   .env\nHid   app/.env.test\n"),
+            .contains("Hid   .env\nHid   .npmrc\nHid   app/.env.test\n"),
         "{finished:?}"
     );
     assert_eq!(
         printed(&project, "cat .env app/.env.test"),
         "# hidden by Toolbound\nfake\n"
+    );
+    assert!(
+        finished
+            .stderr
+            .contains("files in .venv/lib are hard links"),
+        "{finished:?}"
     );
     let read = result_of(&project, &["read", "file=app/.env.test"]);
     assert_eq!(read["error"]["kind"], "forbidden_path");

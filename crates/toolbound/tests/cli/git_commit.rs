@@ -100,6 +100,30 @@ fn with_paths_it_commits_only_those_and_leaves_what_the_user_has_staged() {
 }
 
 #[test]
+fn it_keeps_a_staged_removal_and_leaves_out_what_was_blocked() {
+    let project = repository();
+    init(&project);
+    output_of(
+        &project,
+        &[
+            "shell",
+            "command=echo > .envrc; git init -q nest; echo > road.blocked",
+        ],
+    );
+    shell(
+        &project,
+        "git rm -q --cached a; echo a > .gitignore; echo two > b; git add b",
+    );
+    assert_eq!(
+        commit(&project, &["a", ".gitignore", "nest", "road.blocked"])["ok"],
+        true
+    );
+    let expected = "A\t.gitignore\nD\ta\nA\troad.blocked\n-\nM  b\n?? .envrc.blocked\n?? nest/\n";
+    assert_eq!(state(&project), expected);
+    assert_eq!(shell(&project, "ls .git | grep index"), "index\n");
+}
+
+#[test]
 fn it_runs_no_hook_monitor_filter_or_signer_and_says_so() {
     let project = repository();
     init(&project);
@@ -137,14 +161,21 @@ fn it_runs_no_hook_monitor_filter_or_signer_and_says_so() {
 #[test]
 fn it_makes_a_first_commit_and_ends_a_merge() {
     let project = repository();
-    shell(&project, "rm -rf .git; git init -qb main");
+    shell(&project, "rm -rf .git; git init -qb main; git add b");
     init(&project);
     assert_eq!(commit(&project, &["a"])["ok"], true);
+    assert_eq!(state(&project), "A\ta\n-\nA  b\n");
     shell(
         &project,
         "git switch -qc topic; echo topic | tee a .envrc; git add a .envrc; git commit -qm topic
-         git switch -q main; echo main > a; git commit -qam main; ! git merge -q topic; echo both > a",
+         git switch -q main; echo main > a; git commit -qam main; ! git merge -q topic",
     );
+    assert!(
+        commit(&project, &[])["output"]
+            .to_string()
+            .contains("conflict markers")
+    );
+    project.write("a", "both\n");
     assert_eq!(commit(&project, &["a"])["ok"], true);
     assert_eq!(
         shell(&project, "git show HEAD:a HEAD:.envrc HEAD^2:a"),

@@ -112,3 +112,18 @@ fn a_hidden_file_cannot_be_committed() {
     assert_eq!(git(&project, &["add", "-f", ".env"])["ok"], false);
     assert_eq!(shell(&project, "git ls-files .env"), "");
 }
+
+#[test]
+fn a_switch_that_would_change_a_hook_is_noted_as_half_done() {
+    let project = project(false);
+    shell(
+        &project,
+        "echo two > .githooks/pre-push; git -c core.hooksPath=/dev/null commit -qam hook",
+    );
+    let result = git(&project, &["switch", "--detach", "HEAD~"]);
+    assert!(
+        result["notes"].to_string().contains("half done"),
+        "{result}"
+    );
+    assert_eq!(shell(&project, "cat .githooks/pre-push"), "two\n");
+}

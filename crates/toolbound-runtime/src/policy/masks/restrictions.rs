@@ -58,6 +58,20 @@ impl Restrictions {
                 .is_some_and(|path| self.index.matcher.protects_at_or_above(path, kind))
     }
 
+    /// Whether `path`, or a folder above it, looks like a protected one that was renamed as blocked.
+    pub(crate) fn was_blocked(&self, path: &Path) -> bool {
+        let is_blocked = |step: &&Path| step.extension().is_some_and(|ending| ending == "blocked");
+        let mut renamed = path.ancestors().filter(is_blocked);
+        renamed.any(|step| {
+            let former = step.with_extension("");
+            // If that name was taken, an id stands before the ending.
+            let formers = [former.with_extension(""), former];
+            formers
+                .iter()
+                .any(|former| self.protects(former, EntryKind::at(step)))
+        })
+    }
+
     /// Whether `path` is a `HEAD`, or something beside one that git would use.
     fn makes_bare_repository(&self, path: &Path, kind: EntryKind) -> bool {
         let is_head = |path| self.index.matcher.is_bare_head(path, kind);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use toolbound_allowlist::internal::{
-    InputKind, bind_checked, interactive_option, is_git_commit, variables,
+    InputKind, bind_checked, interactive_option, is_git_commit, variables, writes_repository,
 };
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::internal::with_incidental_read;
@@ -29,6 +29,7 @@ pub(crate) struct Plan {
     /// It lacks only the input, which may be large and so stays in the call until it is run.
     pub(super) command: Command<'static>,
     pub(super) has_input: bool,
+    pub(super) writes_repository: bool,
     /// Present if the row is interactive.
     pub(super) input_kind: Option<InputKind>,
     pub(super) question: Option<Arc<CallDetails>>,
@@ -193,6 +194,7 @@ impl Plan {
         Ok(Self {
             command,
             has_input: bound.input_bytes > 0,
+            writes_repository: writes_repository(row),
             input_kind: interactive_option(row),
             question: question::for_row(row, version, context, || bound.shown(row, context))?,
             pin: Pin::of(&version.allowlist, row),

@@ -13,7 +13,7 @@ use toolbound_net::internal::Session;
 use super::masks::block_new_paths;
 use super::notes::{incomplete_note, notes_on};
 use super::plan::{Plan, stdin_of};
-use super::{denials, interactive, network};
+use super::{denials, git, interactive, network};
 use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::policy::Pin;
 use crate::store::jobs::JobInput;
@@ -81,6 +81,9 @@ pub(super) fn run(plan: Plan, context: &mut Context<'_>) -> Result<CallResult, R
     }
     if let Some(reach) = &plan.reach {
         denials::explain(&mut result, reach, containment, context);
+    }
+    if plan.writes_repository {
+        result.notes.extend(git::note_on_unwritten_files(&result));
     }
     result.notes.extend(plan.notes);
     result.notes.extend(blocked_notes);

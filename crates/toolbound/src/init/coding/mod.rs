@@ -9,6 +9,7 @@ mod managers;
 mod masks;
 mod own_tools;
 mod rows;
+mod shared_files;
 mod toolchains;
 
 use std::fmt::Write as _;
@@ -40,6 +41,7 @@ pub(super) fn prepare(
     let mut environment = Environment::new(project)?;
     toolchains::add_to(&mut environment);
     managers::add_to(&mut environment)?;
+    shared_files::warn_of(project);
     let mut report = environment.write()?;
     report += &masks::make_host_folders(project)?;
     // Some of these come from the project's files, which an agent can write.

@@ -65,8 +65,13 @@ pub(super) fn shells(
     }
     let about_terminal = "Starts a command on a terminal, such as a dev server, a debugger or a REPL. `shell` can \
          reach its ports on localhost. What it changes cannot be undone.";
-    let about_install = "Runs a command in a fresh bash that can reach the package registries, such as \
-         `npm install` or `cargo fetch`. It has no credentials.";
+    let mut about_install =
+        "Runs a command in a fresh bash that can reach the package registries, such as \
+         `npm install` or `cargo fetch`. It has no credentials."
+            .to_owned();
+    if project.join("pnpm-lock.yaml").exists() {
+        about_install += " If pnpm reports an unexpected store, run `pnpm install --force` first.";
+    }
     let mut network = "private".to_owned();
     if !environment.hosts.is_empty() {
         network = Vec::from_iter(environment.hosts.iter().cloned()).join(",");
@@ -81,7 +86,7 @@ pub(super) fn shells(
                 row("terminal", about_terminal)
                     .option(format!("interactive=pty listen={DEV_SERVER_PORTS}")),
             ),
-            row("install", about_install).option(format!("approve=user net={network}")),
+            row("install", &about_install).option(format!("approve=user net={network}")),
         ],
     })
 }

@@ -10,7 +10,7 @@ use super::environment::{Environment, SCRIPT, is_of_the_system};
 use crate::init::machine::{installations, is_runnable, on_path};
 
 /// The programs that are looked for. The others in their folders come with them.
-const PROGRAMS: &str = "python3 python uv poetry pdm hatch ruff black mypy pytest tox \
+const PROGRAMS: &str = "python3 python pyenv uv poetry pdm hatch ruff black mypy pytest tox \
     node npm pnpm yarn bun deno cargo rustc go gofmt make cmake ninja cc gcc clang java git rg";
 
 /// The entries of an installation that may hold a password or a token.

@@ -28,6 +28,7 @@ use toolbound_allowlist::{Row, Workspace};
 use toolbound_exec::Sandbox;
 
 use self::settings::{SettingsCopy, UserSettings};
+use crate::model::CallResult;
 use crate::policy::Policy;
 use crate::support::files;
 
@@ -119,6 +120,24 @@ impl GitSetup {
         self.set("GIT_CONFIG_COUNT", count.to_string());
         self.reads.extend(program);
     }
+}
+
+/// The note for a git that has written the repository but could not write some file. Git then moves to
+/// the other branch all the same, and exits with 0.
+pub(super) fn note_on_unwritten_files(result: &CallResult) -> Option<String> {
+    let complaints = [
+        "unable to unlink",
+        "unable to create file",
+        "cannot create directory",
+    ];
+    let text = String::from_utf8_lossy(result.stderr()) + result.output();
+    if !complaints.iter().any(|complaint| text.contains(complaint)) {
+        return None;
+    }
+    let note = "git could not change some files, which are hidden, protected or outside the workspace, so \
+        this command may be half done; after a switch, `switch --force` goes back, but drops uncommitted \
+        edits; ask the user to run the command";
+    Some(note.to_owned())
 }
 
 /// Whether the row points git at other settings, or lets it read the user's own.

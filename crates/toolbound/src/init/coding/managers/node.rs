@@ -6,7 +6,6 @@ use serde_json::{Map, Value};
 use toolbound_allowlist::internal::text_in;
 use toolbound_runtime::internal::query_program;
 
-use super::urls::values_in;
 use super::{allow_hosts, warn_of_silence};
 use crate::init::coding::environment::Environment;
 use crate::init::machine::on_path;
@@ -54,16 +53,21 @@ pub(super) fn add_to(environment: &mut Environment) {
             let _ = writeln!(npmrc, "{key}={value}");
         }
     }
+    // The project's own file is hidden if it holds a token, so its registries are repeated here.
+    for line in text_in(&project.join(".npmrc")).unwrap_or_default().lines() {
+        if line
+            .split_once('=')
+            .is_some_and(|(key, _)| names_a_registry(key.trim()))
+        {
+            let _ = writeln!(npmrc, "{}", allow_hosts(line, environment));
+        }
+    }
     let npmrc = environment.add_settings_file("npmrc", npmrc);
     environment.set_path("npm_config_userconfig", &npmrc);
     environment.set("COREPACK_ENABLE_DOWNLOAD_PROMPT", "0");
     environment.set_when_offline("npm_config_offline", "true");
+    environment.set_when_offline("pnpm_config_offline", "true");
 
-    let own_settings = text_in(&project.join(".npmrc")).unwrap_or_default();
-    allow_hosts(
-        &values_in(&own_settings, |_, key| names_a_registry(key)),
-        environment,
-    );
     if project.join("yarn.lock").exists()
         && let Some(yarn) = on_path("yarn", &project)
         && let Some((registry, _)) =

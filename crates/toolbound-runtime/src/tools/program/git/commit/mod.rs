@@ -8,26 +8,28 @@
 
 mod precautions;
 mod staging;
+mod steps;
 
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use limits_core::internal::quote;
 use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::git::Repository;
 use toolbound_exec::Sandbox;
 
 use super::settings::passes_through;
 use crate::model::{CallResult, Cause, Refusal};
-use crate::policy::masks::{EntryKind, Index, Restrictions};
+use crate::policy::masks::{Index, Restrictions};
 use crate::policy::{Policy, repository};
+use crate::support::files;
 use crate::tools::Context;
 use crate::tools::program::plan::{Bound, Plan};
 use crate::tools::program::run;
 use precautions::Precautions;
 use staging::Staging;
+use steps::Git;
 
 /// What a model is told of the tool, where the operator has written nothing else.
 pub(in crate::tools::program) const DESCRIPTION: &str = "Stages the given paths, or else every change, new and deleted \
@@ -93,47 +95,31 @@ impl Commit {
         let restrictions = self.masks.as_ref().map(Restrictions::of).transpose();
         let restrictions =
             restrictions.map_err(|cause| Cause::SandboxUnavailable.because(cause))?;
-        let is_off_limits = |path: &Path, kind| {
-            let covers =
-                |masks: &Restrictions| masks.hides(path, kind) || masks.protects(path, kind);
-            restrictions.as_ref().is_some_and(covers)
-        };
-        for path in &self.paths {
-            if is_off_limits(path, EntryKind::at(path)) {
-                let path = path
-                    .strip_prefix(&self.repository.work_tree)
-                    .unwrap_or(path);
-                return Err(Cause::ForbiddenPath.because(format!(
-                    "{} is protected, so it cannot be committed here; ask the user to commit it",
-                    quote(&path.to_string_lossy())
-                )));
-            }
-        }
-
         let precautions = Precautions::of(&self.repository);
-        plan.command = precautions.apply(plan.command);
         let mut staging = Staging {
             commit: &self,
-            plan: &plan,
+            git: Git {
+                command: precautions.apply(plan.command.clone()),
+                work_tree: &self.repository.work_tree,
+                line: plan.line,
+                context,
+            },
             precautions: &precautions,
-            is_off_limits: &is_off_limits,
-            context,
+            restrictions,
             notes: Vec::new(),
         };
-        let staged = staging.stage();
+        let spare_index = format!("index.toolbound-{}", context.entry.id);
+        let spare_index = self.repository.git_dir.join(spare_index);
+        let staged = staging.stage(&spare_index);
         let mut notes = staging.notes;
-        let mut result = match staged {
-            Ok(only) => {
-                let arguments = ["commit", "--no-verify", "--no-gpg-sign"];
-                plan.command = plan.command.args(arguments).arg(self.message);
-                if let Some(list) = only {
-                    let from_input = ["--only", "--pathspec-from-file=-", "--pathspec-file-nul"];
-                    plan.command = plan.command.args(from_input).stdin(list);
-                }
-                run::run(plan, context)?
-            }
-            Err(failure) => *failure,
+        let arguments = ["commit", "--no-verify", "--no-gpg-sign"];
+        plan.command = staging.git.command.args(arguments).arg(&self.message);
+        let outcome = match staged {
+            Ok(()) => run::run(plan, context),
+            Err(failure) => Ok(*failure),
         };
+        files::remove_leftover(&spare_index);
+        let mut result = outcome?;
         if result.is_ok() {
             notes.extend(precautions.what_was_skipped());
         }

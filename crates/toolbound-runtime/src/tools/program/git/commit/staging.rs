@@ -1,84 +1,94 @@
-//! Chooses the files of a commit, and stages them.
+//! Chooses the files of a commit, and stages them. Every path in here is absolute.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use limits_core::Window;
 use limits_core::internal::fixed::runtime::NAMED_UNCOMMITTED_PATHS;
 use limits_core::internal::quote;
-use toolbound_exec::{Capture, Ending};
+use toolbound_allowlist::internal::text_in;
 
 use super::Commit;
 use super::precautions::Precautions;
-use crate::model::{CallResult, Refusal};
-use crate::policy::masks::EntryKind;
+use super::steps::{Failure, Git};
+use crate::model::{Cause, Refusal};
+use crate::policy::masks::{EntryKind, Restrictions};
 use crate::support::files::is_absent;
-use crate::tools::Context;
-use crate::tools::program::plan::Plan;
-use crate::tools::program::run::{refusal_to_start, result_of};
 
-/// The mode under which git records a nested repository.
-const NESTED_REPOSITORY: &[u8] = b"160000";
-
-/// While one of these exists, git commits only the whole index.
+/// While one of these exists, a commit must hold the whole index.
 const UNFINISHED_MERGE: [&str; 2] = ["MERGE_HEAD", "CHERRY_PICK_HEAD"];
 
-/// The result of a call that ends before its commit.
-type Failure = Box<CallResult>;
-
-/// Every path in here is absolute.
 pub(super) struct Staging<'a, 'c> {
     pub(super) commit: &'a Commit,
-    pub(super) plan: &'a Plan,
+    pub(super) git: Git<'a, 'c>,
     pub(super) precautions: &'a Precautions,
-    pub(super) is_off_limits: &'a dyn Fn(&Path, EntryKind) -> bool,
-    pub(super) context: &'a Context<'c>,
+    pub(super) restrictions: Option<Restrictions>,
     pub(super) notes: Vec<String>,
 }
 
 impl Staging<'_, '_> {
-    /// Stages the changes. If the index has others too, it returns the list of those to commit.
-    pub(super) fn stage(&mut self) -> Result<Option<Vec<u8>>, Failure> {
+    /// Stages the changes. If the index has others too, `git` goes on with `spare_index`, which does not.
+    pub(super) fn stage(&mut self, spare_index: &Path) -> Result<(), Failure> {
         let (files, removed) = self.choose()?;
         self.check_filters(&files)?;
-        self.update_index(&["--force-remove"], &removed)?;
-        self.update_index(&["--add", "--replace"], &files)?;
+        self.git.update_index(&["--force-remove"], &removed)?;
+        self.git.update_index(&["--add", "--replace"], &files)?;
 
-        let (mut ours, mut others) = (BTreeSet::new(), BTreeSet::new());
-        let mut swapped = BTreeSet::new();
-        for (path, is_repository) in self.staged()? {
-            if is_repository && files.contains(&path) {
+        let mut ours = Vec::new();
+        let (mut others, mut swapped) = (BTreeSet::new(), BTreeSet::new());
+        for staged in self.git.staged()? {
+            let is_named = self
+                .commit
+                .paths
+                .iter()
+                .any(|named| staged.path.starts_with(named));
+            if staged.is_repository && files.contains(&staged.path) {
                 // Another call has put a repository in this file's place since it was chosen.
-                swapped.insert(path);
-            } else if self.is_named(&path) && !(self.is_off_limits)(&path, EntryKind::File) {
-                ours.insert(path);
+                swapped.insert(staged.path);
+            } else if is_named && !self.is_off_limits(&staged.path, EntryKind::File) {
+                ours.push(staged);
             } else {
-                others.insert(path);
+                others.insert(staged.path);
             }
         }
-        self.update_index(&["--force-remove"], &swapped)?;
+        self.git.update_index(&["--force-remove"], &swapped)?;
 
         let git_dir = &self.commit.repository.git_dir;
         if UNFINISHED_MERGE
             .iter()
             .any(|name| git_dir.join(name).exists())
         {
-            return Ok(None);
+            return Ok(());
         }
         self.note("these were staged before, and stay uncommitted", &others);
         if ours.is_empty() {
-            return Err(self.failure(CallResult::exited(1, false), b"nothing to commit\n"));
+            return Err(self.git.give_up("nothing to commit"));
         }
-        Ok((!others.is_empty()).then(|| list_of(&ours)))
+        if !others.is_empty() {
+            self.git.use_index_of(&ours, spare_index)?;
+        }
+        Ok(())
     }
 
     /// The changed files that may be staged, and the removed ones.
     fn choose(&mut self) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>), Failure> {
-        let changed =
-            self.list("diff --name-only --no-renames --no-relative --ignore-submodules=all")?;
-        let new = self.list("ls-files --others --exclude-standard --full-name")?;
+        let named = &self.commit.paths;
+        if let Some(path) = named
+            .iter()
+            .find(|path| self.is_off_limits(path, EntryKind::at(path)))
+        {
+            let path = self.shown(path);
+            let message = format!(
+                "{path} is protected, so it cannot be committed here; ask the user to commit it"
+            );
+            return Err(Box::new(Cause::ForbiddenPath.because(message).into()));
+        }
+        let changed = self.git.list(
+            "diff --name-only --no-renames --no-relative --ignore-submodules=all",
+            named,
+        )?;
+        let new = self
+            .git
+            .list("ls-files --others --exclude-standard --full-name", named)?;
         let (mut files, mut removed) = (BTreeSet::new(), BTreeSet::new());
         let (mut off_limits, mut nested) = (BTreeSet::new(), BTreeSet::new());
         for path in changed.union(&new) {
@@ -86,7 +96,7 @@ impl Staging<'_, '_> {
             let is_behind_link = path
                 .parent()
                 .is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real != folder));
-            let set = if (self.is_off_limits)(path, kind) {
+            let set = if self.is_off_limits(path, kind) {
                 &mut off_limits
             } else if kind != EntryKind::Folder && !is_behind_link {
                 &mut files
@@ -107,22 +117,38 @@ impl Staging<'_, '_> {
             &nested,
         );
 
-        let staged = BTreeSet::from_iter(self.staged()?.into_iter().map(|(path, _)| path));
-        let mut idle = BTreeSet::from_iter(self.commit.paths.iter().cloned());
-        idle.retain(|named| {
-            ![&changed, &new, &staged]
-                .iter()
-                .any(|set| holds(set, named))
-        });
-        if let Some(missing) = idle.iter().find(|path| is_absent(path)) {
-            let missing = self.shown(missing);
-            let message =
-                format!("`paths`: nothing is named {missing}; correct it, or leave it out");
-            return Err(Box::new(Refusal::invalid_arguments(message).into()));
+        let mut known = BTreeSet::from_iter(changed.into_iter().chain(new));
+        for staged in self.git.staged()? {
+            if staged.is_in_conflict && files.contains(&staged.path) && has_markers(&staged.path) {
+                let path = self.shown(&staged.path);
+                return Err(self.git.give_up(&format!(
+                    "{path} still has conflict markers; resolve them first"
+                )));
+            }
+            known.insert(staged.path);
         }
-        idle.remove(self.context.services.policy.workspace.root());
-        self.note("these are unchanged, or git ignores them", &idle);
+        self.check_named(&known)?;
         Ok((files, removed))
+    }
+
+    /// Refuses a misspelt path, and notes one that holds none of the `changes`.
+    fn check_named(&mut self, changes: &BTreeSet<PathBuf>) -> Result<(), Failure> {
+        let mut idle = BTreeSet::new();
+        for named in &self.commit.paths {
+            let next = changes.range::<PathBuf, _>(named..).next();
+            if next.is_some_and(|path| path.starts_with(named)) || named == self.root() {
+                continue;
+            }
+            if is_absent(named) {
+                let named = self.shown(named);
+                let message =
+                    format!("`paths`: nothing is named {named}; correct it, or leave it out");
+                return Err(Box::new(Refusal::invalid_arguments(message).into()));
+            }
+            idle.insert(named.clone());
+        }
+        self.note("these are unchanged, or git ignores them", &idle);
+        Ok(())
     }
 
     /// Refuses files that must not be stored without their filter, and notes others that have one.
@@ -130,21 +156,17 @@ impl Staging<'_, '_> {
         if self.precautions.filters.is_empty() {
             return Ok(());
         }
-        let answer = self.git(["check-attr", "-z", "--stdin", "filter"], list_of(files))?;
-        let fields = Vec::from_iter(answer.split(|&byte| byte == 0));
         let mut unfiltered = BTreeSet::new();
-        for &[name, _, filter] in fields.as_chunks().0 {
-            if !self.precautions.filters.contains(filter) {
+        for (path, filter) in self.git.filters(files)? {
+            if !self.precautions.filters.contains(&filter) {
                 continue;
             }
-            let path = self.absolute(name);
-            if self.precautions.required_filters.contains(filter) {
-                let message = format!(
-                    "{} must go through the filter {}, which this tool does not run; ask the user to commit it\n",
+            if self.precautions.required_filters.contains(&filter) {
+                return Err(self.git.give_up(&format!(
+                    "{} must go through the filter {}, which this tool does not run; ask the user to commit it",
                     self.shown(&path),
-                    quote(&String::from_utf8_lossy(filter))
-                );
-                return Err(self.failure(CallResult::exited(1, false), message.as_bytes()));
+                    quote(&String::from_utf8_lossy(&filter))
+                )));
             }
             unfiltered.insert(path);
         }
@@ -155,90 +177,23 @@ impl Staging<'_, '_> {
         Ok(())
     }
 
-    /// The paths that `command` lists among those that the caller has named.
-    fn list(&self, command: &str) -> Result<BTreeSet<PathBuf>, Failure> {
-        let arguments = command.split(' ').chain(["-z", "--"]).map(OsStr::new);
-        let named = self.commit.paths.iter().map(|path| path.as_os_str());
-        let listing = self.git(arguments.chain(named), Vec::new())?;
-        let names = listing
-            .split(|&byte| byte == 0)
-            .filter(|name| !name.is_empty());
-        Ok(names.map(|name| self.absolute(name)).collect())
+    fn is_off_limits(&self, path: &Path, kind: EntryKind) -> bool {
+        self.restrictions.as_ref().is_some_and(|masks| {
+            masks.hides(path, kind) || masks.protects(path, kind) || masks.was_blocked(path)
+        })
     }
 
-    /// Each path in which the index differs from the last commit, and whether it is a repository.
-    fn staged(&self) -> Result<Vec<(PathBuf, bool)>, Failure> {
-        let command = "diff --cached --raw -z --no-renames --no-relative --ignore-submodules=none";
-        let listing = self.git(command.split(' '), Vec::new())?;
-        let fields = Vec::from_iter(listing.split(|&byte| byte == 0));
-        let mut staged = Vec::new();
-        for &[modes, name] in fields.as_chunks().0 {
-            let new_mode = modes.split(|&byte| byte == b' ').nth(1);
-            staged.push((self.absolute(name), new_mode == Some(NESTED_REPOSITORY)));
-        }
-        Ok(staged)
-    }
-
-    fn update_index(&self, flags: &[&str], paths: &BTreeSet<PathBuf>) -> Result<(), Failure> {
-        if !paths.is_empty() {
-            let arguments = [&["update-index"], flags, &["-z", "--stdin"]].concat();
-            self.git(arguments, list_of(paths))?;
-        }
-        Ok(())
-    }
-
-    /// Runs git within the call's time, for its output.
-    fn git(
-        &self,
-        arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
-        input: Vec<u8>,
-    ) -> Result<Vec<u8>, Failure> {
-        let context = self.context;
-        let arguments = arguments.into_iter().map(|word| word.as_ref().to_owned());
-        let outcome = (self.plan.command.clone())
-            .args(arguments)
-            .stdin(input)
-            .capture(Capture::Full)
-            .timeout(context.budget())
-            .counted_from(context.since)
-            .cancel(&context.cancel)
-            .run()
-            .map_err(|error| Box::new(refusal_to_start(error, self.plan.line).into()))?;
-        let (stdout, stderr) = outcome.output().streams().unwrap_or_default();
-        if outcome.ending() == Ending::Exited(0) {
-            return Ok(stdout.to_owned());
-        }
-        let stderr = stderr.to_owned();
-        Err(self.failure(result_of(outcome, &[], &context.limits), &stderr))
-    }
-
-    /// `result`, with `text` as its output.
-    fn failure(&self, result: CallResult, text: &[u8]) -> Failure {
-        if self.context.call.full_capture {
-            return Box::new(result.with_streams(Vec::new(), text.to_owned()));
-        }
-        let mut window = Window::new(self.context.limits.max_output());
-        window.push(&String::from_utf8_lossy(text));
-        Box::new(result.with_window(window.render("")))
-    }
-
-    fn is_named(&self, path: &Path) -> bool {
-        self.commit
-            .paths
-            .iter()
-            .any(|named| path.starts_with(named))
-    }
-
-    fn absolute(&self, name: &[u8]) -> PathBuf {
-        self.commit
-            .repository
-            .work_tree
-            .join(OsStr::from_bytes(name))
+    fn root(&self) -> &Path {
+        self.git.context.services.policy.workspace.root()
     }
 
     fn shown(&self, path: &Path) -> String {
-        let root = self.context.services.policy.workspace.root();
-        quote(&path.strip_prefix(root).unwrap_or(path).to_string_lossy())
+        quote(
+            &path
+                .strip_prefix(self.root())
+                .unwrap_or(path)
+                .to_string_lossy(),
+        )
     }
 
     fn note(&mut self, remark: &str, paths: &BTreeSet<PathBuf>) {
@@ -254,20 +209,7 @@ impl Staging<'_, '_> {
     }
 }
 
-/// Whether `paths` has `folder`, or a path inside it.
-fn holds(paths: &BTreeSet<PathBuf>, folder: &PathBuf) -> bool {
-    let mut from_there = paths.range::<PathBuf, _>(folder..);
-    from_there
-        .next()
-        .is_some_and(|path| path.starts_with(folder))
-}
-
-/// `paths` as git reads them with `-z`.
-fn list_of(paths: &BTreeSet<PathBuf>) -> Vec<u8> {
-    let mut list = Vec::new();
-    for path in paths {
-        list.extend(path.as_os_str().as_bytes());
-        list.push(0);
-    }
-    list
+fn has_markers(file: &Path) -> bool {
+    let has_one = |text: String| text.lines().any(|line| line.starts_with("<<<<<<< "));
+    !file.is_symlink() && text_in(file).is_some_and(has_one)
 }
