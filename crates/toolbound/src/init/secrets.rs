@@ -15,7 +15,10 @@ const DEPENDENCY_FOLDERS: [&str; 5] = ["node_modules", ".venv", "venv", ".tox", 
 /// The patterns of `hide` and of `unscanned` for `project`.
 fn patterns(project: &Path) -> (Vec<String>, Vec<String>) {
     let mut secrets = Vec::from(USUAL_SECRETS);
-    if text_in(&project.join(".npmrc")).is_some_and(|text| text.lines().any(is_npm_credential)) {
+    if npmrc_lines(project)
+        .iter()
+        .any(|line| is_npm_credential(line))
+    {
         secrets.push("/.npmrc");
     }
     let mut hide = Vec::from_iter(secrets.iter().map(|&pattern| pattern.to_owned()));
@@ -32,6 +35,12 @@ fn patterns(project: &Path) -> (Vec<String>, Vec<String>) {
         unscanned.push("/.env".to_owned());
     }
     (hide, unscanned)
+}
+
+/// The lines of the project's `.npmrc`. For npm, a lone carriage return ends one too.
+pub(super) fn npmrc_lines(project: &Path) -> Vec<String> {
+    let text = text_in(&project.join(".npmrc")).unwrap_or_default();
+    text.split(['\r', '\n']).map(str::to_owned).collect()
 }
 
 /// A value such as `${NPM_TOKEN}` only names a variable.

@@ -97,7 +97,7 @@ fn hidden_files_are_named_and_one_can_be_revealed_to_the_shells() {
     let project = repository();
     project.write(".env", "real\n");
     project.write("app/.env.test", "fake\n");
-    project.write(".npmrc", "//npm.example/:_authToken = secret\r\n");
+    project.write(".npmrc", "fund=false\r//npm.example/:_authToken = secret\r");
     project.write(".venv/lib/six.py", "");
     shell(&project, "ln .venv/lib/six.py ~/cached");
     project.write("../home/.codex/config.toml", "");

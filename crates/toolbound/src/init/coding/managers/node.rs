@@ -3,12 +3,12 @@
 use std::fmt::Write as _;
 
 use serde_json::{Map, Value};
-use toolbound_allowlist::internal::text_in;
 use toolbound_runtime::internal::query_program;
 
 use super::{allow_hosts, warn_of_silence};
 use crate::init::coding::environment::Environment;
 use crate::init::machine::on_path;
+use crate::init::secrets::npmrc_lines;
 
 /// What is carried over besides the registries: trust, and how packages are chosen and recorded.
 const SETTINGS: [&str; 9] = [
@@ -54,7 +54,7 @@ pub(super) fn add_to(environment: &mut Environment) {
         }
     }
     // The project's own file is hidden if it holds a token, so its registries are repeated here.
-    for line in text_in(&project.join(".npmrc")).unwrap_or_default().lines() {
+    for line in &npmrc_lines(&project) {
         if line
             .split_once('=')
             .is_some_and(|(key, _)| names_a_registry(key.trim()))
