@@ -37,8 +37,11 @@ impl ServeCommand {
             "--state-dir",
             state_folder,
         ];
+        let flags = <crate::cli::Cli as clap::CommandFactory>::command().get_matches();
+        let project = flags.get_one::<std::path::PathBuf>("workspace");
+        let program = super::program::lasting_path(project.map_or(Path::new("."), |path| path))?;
         Ok(Self {
-            program: text_of(&env::current_exe()?)?.to_owned(),
+            program: text_of(&program)?.to_owned(),
             args: args.map(str::to_owned).into(),
         })
     }

@@ -3,6 +3,7 @@
 mod builds;
 mod hosts;
 mod machine;
+mod program;
 mod reading;
 mod row;
 mod secrets;

@@ -8,6 +8,7 @@ mod denials;
 mod git_settings;
 mod history;
 mod init;
+mod lasting_program;
 mod manual;
 mod notes;
 mod places;
