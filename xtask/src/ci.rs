@@ -35,7 +35,7 @@ const FULL_STEPS: &[Step] = &[
     ("fuzz", fuzz::short),
     ("hosts", clients::hosts),
     ("kernels", kernels::check),
-    ("package", package::run),
+    ("package", package::check::run),
 ];
 
 pub(crate) fn describe_steps() -> String {

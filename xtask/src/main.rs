@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod api;
+mod apt;
 mod bench;
 mod ci;
 mod clients;
@@ -41,6 +42,12 @@ const TASKS: &[Task] = &[
         arguments: "[OPTION]... -- COMMAND",
         about: "use an emulated Linux (--kernel 6.1|6.12 --root --no-cgroup --no-namespaces --test NAME)",
         run: kernels::run,
+    },
+    Task {
+        name: "package",
+        arguments: "[CPU]... [--quick]",
+        about: "build the binaries, wheels and npm package, for x86_64, aarch64 or both",
+        run: package::run,
     },
     Task {
         name: "record-api",

@@ -1,8 +1,8 @@
 //! Runs other programs from the repository's root.
 
 use std::env;
-use std::ffi::OsStr;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +23,13 @@ pub(crate) fn cargo(arguments: &str) -> Command {
     let mut cargo = command(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(arguments.split(' '));
     cargo
+}
+
+/// A value for `PATH` that searches `folders` first.
+pub(crate) fn path_with(folders: &[PathBuf]) -> Result<OsString> {
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let all = folders.iter().cloned().chain(env::split_paths(&inherited));
+    Ok(env::join_paths(all)?)
 }
 
 /// Whether `program` is on `PATH` and tells its version.

@@ -1,7 +1,4 @@
 //! Downloads QEMU, BusyBox and the kernels from Debian, and unpacks them without installing.
-//!
-//! apt works here on package lists of its own, so this needs no root and changes nothing outside
-//! its folder.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -12,6 +9,7 @@ use std::{env, str};
 use anyhow::{Context, Result, ensure};
 
 use super::Kernel;
+use crate::apt::Apt;
 use crate::shell::{Run, command, root};
 use crate::tools;
 
@@ -85,89 +83,27 @@ fn busybox(folder: &Path) -> PathBuf {
 }
 
 fn unpack_all(folder: &Path) -> Result<()> {
-    let apt = Apt::new(folder.join("apt")).context("the guests need Debian 12 on x86-64")?;
+    let work = folder.join("apt");
+    let apt = Apt::new(work.clone()).context("the guests need Debian 12 on x86-64")?;
     apt.unpack(
         &apt.with_missing_dependencies(PROGRAMS)?,
         &folder.join("programs"),
     )?;
     for kernel in Kernel::ALL {
-        let unpacked = apt.0.join(kernel.version);
-        apt.unpack(&[apt.current_image(kernel)?], &unpacked)?;
+        let unpacked = work.join(kernel.version);
+        apt.unpack(&[current_image(&apt, kernel)?], &unpacked)?;
         keep_image_and_modules(&unpacked, &folder.join(kernel.version), &busybox(folder))?;
     }
-    Ok(fs::remove_dir_all(apt.0)?)
+    Ok(fs::remove_dir_all(work)?)
 }
 
-/// apt, with its lists and downloads in one folder.
-struct Apt(PathBuf);
-
-impl Apt {
-    fn new(folder: PathBuf) -> Result<Self> {
-        fs::create_dir_all(folder.join("lists/partial"))?;
-        let apt = Self(folder);
-        apt.command("apt-get").args(["update", "-qq"]).run()?;
-        Ok(apt)
-    }
-
-    fn command(&self, program: &str) -> Command {
-        let folder = self.0.display();
-        let mut apt = command(program);
-        apt.env("LC_ALL", "C")
-            .arg(format!("-oDir::State::Lists={folder}/lists"))
-            .arg(format!("-oDir::Cache={folder}"));
-        apt
-    }
-
-    fn with_missing_dependencies(&self, packages: &[&str]) -> Result<Vec<String>> {
-        let plan = self
-            .command("apt-get")
-            .args(["install", "--simulate", "--reinstall"])
-            .arg("--no-install-recommends")
-            .args(packages)
-            .read()?;
-        Ok(words_after("Inst", &plan))
-    }
-
-    /// The package that holds this kernel today. Its name changes with each security update.
-    fn current_image(&self, kernel: Kernel) -> Result<String> {
-        let Kernel { version, package } = kernel;
-        let listing = self.command("apt-cache").args(["depends", package]).read();
-        words_after("Depends:", &listing?)
-            .into_iter()
-            .find(|name| name.starts_with(&format!("linux-image-{version}.")))
-            .with_context(|| {
-                format!("{package} is not Linux {version} here, as it is in Debian 12")
-            })
-    }
-
-    fn unpack(&self, packages: &[String], target: &Path) -> Result<()> {
-        let downloads = self.0.join("downloads");
-        fs::create_dir(&downloads)?;
-        self.command("apt-get")
-            .args(["download", "-qq"])
-            .args(packages)
-            .current_dir(&downloads)
-            .run()?;
-        for archive in fs::read_dir(&downloads)? {
-            command("dpkg-deb")
-                .arg("--extract")
-                .args([&archive?.path(), target])
-                .read()?;
-        }
-        Ok(fs::remove_dir_all(downloads)?)
-    }
-}
-
-/// The second word of each line that begins with the word `first`.
-fn words_after(first: &str, text: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    for line in text.lines() {
-        let mut words = line.split_whitespace();
-        if words.next() == Some(first) {
-            found.extend(words.next().map(str::to_owned));
-        }
-    }
-    found
+/// The package that holds this kernel today. Its name changes with each security update.
+fn current_image(apt: &Apt, kernel: Kernel) -> Result<String> {
+    let Kernel { version, package } = kernel;
+    apt.dependencies(package)?
+        .into_iter()
+        .find(|name| name.starts_with(&format!("linux-image-{version}.")))
+        .with_context(|| format!("{package} is not Linux {version} here, as it is in Debian 12"))
 }
 
 /// Copies the few files that a guest needs out of a kernel's package.

@@ -1,12 +1,12 @@
-//! `cargo xtask package`: the product as it reaches users, away from this checkout.
+//! Checks what users build for themselves: the command from git or from its crates, and each library.
 
-use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, process};
 
 use anyhow::{Context, Result, ensure};
 
+use super::VERSION;
 use crate::shell::{Run, cargo, command, root};
 
 /// Each library, and the heavy crates that someone who takes it alone must not get.
@@ -33,16 +33,7 @@ const LIBRARIES: [(&str, &[&str]); 10] = [
 ];
 
 /// Checks the last commit, in debug builds.
-pub(crate) fn run() -> Result<()> {
-    // Outside the checkout, or cargo would take each folder for part of this workspace.
-    let scratch = env::temp_dir().join(format!("toolbound-package-{}", process::id()));
-    fs::create_dir(&scratch)?;
-    let checked = check_in(&scratch);
-    fs::remove_dir_all(scratch)?;
-    checked
-}
-
-fn check_in(scratch: &Path) -> Result<()> {
+pub(super) fn check_in(scratch: &Path) -> Result<()> {
     let clone = scratch.join("clone");
     command("git")
         .args(["clone", "--quiet"])
@@ -53,8 +44,11 @@ fn check_in(scratch: &Path) -> Result<()> {
         scratch,
         "install --debug --locked toolbound --root from-git --git",
     );
-    from_git.arg(format!("file://{}", clone.display())).run()?;
+    let url = format!("file://{}", clone.display());
+    from_git.arg(&url).run()?;
     does_its_main_job(&scratch.join("from-git"))?;
+    install_with_pip(&url, &scratch.join("from-pip"))?;
+    does_its_main_job(&scratch.join("from-pip"))?;
 
     // What follows builds each crate, which is all that verifying would do.
     cargo_in(
@@ -62,17 +56,14 @@ fn check_in(scratch: &Path) -> Result<()> {
         "package --locked --workspace --exclude xtask --no-verify",
     )
     .run()?;
-    let unpacked = |name: &str| scratch.join(format!("{name}-{}", env!("CARGO_PKG_VERSION")));
+    let unpacked = |name: &str| scratch.join(format!("{name}-{VERSION}"));
     let mut patches = String::from("[patch.crates-io]\n");
     for name in LIBRARIES
         .map(|(name, _)| name)
         .into_iter()
         .chain(["toolbound"])
     {
-        let archive = target().join(format!(
-            "package/{name}-{}.crate",
-            env!("CARGO_PKG_VERSION")
-        ));
+        let archive = target().join(format!("package/{name}-{VERSION}.crate"));
         command("tar")
             .arg("-xmzf")
             .arg(archive)
@@ -91,6 +82,18 @@ fn check_in(scratch: &Path) -> Result<()> {
     LIBRARIES
         .iter()
         .try_for_each(|(name, heavy)| works_alone(scratch, name, &unpacked(name), heavy))
+}
+
+fn install_with_pip(url: &str, venv: &Path) -> Result<()> {
+    command("python3").args(["-m", "venv"]).arg(venv).run()?;
+    let mut pip = command(venv.join("bin/pip"));
+    share_builds(&mut pip);
+    pip.args(["install", "--quiet", "--disable-pip-version-check"])
+        // Or pip would keep a debug build among the user's own wheels.
+        .arg("--no-cache-dir")
+        .arg(format!("git+{url}"))
+        .env("MATURIN_PEP517_ARGS", "--profile dev")
+        .run()
 }
 
 fn does_its_main_job(installation: &Path) -> Result<()> {
@@ -156,12 +159,15 @@ fn target() -> PathBuf {
     root().join("target/package-check")
 }
 
-/// All builds share one folder and one profile, so that each dependency is compiled about once.
 fn cargo_in(folder: &Path, arguments: &str) -> Command {
     let mut cargo = cargo(arguments);
-    cargo.current_dir(folder).envs([
-        ("CARGO_TARGET_DIR", target().as_os_str()),
-        ("CARGO_PROFILE_DEV_DEBUG", OsStr::new("false")),
-    ]);
+    share_builds(cargo.current_dir(folder));
     cargo
+}
+
+/// All builds share one folder and one profile, so that each dependency is compiled about once.
+fn share_builds(builder: &mut Command) {
+    builder
+        .env("CARGO_TARGET_DIR", target())
+        .env("CARGO_PROFILE_DEV_DEBUG", "false");
 }
