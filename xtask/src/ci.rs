@@ -36,7 +36,7 @@ const FULL_STEPS: &[Step] = &[
     ("hosts", clients::hosts),
     ("frameworks", clients::frameworks),
     ("kernels", kernels::check),
-    ("package", package::run),
+    ("package", package::check::run),
 ];
 
 pub(crate) fn describe_steps() -> String {

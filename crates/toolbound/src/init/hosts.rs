@@ -6,7 +6,6 @@
 
 use std::collections::BTreeSet;
 use std::env;
-use std::error::Error;
 use std::path::Path;
 
 use limits_core::Key;
@@ -27,8 +26,12 @@ pub(super) struct ServeCommand {
 }
 
 impl ServeCommand {
-    /// Both paths must be absolute.
-    pub(super) fn new(allowlist: &Path, state_folder: &Path) -> Result<Self, Box<dyn Error>> {
+    /// The paths must be absolute.
+    pub(super) fn new(
+        program: &Path,
+        allowlist: &Path,
+        state_folder: &Path,
+    ) -> Result<Self, String> {
         let (allowlist, state_folder) = (text_of(allowlist)?, text_of(state_folder)?);
         let args = [
             "serve",
@@ -38,7 +41,7 @@ impl ServeCommand {
             state_folder,
         ];
         Ok(Self {
-            program: text_of(&env::current_exe()?)?.to_owned(),
+            program: text_of(program)?.to_owned(),
             args: args.map(str::to_owned).into(),
         })
     }

@@ -59,3 +59,11 @@ pub(super) fn installations(program: &Path, project: &Path) -> Vec<PathBuf> {
     }
     folders
 }
+
+/// An XDG base folder. The specification says to ignore a relative one.
+pub(super) fn base_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    match env::var_os(variable).map(PathBuf::from) {
+        Some(folder) if folder.is_absolute() => Some(folder),
+        _ => Some(env::home_dir()?.join(under_home)),
+    }
+}

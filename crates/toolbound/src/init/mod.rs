@@ -5,6 +5,7 @@ mod coding;
 mod files;
 mod hosts;
 mod machine;
+mod program;
 mod reading;
 mod row;
 mod secrets;
@@ -90,7 +91,7 @@ impl Init {
                 );
             }
         };
-        let serve = hosts::ServeCommand::new(&allowlist, state)?;
+        let serve = hosts::ServeCommand::new(&program::lasting_path(&project)?, &allowlist, state)?;
 
         let repository = reading::repository(&project, state);
         let mut report = self.write_policy(&allowlist, &project, repository.as_ref(), state)?;

@@ -11,6 +11,7 @@ mod git_settings;
 mod git_write;
 mod history;
 mod init;
+mod lasting_program;
 mod manual;
 mod notes;
 mod places;

@@ -10,7 +10,7 @@ use toolbound_runtime::internal::query_program;
 use super::urls::{hosts_in, values_in, without_credentials};
 use super::{allow_hosts, warn_of_silence};
 use crate::init::coding::environment::Environment;
-use crate::init::machine::on_path;
+use crate::init::machine::{base_folder, on_path};
 
 const ASK_PIP: &str = include_str!("ask_pip.py");
 
@@ -97,7 +97,9 @@ fn add_uv(environment: &mut Environment) -> bool {
             environment.set(name, value);
         }
     }
-    let own_file = user_folder("XDG_CONFIG_HOME", ".config", environment).join("uv/uv.toml");
+    let own_file = base_folder("XDG_CONFIG_HOME", ".config")
+        .unwrap_or_default()
+        .join("uv/uv.toml");
     let system_files = ["/etc/xdg/uv/uv.toml", "/etc/uv/uv.toml"].map(PathBuf::from);
     if let Some(text) = [own_file]
         .iter()
@@ -113,7 +115,9 @@ fn add_uv(environment: &mut Environment) -> bool {
     }
     let pythons = match env::var_os("UV_PYTHON_INSTALL_DIR") {
         Some(folder) => folder.into(),
-        None => user_folder("XDG_DATA_HOME", ".local/share", environment).join("uv/python"),
+        None => base_folder("XDG_DATA_HOME", ".local/share")
+            .unwrap_or_default()
+            .join("uv/python"),
     };
     if pythons.is_dir() {
         environment.set_path("UV_PYTHON_INSTALL_DIR", &pythons);
@@ -158,11 +162,4 @@ fn names_an_index(key: &str) -> bool {
         key,
         "url" | "index" | "index-url" | "extra-index-url" | "find-links"
     )
-}
-
-fn user_folder(variable: &str, under_home: &str, environment: &Environment) -> PathBuf {
-    let named = env::var_os(variable)
-        .map(PathBuf::from)
-        .filter(|folder| folder.is_absolute());
-    named.unwrap_or_else(|| environment.user_home.join(under_home))
 }
