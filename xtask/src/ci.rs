@@ -35,6 +35,7 @@ const FULL_STEPS: &[Step] = &[
     ("fuzz", fuzz::short),
     ("hosts", clients::hosts),
     ("frameworks", clients::frameworks),
+    ("coding", clients::coding),
     ("kernels", kernels::check),
     ("package", package::run),
 ];
@@ -130,7 +131,7 @@ fn test() -> Result<()> {
         ("git-lfs", "git-lfs=3.7.1", Some("git-lfs")),
         ("javac", "openjdk=21", Some("default-jdk-headless")),
         // Debian's is too old.
-        ("go", "go-nocgo=1.26", None),
+        ("go", tools::CONDA_GO, None),
     ] {
         let program = tools::packaged_program(name, conda_package, debian_package)?;
         // One that is already on `PATH` comes as a bare name.

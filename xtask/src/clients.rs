@@ -109,6 +109,27 @@ pub(crate) fn frameworks() -> Result<()> {
         .run()
 }
 
+/// A day's work on four projects under the coding profile, with stand-ins for their registries.
+pub(crate) fn coding() -> Result<()> {
+    tools::debian_program("curl", "curl")?;
+    let node = Node::install("coding")?;
+    let go = tools::packaged_program("go", tools::CONDA_GO, None)?;
+    let mut path = Vec::from_iter(env::split_paths(&node.path));
+    // One that is already on `PATH` comes as a bare name.
+    if go.is_absolute() {
+        path.extend(go.parent().map(Into::into));
+    }
+    command(tools::venv("clients")?.join("python"))
+        .arg("-B")
+        .arg(root().join("fixtures/coding/check.py"))
+        .arg(server::build("dev")?)
+        .arg(tools::venv("lint")?.join("ruff"))
+        .arg(node.folder.join("node_modules/prettier"))
+        .env("PATH", env::join_paths(path)?)
+        .env_remove("PYTHONOPTIMIZE")
+        .run()
+}
+
 /// Node, and a folder with the packages and files of `fixtures/NAME`.
 struct Node {
     folder: PathBuf,

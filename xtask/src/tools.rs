@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::shell::{Run, cargo, command, is_installed, root};
 
+pub(crate) const CONDA_GO: &str = "go-nocgo=1.26";
+
 /// The folder `target/tools/NAME`, filled by `install` unless it was last filled for `pin`.
 ///
 /// `install` gets a path that does not exist yet. One that fails or is interrupted leaves no
