@@ -113,11 +113,12 @@ impl<'a> Caller<'a> {
             .map(OFlags::from_bits_retain)
     }
 
+    /// Multipath TCP counts, since Go listens with it unless told otherwise.
     pub(super) fn is_tcp_socket(&self, number: i32) -> bool {
         let path = format!("/proc/{}/fd/{number}", self.thread());
-        let mut protocol = [0; b"TCPv6\0".len()];
+        let mut protocol = [0; b"MPTCPv6\0".len()];
         fs::getxattr(path, "system.sockprotoname", &mut protocol).is_ok()
-            && protocol.starts_with(b"TCP")
+            && (protocol.starts_with(b"TCP") || protocol.starts_with(b"MPTCP"))
     }
 
     pub(super) fn umask(&self) -> Result<Mode, Errno> {
