@@ -35,7 +35,6 @@ pub(super) fn is_runnable(program: &Path) -> bool {
 
 /// Where `program` and the file that it links to are installed, such as a version of Python.
 pub(super) fn installations(program: &Path, project: &Path) -> Vec<PathBuf> {
-    let local = env::home_dir().unwrap_or_default().join(".local");
     let mut files = vec![program.to_owned()];
     files.extend(program.canonicalize());
     let mut folders = Vec::new();
@@ -50,7 +49,7 @@ pub(super) fn installations(program: &Path, project: &Path) -> Vec<PathBuf> {
             // The folder may be anything, such as `~/Downloads`, unless it has the program's name.
             let is_own_folder = bin.file_name() == program.file_name();
             folders.push(if is_own_folder { bin } else { &file }.to_owned());
-        } else if local.starts_with(prefix) || project.starts_with(prefix) {
+        } else if holds_users_files(prefix) || project.starts_with(prefix) {
             // A prefix such as `~` or `~/.local` holds far more than one program, Toolbound's state too.
             folders.extend([bin.to_owned(), prefix.join("lib")]);
         } else {
@@ -58,6 +57,15 @@ pub(super) fn installations(program: &Path, project: &Path) -> Vec<PathBuf> {
         }
     }
     folders
+}
+
+fn holds_users_files(folder: &Path) -> bool {
+    let home = env::home_dir().unwrap_or_default();
+    let real_home = home.canonicalize().unwrap_or_default();
+    let mut places = [".local/share", ".config", ".cache"].iter();
+    places.any(|place| {
+        home.join(place).starts_with(folder) || real_home.join(place).starts_with(folder)
+    })
 }
 
 /// An XDG base folder. The specification says to ignore a relative one.

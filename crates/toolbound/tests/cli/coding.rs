@@ -219,6 +219,21 @@ fn a_toolchain_is_readable_without_its_credentials_and_doctor_sees_it_move() {
 }
 
 #[test]
+fn a_program_in_a_linked_home_opens_none_of_the_users_other_files() {
+    let project = repository();
+    fs::rename(project.home(), project.root().join("real")).unwrap();
+    symlink("real", project.home()).unwrap();
+    project.write_program("../home/.local/bin/ruff", "#!/bin/sh\necho ruff\n");
+    let keyring = project.write("../home/.local/share/keyring", "secret");
+    init_with(&project, &[".local/bin"], &[]);
+    assert_eq!(printed(&project, "ruff"), "ruff\n");
+    assert_eq!(
+        run(&project, &format!("cat {}", keyring.display()))["exit_code"],
+        1
+    );
+}
+
+#[test]
 fn a_projects_own_registries_are_allowed_however_its_files_were_saved() {
     let project = repository();
     project.write(

@@ -5,6 +5,7 @@
 //! project's own settings are read as text instead.
 
 mod cargo;
+mod cargo_downloads;
 mod go;
 mod node;
 mod python;
