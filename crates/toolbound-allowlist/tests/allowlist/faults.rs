@@ -23,7 +23,7 @@ fn a_faulty_row_blocks_only_its_own_name() {
     assert_snapshot!(verdicts("my→/x→GREEN\nmy tool→/x→GREEN\nbad→/x→GREEN→a→colour=red"), @"
     my: x [<args...>]
     Faulty: `my tool` is blocked by line 2 of the allowlist: the name `my tool` holds a space; use `_` or `-`, or a tab if the program starts there
-    Faulty: `bad` is blocked by line 3 of the allowlist: `colour` is not an option; the options are timeout, max_output, lane, ok, args, stdin, env, secret, cwd, memory, sha256, sandbox, read, write, net, listen, max_processes, max_tool_memory, max_cpu_time, max_disk_write, hide, protect, reveal, unprotect, undo, approve, interactive, set, launcher
+    Faulty: `bad` is blocked by line 3 of the allowlist: `colour` is not an option; the options are timeout, max_output, lane, ok, args, stdin, env, secret, cwd, memory, sha256, sandbox, read, write, net, listen, max_processes, max_tool_memory, max_cpu_time, max_disk_write, hide, protect, reveal, unprotect, undo, approve, interactive, set, launcher, git
     ");
 }
 

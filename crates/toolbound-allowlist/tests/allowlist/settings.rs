@@ -147,7 +147,7 @@ fn faults() {
     14 fault [{a:path...}] a call has one working folder; remove the `...`
     15 fault [{a:path}] `a` is the working folder, and cannot also be a path inside it; write `.` there
     16 fault [approve=user] the option `approve=user` stands among the arguments; options follow one more tab; if it is an argument, quote it and add `args=quoted`
-    17 fault [interactive=on] `interactive` means nothing for a built-in tool, which starts no program and is always confined; remove it
+    17 fault [interactive=on] `interactive` means nothing for a built-in tool, which is always confined in its own way; remove it
     ");
 }
 

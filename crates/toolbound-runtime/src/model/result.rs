@@ -172,7 +172,6 @@ impl CallResult {
     }
 
     /// For a tool that runs inside Toolbound, and reports as a program would.
-    #[cfg(feature = "files")]
     pub(crate) fn exited(code: i32, is_ok: bool) -> Self {
         Self {
             exit_code: Some(code),
