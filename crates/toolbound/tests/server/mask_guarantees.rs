@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::LazyLock;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
@@ -398,4 +398,21 @@ fn without_namespaces_a_result_and_init_name_the_price() {
     })
     .join()
     .unwrap();
+}
+
+#[test]
+fn git_commit_works_on_every_machine_and_commits_no_secret() {
+    on_every_machine(|machine| {
+        let mut site = Site::new(machine, PATTERNS);
+        let allowlist = site.project.root().join("policy/tool_allowlist.conf");
+        let rows = fs::read_to_string(&allowlist).unwrap();
+        fs::write(allowlist, rows + "commit\tbuiltin:git_commit\tGREEN\n").unwrap();
+        site.prepare(&format!("git init -q; {SECRETS}"));
+        site.as_the_agent("echo text > open/file");
+        let client = site.client.as_mut().unwrap();
+        let result = client.call("commit", serde_json::json!({"message": "first"}));
+        assert_eq!(result["ok"], true, "{machine:?}: {result}");
+        let committed = site.as_the_user("git ls-tree -r --name-only HEAD");
+        assert_eq!(committed.stdout, "open/file\n", "{machine:?}");
+    });
 }
