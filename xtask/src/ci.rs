@@ -16,6 +16,7 @@ const USUAL_STEPS: &[Step] = &[
     ("format", format),
     ("tidy", tidy::run),
     ("python", python::lint),
+    ("javascript", clients::lint_prelude),
     ("deny", deny::offline),
     ("clippy", clippy),
     ("api", api::check),

@@ -45,6 +45,18 @@ pub(crate) fn typescript() -> Result<()> {
     drive(node.command("node").arg("typescript_client.ts"))
 }
 
+/// Lints the JavaScript of `toolbound-js`, with the TypeScript client's tools.
+pub(crate) fn lint_prelude() -> Result<()> {
+    let node = Node::install("clients")?;
+    let prelude = root().join("crates/toolbound-js/src/prelude");
+    node.command("tsc").current_dir(&prelude).run()?;
+    node.command("eslint")
+        .current_dir(&prelude)
+        .arg("--config")
+        .arg(node.folder.join("eslint.prelude.js"))
+        .run()
+}
+
 /// Gives `client` a server's URL, a token for it, and the command that serves on stdio.
 fn drive(client: &mut Command) -> Result<()> {
     let setup = Setup::new("clients", &server::build("dev")?, &fixtures())?.in_workspace(root());

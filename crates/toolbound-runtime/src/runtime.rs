@@ -11,8 +11,20 @@ use crate::model::{Call, CallResult, Caller, Question, Tool};
 use crate::pipeline::{self, Pipeline};
 use crate::policy::{Diagnostic, Policy, PolicySource, Severity, places};
 use crate::store::approvals::{Answerer, Approver};
-use crate::tools::script::Functions;
+use crate::tools::script::{self, Functions};
 use crate::tools::{Audience, Context, Services};
+
+/// Opts in to supervisors. Make this the first line of `main`.
+///
+/// A supervisor is this same program, started again on first need and kept for later calls. In
+/// that copy `init` never returns, so nothing that `main` does afterwards runs twice.
+///
+/// Without this line a call ends only its process group, and sandboxed rows and JavaScript are
+/// refused. [`toolbound_exec::init`] has the details.
+pub fn init() {
+    toolbound_exec::init();
+    script::init();
+}
 
 /// One allowlist, its limits and its pools. Clones share them, and calls may come from any thread.
 #[derive(Clone)]
@@ -94,7 +106,7 @@ impl Builder {
         self
     }
 
-    /// Adds a function that every script can call, and can declare with `extern`. An `Err` is
+    /// Adds a function that every script can call, and Nodus can declare with `extern`. An `Err` is
     /// thrown in the script. No limit can interrupt the function, so it should be quick.
     pub fn function(
         mut self,

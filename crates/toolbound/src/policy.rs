@@ -18,11 +18,13 @@ use crate::{Outcome, run, terminal};
 ///
 /// Exits with 1 if there is a fault. Warnings alone do not fail it.
 #[derive(Debug, Args)]
-#[command(after_help = "Examples:\n  toolbound check\n  toolbound check report.nd")]
+#[command(after_help = "Examples:\n  toolbound check\n  toolbound check report.nd report.js")]
 pub(crate) struct Check {
     /// Scripts to check instead of the policy
-    #[arg(value_name = "FILE.nd", value_parser = crate::path_flag::parser())]
+    #[arg(value_name = "FILE", value_parser = crate::path_flag::parser())]
     scripts: Vec<PathBuf>,
+    #[command(flatten)]
+    language: run::LanguageFlag,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
@@ -37,6 +39,7 @@ impl Check {
             let runtime = builder.build()?;
             for file in &self.scripts {
                 let script = run::script_at(file, &runtime, &Overrides::new())?;
+                let script = self.language.apply(script);
                 findings.extend(Operator::of(&runtime).check_script(&script, file));
             }
         }

@@ -5,18 +5,20 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::PossibleValue;
 use toolbound_runtime::internal::{Operator, from_flags};
 use toolbound_runtime::{Call, Overrides, Runtime};
 
 use crate::limit_flags::ScriptLimits;
 use crate::{Outcome, foreground, terminal};
 
-/// Run a Nodus script
+/// Run a Nodus or JavaScript script
 ///
 /// Exits with 0 if the script completes, and 1 otherwise.
 #[derive(Debug, Args)]
 #[command(after_help = r#"Examples:
   toolbound run report.nd
+  toolbound run report.js
   toolbound run -e 'print(tool_call("search", {"pattern": "TODO"})["stdout"])'
   toolbound run --timeout 1s --max-memory 64MiB - < untrusted.nd"#)]
 pub(crate) struct RunScript {
@@ -26,11 +28,29 @@ pub(crate) struct RunScript {
     /// The script itself
     #[arg(short = 'e', value_name = "SOURCE", allow_hyphen_values = true)]
     source: Option<String>,
+    #[command(flatten)]
+    language: LanguageFlag,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     limits: ScriptLimits,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LanguageFlag {
+    /// The script's language, in place of what its extension or `script_language` says
+    #[arg(long, ignore_case = true, value_parser = [PossibleValue::new("nodus"), PossibleValue::new("javascript").alias("js")])]
+    language: Option<String>,
+}
+
+impl LanguageFlag {
+    pub(crate) fn apply(&self, script: Call) -> Call {
+        match &self.language {
+            Some(language) => script.arg("language", language),
+            None => script,
+        }
+    }
 }
 
 impl RunScript {
@@ -40,6 +60,7 @@ impl RunScript {
             Some(file) => script_at(&file, runtime, &overrides)?,
             None => Call::script(self.source.unwrap_or_default()),
         };
+        let call = self.language.apply(call);
         let result = foreground::call(runtime, from_flags(call, overrides), "the script")?;
         foreground::show(&result, self.json)?;
         Ok(terminal::success_if(result.is_ok()))

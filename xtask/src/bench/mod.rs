@@ -8,6 +8,7 @@ mod drain;
 mod files;
 mod growth;
 mod interactive;
+mod javascript;
 mod measure;
 mod network;
 mod scripts;
@@ -26,6 +27,7 @@ type Part = (&'static str, fn(&mut Bench) -> Result<()>);
 const PARTS: &[Part] = &[
     ("scripts", scripts::programs),
     ("start", scripts::start_up),
+    ("javascript", javascript::costs_and_runaways),
     ("calls", calls::beside_a_spawn),
     ("bounds", bounds::cost_and_overshoot),
     ("network", network::calls_and_a_download),

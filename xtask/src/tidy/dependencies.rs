@@ -13,6 +13,7 @@ const ALLOWLIST: &str = "toolbound-allowlist";
 const FILES: &str = "toolbound-files";
 const CHANGES: &str = "toolbound-changes";
 const NET: &str = "toolbound-net";
+const JS: &str = "toolbound-js";
 const RUNTIME: &str = "toolbound-runtime";
 const SERVER: &str = "toolbound-server";
 const COMMAND: &str = "toolbound";
@@ -27,9 +28,10 @@ const LAYERS: &[(&str, &[&str])] = &[
     (FILES, &[CORE]),
     (CHANGES, &[CORE]),
     (NET, &[CORE, EXEC, ALLOWLIST]),
+    (JS, &[CORE, EXEC]),
     (
         RUNTIME,
-        &[CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES, CHANGES, NET],
+        &[CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES, CHANGES, NET, JS],
     ),
     (SERVER, &[RUNTIME]),
     (COMMAND, &[CORE, ALLOWLIST, RUNTIME, SERVER]),

@@ -6,8 +6,11 @@ use anyhow::{Context, Result};
 
 use crate::shell::{root, source_files};
 
-/// The one file that may hold `unsafe`.
-const SYSTEM_CALLS: &str = "crates/toolbound-exec/src/linux/sys.rs";
+/// The files that may hold `unsafe`: the calls of the kernel, and those of QuickJS.
+const UNSAFE_FILES: [&str; 2] = [
+    "crates/toolbound-exec/src/linux/sys.rs",
+    "crates/toolbound-js/src/engine/raw.rs",
+];
 
 pub(super) fn breaches() -> Result<Vec<String>> {
     let mut breaches = Vec::new();
@@ -29,8 +32,11 @@ fn check(file: &str, text: &str) -> Vec<(usize, &'static str)> {
         breaches.push((1, "open the file with a `//!` line that says its one job"));
     }
     let is_crate_root = file.ends_with("/src/lib.rs") || file.ends_with("/src/main.rs");
+    let source_folder = file.trim_end_matches("lib.rs");
     if is_crate_root
-        && !file.starts_with("crates/toolbound-exec/")
+        && !UNSAFE_FILES
+            .iter()
+            .any(|other| other.starts_with(source_folder))
         && !text.contains("\n#![forbid(unsafe_code)]")
     {
         breaches.push((1, "add `#![forbid(unsafe_code)]`"));
@@ -38,7 +44,7 @@ fn check(file: &str, text: &str) -> Vec<(usize, &'static str)> {
     for (line, number) in text.lines().zip(1..) {
         let code = code_of(line);
         let mut words = code.split(|c: char| !c.is_alphanumeric() && c != '_');
-        if file != SYSTEM_CALLS && words.any(|word| word == "unsafe") {
+        if !UNSAFE_FILES.contains(&file) && words.any(|word| word == "unsafe") {
             breaches.push((
                 number,
                 "move this `unsafe` to the system-call module of toolbound-exec",
@@ -74,7 +80,7 @@ mod tests {
         let text = "use a;\npub const MAX_X: u8 = 1;\nlet s = unsafe { f() };";
         assert_eq!(lines("crates/toolbound-vm/src/lib.rs", text), [1, 1, 3]);
         assert_eq!(lines("crates/limits-core/src/a.rs", text), [1, 3]);
-        assert_eq!(lines(SYSTEM_CALLS, text), [1]);
+        assert_eq!(lines(UNSAFE_FILES[0], text), [1]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub mod changes;
 pub mod command;
 pub mod exec;
 pub mod files;
+pub mod js;
 pub mod net;
 pub(crate) mod own;
 pub mod runtime;

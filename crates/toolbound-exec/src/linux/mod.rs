@@ -3,7 +3,8 @@
 //! The runner is the process that uses this crate. It (`supervised`, `pool`) hands each call over a
 //! socket (`wire`) to a `supervisor`, which starts the program (`start`, `confine`), holds it to
 //! its bounds (`watch`, `cgroup`) and ends what it leaves behind (`sweep`). A runner that has not opted
-//! in to supervisors starts the program itself, and ends only its process `group`.
+//! in to supervisors starts the program itself, and ends only its process `group`. A `worker`
+//! runs a function of this program in place of another program.
 
 mod advice;
 mod cgroup;
@@ -28,6 +29,7 @@ mod tree;
 mod wait;
 mod watch;
 mod wire;
+mod worker;
 mod writers;
 
 use std::os::fd::BorrowedFd;
@@ -46,7 +48,6 @@ pub use self::network::{NetworkEvent, NetworkLink, NetworkNamespace, with_networ
 pub(crate) use self::pipes::{
     WriteOrder, read_what_is_there, resize_pipe, set_nonblocking, unread_bytes,
 };
-pub(crate) use self::pool::release_supervisors;
 pub(crate) use self::probe::probe;
 use self::supervised::Supervised;
 pub use self::sys::return_free_memory;
@@ -54,6 +55,7 @@ pub(crate) use self::terminal::Terminal;
 pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
 pub use self::watch::total_memory;
 pub(crate) use self::watch::total_tasks;
+pub use self::worker::{Worker, WorkerRoom, exit_worker, serve_workers};
 pub use self::writers::{is_on_local_disk, is_open_for_writing};
 use crate::launch::{Descriptors, Launch, Running};
 use crate::{Bound, Error};
@@ -80,6 +82,11 @@ pub(crate) fn harden() {
     // Neither call can fail with these arguments. `orphans` checks adoption before it relies on it.
     let _ = set_child_subreaper(Some(getpid()));
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+}
+
+pub(crate) fn release_supervisors() {
+    pool::release_supervisors();
+    worker::release_supervisors();
 }
 
 pub(crate) fn start(

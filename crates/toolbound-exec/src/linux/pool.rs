@@ -70,7 +70,7 @@ pub(super) struct Handle {
     _cgroup: Option<Lease>,
 }
 
-pub(crate) fn release_supervisors() {
+pub(super) fn release_supervisors() {
     let released = std::mem::take(&mut *idle());
     retire_all(&released);
 }

@@ -1,4 +1,4 @@
-//! The system calls that have no safe wrapper. All of Toolbound's `unsafe` is here.
+//! The system calls that have no safe wrapper. All of this crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -295,6 +295,20 @@ pub(super) fn in_other_network<T>(
 }
 
 /// The list that `execve` takes: a pointer to each string, and then a null pointer.
+/// Copies this process, and returns the copy's id in the original. Only a supervisor may call it.
+pub(super) fn fork() -> Result<Option<Pid>, Errno> {
+    // SAFETY: the copy must not meet a lock that another thread held. A supervisor has one thread,
+    // since it takes over the program at the first line of `main`.
+    let child = checked(unsafe { libc::fork() }.into())?;
+    Ok(Pid::from_raw(child as i32))
+}
+
+/// Ends this process without running the exit handlers of the program that it is a copy of.
+pub(super) fn exit_at_once(code: u8) -> ! {
+    // SAFETY: the call has no requirements.
+    unsafe { libc::_exit(code.into()) }
+}
+
 fn pointer_list(strings: &[&CStr]) -> Vec<*const c_char> {
     let pointers = strings.iter().map(|string| string.as_ptr());
     pointers.chain([ptr::null()]).collect()

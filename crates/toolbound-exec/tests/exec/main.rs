@@ -27,6 +27,7 @@ mod start;
 mod support;
 mod survivors;
 mod unavailable;
+mod worker;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -121,12 +122,18 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
         (masks::CASES, for_each_user(&sandboxing)),
         (masks::MOUNT_CASES, for_each_user(&with_namespaces)),
         (masks::LANDLOCK_CASES, for_each_user(&without_namespaces)),
+        (
+            worker::CASES,
+            for_each_user(&[usual, with(Kernel::Barest), with(Kernel::NoLandlock)]),
+        ),
+        (worker::NO_SECCOMP_CASES, vec![with(Kernel::NoSeccomp)]),
         (soak::CASES, vec![usual]),
         (unavailable::CASES, vec![usual]),
     ]
 }
 
 fn main() {
+    toolbound_exec::internal::serve_workers(worker::work);
     if let Some((machine, role)) = Machine::enter() {
         let cases = plan().into_iter().flat_map(|(cases, _)| cases);
         let mut roles = cases

@@ -62,7 +62,8 @@ impl Call {
         }
     }
 
-    /// A run of a script. It can import only `std:` modules.
+    /// A run of a script, in the policy's `script_language` unless the [`arg`](Self::arg) `language`
+    /// is `nodus` or `javascript`. In Nodus it can import only `std:` modules.
     pub fn script(source: impl Into<String>) -> Self {
         let mut call = Self::tool(RUN_SCRIPT);
         call.arguments
@@ -70,7 +71,8 @@ impl Call {
         call
     }
 
-    /// A run of the script in a file. It can also import files in or below that file's folder.
+    /// A run of the script in a file, whose extension `.nd` or `.js` gives its language. In Nodus it
+    /// can also import files in or below that file's folder.
     pub fn script_file(path: impl Into<PathBuf>) -> Self {
         Self {
             script_file: Some(ScriptFile::At(path.into())),

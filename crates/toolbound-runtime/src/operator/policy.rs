@@ -106,8 +106,8 @@ impl Operator<'_> {
 
     /// The first fault of the script that `call` would run, which came from `file`.
     pub fn check_script(self, call: &Call, file: &Path) -> Option<Diagnostic> {
-        match script::check(&mut Context::direct(self.services, call)) {
-            Ok(fault) => Some(Diagnostic::of_script(&fault?, file)),
+        match script::check(&mut Context::direct(self.services, call), file) {
+            Ok(fault) => fault,
             Err(refusal) => Some(Diagnostic::new(Severity::Error, file, refusal.message, "")),
         }
     }

@@ -13,7 +13,7 @@ use toolbound_allowlist::internal::pattern_fault;
 
 use super::masks::PatternLists;
 use super::{Diagnostic, Severity, places};
-use crate::model::Hints;
+use crate::model::{Hints, Language};
 
 /// Keys that some hosts add to every call: the default of `ignore_arguments`.
 pub const HOSTS_OWN_ARGUMENTS: [&str; 3] = ["wait_for_previous", "toolCallId", "_sessionID"];
@@ -26,6 +26,7 @@ const TOP_LEVEL_KEYS: &[&str] = &[
     "unscanned",
     "undo",
     "script_lane",
+    "script_language",
     "exit_is_error",
     "ignore_arguments",
     "limits",
@@ -40,6 +41,8 @@ pub(crate) struct Config {
     /// Whether changes are recorded for the rows that do not say.
     pub(crate) undo: bool,
     pub(crate) scripts_outlive_sync: bool,
+    /// The language of a script whose call and file name do not say.
+    pub(crate) script_language: Language,
     /// Whether MCP reports it as an error when a program exits with a code that is not accepted.
     pub(crate) exit_is_error: bool,
     /// Arguments that are dropped, unless the tool has a parameter of that name.
@@ -56,6 +59,7 @@ impl Default for Config {
             masks: PatternLists::default(),
             undo: false,
             scripts_outlive_sync: false,
+            script_language: Language::Nodus,
             exit_is_error: true,
             ignore_arguments: HOSTS_OWN_ARGUMENTS.map(str::to_owned).into(),
             limits: Overrides::new(),
@@ -134,6 +138,11 @@ impl Reader<'_> {
                 "undo" => self.config.undo = self.switch(node),
                 "script_lane" => {
                     self.config.scripts_outlive_sync = self.choice(node, "sync", "auto")
+                }
+                "script_language" => {
+                    if self.choice(node, Language::Nodus.name(), Language::JavaScript.name()) {
+                        self.config.script_language = Language::JavaScript;
+                    }
                 }
                 "limits" => {
                     for (key, node) in self.table(node) {

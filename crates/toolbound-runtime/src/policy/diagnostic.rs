@@ -79,6 +79,30 @@ impl Diagnostic {
         }
     }
 
+    /// Points at one character of a line, of which `excerpt` is a part with `caret` characters before it.
+    #[cfg(feature = "javascript")]
+    pub(crate) fn at_excerpt(
+        self,
+        line: usize,
+        column: usize,
+        excerpt: &str,
+        caret: usize,
+    ) -> Self {
+        let mut fault = self.at(line, column, 1, excerpt);
+        if let Some(place) = &mut fault.place {
+            place.start = caret;
+        }
+        fault
+    }
+
+    pub(crate) fn map_hint(self, change: impl FnOnce(Option<String>) -> Option<String>) -> Self {
+        let hint = Some(self.hint).filter(|hint| !hint.is_empty());
+        Self {
+            hint: change(hint).unwrap_or_default(),
+            ..self
+        }
+    }
+
     /// The fault that keeps the script in `file` from compiling.
     pub(crate) fn of_script(error: &ScriptError, file: &Path) -> Self {
         let place = || {

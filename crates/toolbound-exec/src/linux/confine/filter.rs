@@ -23,7 +23,7 @@ pub(super) const ARCHITECTURE: Option<u32> = cfg_select! {
 
 /// The number of `mseal`. Later calls include new ways to change a file's attributes, so the filter
 /// answers them as an older kernel would. That also covers the x32 calls, whose numbers are far higher.
-const NEWEST_REVIEWED_CALL: u32 = 462;
+pub(super) const NEWEST_REVIEWED_CALL: u32 = 462;
 
 /// Calls that act without passing the filter, reach what other programs share, or look into the kernel.
 const ABSENT: &[c_long] = &[

@@ -97,6 +97,11 @@ impl<'a, 'c, Id: Copy + Eq + Hash + Send + 'static> Session<'a, 'c, Id> {
         self.memory.clone()
     }
 
+    #[cfg(feature = "javascript")]
+    pub(super) fn audience(&self) -> Audience {
+        self.context.audience()
+    }
+
     /// Starts a tool without waiting for it. `size` is the memory that `arguments` take. Every
     /// call gets one reply from [`wait`](Self::wait).
     pub(super) fn start_tool(&mut self, id: Id, name: &str, arguments: Arguments, size: usize) {

@@ -1,10 +1,12 @@
 //! Reading a script and its imports.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::{self, Path, PathBuf};
 
 use limits_core::Limits;
 use limits_core::internal::escape_controls;
+use toolbound_vm::ScriptError;
 
 use crate::model::{Refusal, ScriptFile};
 use crate::support::files;
@@ -22,6 +24,19 @@ impl Source {
             bytes: text.as_ref().to_vec(),
             path: None,
         }
+    }
+
+    /// What errors call the script.
+    pub(super) fn name(&self) -> Cow<'_, str> {
+        match &self.path {
+            Some(path) => path.to_string_lossy(),
+            None => "<script>".into(),
+        }
+    }
+
+    /// Every language has the same rules for a script's size and encoding.
+    pub(super) fn text(&self, limits: &Limits) -> Result<&str, ScriptError> {
+        toolbound_vm::decode(&self.name(), &self.bytes, limits)
     }
 
     pub(super) fn read(file: &ScriptFile, limits: &Limits) -> Result<Self, Refusal> {

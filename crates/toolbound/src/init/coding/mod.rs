@@ -79,7 +79,9 @@ fn behaviour() -> String {
          # Models add `description` to a shell command, since their hosts' own shells take one.\n\
          ignore_arguments = {}\n\
          # A script that runs a long build goes on as a job.\n\
-         script_lane = \"auto\"\n",
+         script_lane = \"auto\"\n\
+         # Models know JavaScript better than Nodus. A call can still ask for either.\n\
+         script_language = \"javascript\"\n",
         json!(ignored)
     )
 }

@@ -4,17 +4,19 @@ mod host;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
-use limits_core::internal::{INTERRUPTED_SUFFIX, key, timeout_suffix};
-use limits_core::{Lane, Limits};
+use limits_core::Limits;
+pub(super) use toolbound_vm::PRIMER;
 use toolbound_vm::internal::with_allowance;
-use toolbound_vm::{Data, Ending, Outcome, Script};
-pub(super) use toolbound_vm::{PRIMER, ScriptError};
+use toolbound_vm::{Data, Ending, Outcome, Script, ScriptError};
 
+use super::ending;
 use super::session::Session;
 use super::source::{Source, read_import};
 use crate::model::{CallError, CallResult, Status};
+use crate::policy::Diagnostic;
 use crate::tools::Context;
 use host::NodusHost;
 
@@ -48,18 +50,16 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> CallResult {
 
     let mut result = match outcome {
         Ok(outcome) => result_of(&outcome, context),
-        Err(error) => CallResult {
-            error: Some(error_of(&error)),
-            ..CallResult::new(Status::Failed)
-        },
+        Err(error) => failure_of(&error),
     };
     ended.add_to(&mut result, context);
     result
 }
 
-pub(super) fn check(source: &Source, context: &Context<'_>) -> Result<(), ScriptError> {
+pub(super) fn check(source: &Source, context: &Context<'_>, file: &Path) -> Option<Diagnostic> {
     let functions = &context.services.functions;
-    with_script(source, functions, &context.limits, |script| script.check())
+    let checked = with_script(source, functions, &context.limits, |script| script.check());
+    Some(Diagnostic::of_script(&checked.err()?, file))
 }
 
 /// Gives `work` the script of `source`, with its imports and the embedder's functions.
@@ -69,12 +69,8 @@ fn with_script<T>(
     limits: &Limits,
     work: impl FnOnce(Script<'_>) -> Result<T, ScriptError>,
 ) -> Result<T, ScriptError> {
-    let name = match &source.path {
-        Some(path) => path.to_string_lossy(),
-        None => "<script>".into(),
-    };
-    let text = toolbound_vm::decode(&name, &source.bytes, limits)?;
-    let mut script = Script::new(text).name(&name).limits(limits);
+    let name = source.name();
+    let mut script = Script::new(source.text(limits)?).name(&name).limits(limits);
     if let Some(path) = &source.path {
         script = script.loader(|import| read_import(path, import, limits));
     }
@@ -85,34 +81,24 @@ fn with_script<T>(
 }
 
 fn result_of(outcome: &Outcome, context: &Context<'_>) -> CallResult {
-    let budget = context.budget().limit();
-    let (status, suffix) = match outcome.ending() {
-        Ending::Completed => (Status::Completed, String::new()),
-        Ending::TimedOut => (Status::TimedOut, timeout_suffix(budget.unwrap_or_default())),
-        Ending::Cancelled => (Status::Cancelled, INTERRUPTED_SUFFIX.to_owned()),
-        _ => (Status::Failed, String::new()),
+    let status = match outcome.ending() {
+        Ending::Completed => Status::Completed,
+        Ending::TimedOut => Status::TimedOut,
+        Ending::Cancelled => Status::Cancelled,
+        _ => Status::Failed,
     };
-    let window = outcome.window();
-    let suffix = if window.total_chars() == 0 {
-        suffix.trim_start()
-    } else {
-        &suffix
-    };
-    let mut result = CallResult::new(status).with_window(window.render(suffix));
+    let error = outcome.error().map(error_of);
+    let mut result = ending::result_of(status, error, outcome.window(), context);
     result.notes = outcome.warnings().to_vec();
-    result.error = outcome.error().map(error_of);
-    if let Some(error) = &mut result.error
-        && status == Status::TimedOut
-    {
-        let limit = match context.lane_of_budget() {
-            Lane::Sync if budget < Some(context.limits.sync_budget()) => "timeout",
-            Lane::Sync => key::edge_window.name(),
-            Lane::Job => key::job_timeout.name(),
-            _ => key::direct_timeout.name(),
-        };
-        error.limit = Some(limit.to_owned());
-    }
     result
+}
+
+/// The result of a script that could not be read as text.
+pub(super) fn failure_of(error: &ScriptError) -> CallResult {
+    CallResult {
+        error: Some(error_of(error)),
+        ..CallResult::new(Status::Failed)
+    }
 }
 
 fn error_of(error: &ScriptError) -> CallError {

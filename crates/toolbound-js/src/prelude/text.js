@@ -1,0 +1,79 @@
+// `TextEncoder`, `TextDecoder` and `localeCompare`.
+
+class TextEncoder {
+  get encoding() {
+    return "utf-8";
+  }
+
+  /** @param {unknown} text */
+  encode(text = "") {
+    return native.encode(String(text).toWellFormed());
+  }
+}
+
+class TextDecoder {
+  /** @type {NativeDecoder} */
+  #decoder;
+
+  /** @param {{fatal?: boolean, ignoreBOM?: boolean}} options */
+  constructor(label = "utf-8", options = {}) {
+    this.fatal = Boolean(options.fatal);
+    this.ignoreBOM = Boolean(options.ignoreBOM);
+    const decoder = native.decoder(String(label), this.ignoreBOM);
+    if (!decoder) throw new RangeError(`there is no encoding "${label}"`);
+    this.#decoder = decoder;
+    this.encoding = decoder.encoding;
+  }
+
+  /**
+   * @param {unknown} input
+   * @param {{stream?: boolean}} options
+   * @returns {string}
+   */
+  decode(input = new Uint8Array(), options = {}) {
+    const bytes = bytesOf(input);
+    const pieces = [];
+    let start = 0;
+    do {
+      const piece = bytes.subarray(start, (start += native.DECODED_AT_ONCE));
+      const decoded = this.#decoder.decode(piece, start >= bytes.length && !options.stream, this.fatal);
+      if (decoded === undefined) throw new TypeError(`the bytes are not valid ${this.encoding}`);
+      pieces.push(decoded);
+    } while (start < bytes.length);
+    return pieces.join("");
+  }
+}
+
+/**
+ * @param {unknown} input
+ * @returns {Uint8Array}
+ */
+function bytesOf(input) {
+  if (input instanceof ArrayBuffer) return new Uint8Array(input);
+  if (ArrayBuffer.isView(input)) return new Uint8Array(input.buffer, input.byteOffset, input.byteLength);
+  throw new TypeError("`decode` takes bytes, such as a Uint8Array; a tool's `stdout` is text already");
+}
+
+/**
+ * @this {unknown}
+ * @param {unknown} other
+ * @param {unknown} _locales
+ * @param {{numeric?: boolean, sensitivity?: string}} [options]
+ * @returns {number}
+ */
+function localeCompare(other, _locales, options) {
+  const a = String(this);
+  const b = String(other);
+  const sensitivity = options?.sensitivity ?? "variant";
+  const order = native.collate(
+    a.slice(0, native.COLLATED_CHARS).toWellFormed().normalize("NFD"),
+    b.slice(0, native.COLLATED_CHARS).toWellFormed().normalize("NFD"),
+    Boolean(options?.numeric),
+    sensitivity === "variant" || sensitivity === "accent",
+    sensitivity === "variant" || sensitivity === "case",
+  );
+  if (order !== 0) return order;
+  const restOfA = a.slice(native.COLLATED_CHARS);
+  const restOfB = b.slice(native.COLLATED_CHARS);
+  return Number(restOfA > restOfB) - Number(restOfA < restOfB);
+}
