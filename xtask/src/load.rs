@@ -91,11 +91,7 @@ fn measure(plan: &Plan<'_>) -> Result<()> {
         })
     };
     let peaks = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
-    let (halfway, end, took) = (
-        peaks[peaks.len() / 2 - 1],
-        peaks[peaks.len() - 1],
-        began.elapsed(),
-    );
+    let took = began.elapsed();
 
     let busy: usize = tallies.iter().map(|tally| tally.busy).sum();
     let mut waits: Vec<_> = tallies.into_iter().flat_map(|tally| tally.waits).collect();
@@ -123,11 +119,21 @@ fn measure(plan: &Plan<'_>) -> Result<()> {
         counted == answered,
         "the server counted {counted} calls, and the clients {answered}"
     );
-    ensure!(
-        end <= halfway + halfway * MEMORY_SLACK_PERCENT / 100,
-        "the server's memory kept growing"
-    );
+    ensure!(!keeps_growing(&peaks), "the server's memory kept growing");
     Ok(())
+}
+
+/// A leak raises the peak in every round. A burst that needs more threads raises it once, and on a
+/// busy machine that can come late, so the largest rise is left out.
+fn keeps_growing(peaks: &[u64]) -> bool {
+    let warm = &peaks[peaks.len() / 2 - 1..];
+    let mut rises: Vec<u64> = warm
+        .windows(2)
+        .map(|pair| pair[1].saturating_sub(pair[0]))
+        .collect();
+    rises.sort_unstable();
+    rises.pop();
+    rises.iter().sum::<u64>() > warm[0] * MEMORY_SLACK_PERCENT / 100
 }
 
 #[derive(Default)]
@@ -217,5 +223,16 @@ impl<'a> Connection<'a> {
         let mut answer = vec![0; length.context("an answer has no length")?.parse()?];
         self.stream.read_exact(&mut answer)?;
         Ok(String::from_utf8(answer)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn one_late_rise_is_no_leak() {
+        assert!(!super::keeps_growing(&[
+            90, 99, 100, 100, 115, 116, 117, 117
+        ]));
+        assert!(super::keeps_growing(&[88, 92, 96, 100, 104, 108, 112, 116]));
     }
 }
