@@ -65,7 +65,7 @@ pub mod internal {
     pub use crate::policy::{Diagnostic, HOSTS_OWN_ARGUMENTS, PolicyVersion, Severity};
     pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};
     pub use crate::store::approvals::WaitingCall;
-    pub use crate::store::tokens::TokenError;
+    pub use crate::store::tokens::{TokenError, TokenOrder};
     pub use crate::support::sync::lock;
     pub use crate::tools::catalog::Listing;
     pub use crate::tools::program::{Confinement, DryRun};

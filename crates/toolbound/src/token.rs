@@ -1,13 +1,14 @@
 //! `toolbound token`.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
 use toolbound_runtime::Runtime;
-use toolbound_runtime::internal::{Operator, parse_duration, quote};
+use toolbound_runtime::internal::{Operator, TokenOrder, parse_duration, quote};
 
 use crate::{Outcome, terminal};
 
@@ -23,6 +24,12 @@ pub(crate) enum Token {
         /// How long it works, such as 30m or 7d [default: the limit token_ttl]
         #[arg(long, value_name = "TIME", value_parser = lifetime)]
         ttl: Option<Duration>,
+        /// Its holder, as `token list` and the audit log will show
+        #[arg(long)]
+        name: Option<String>,
+        /// Make this folder inside the workspace its whole workspace. It can then call only sandboxed rows and file tools
+        #[arg(long, value_name = "DIR", value_parser = crate::path_flag::parser())]
+        folder: Option<PathBuf>,
     },
     /// Stop a token from working, at once and on every server that shares the state folder
     #[command(after_help = "Example:\n  toolbound token revoke tok_5f0c2a9e41b7d83c6a1e90f4")]
@@ -36,7 +43,12 @@ impl Token {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
         let operator = Operator::of(runtime);
         match self {
-            Self::Issue { tools, ttl } => {
+            Self::Issue {
+                tools,
+                ttl,
+                name,
+                folder,
+            } => {
                 let names = tools.iter().map(|name| name.trim());
                 let served = operator.served_names();
                 for name in names.clone() {
@@ -47,8 +59,12 @@ impl Token {
                         ));
                     }
                 }
-                let (token, grant) =
-                    operator.issue_token(names, ttl.unwrap_or(runtime.limits().token_ttl()))?;
+                let (token, grant) = operator.issue_token_as(TokenOrder {
+                    tools: names.map(str::to_owned).collect(),
+                    ttl: ttl.unwrap_or(runtime.limits().token_ttl()),
+                    name,
+                    folder,
+                })?;
                 writeln!(io::stdout(), "{token}")?;
                 terminal::note(format!(
                     "its id is {}, and it expires at {}",

@@ -186,3 +186,6 @@ pub const NAMED_UNCOMMITTED_PATHS: usize = 10;
 
 /// Time that `init` gives a package manager to print its settings.
 pub const SETTINGS_QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Bytes of the name of a token's holder.
+pub const HOLDER_NAME_BYTES: usize = 100;

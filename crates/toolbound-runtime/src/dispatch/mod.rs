@@ -23,7 +23,7 @@ use std::{fmt, thread};
 use limits_core::internal::fixed::runtime::QUICK_ANSWER_THREADS;
 use limits_core::{Cancel, Key, Lane, Limits};
 
-use crate::model::{Answer, Arguments, Call, CallResult, Caller, Cause, ClientReply, Tool};
+use crate::model::{Answer, Arguments, Call, CallResult, Caller, Cause, ClientReply, Grant, Tool};
 use crate::policy::PolicyVersion;
 use crate::runtime::Runtime;
 use crate::schedule::{Alarm, ShareCounter, WaitList};
@@ -165,18 +165,21 @@ impl Dispatcher {
     pub fn authenticate(&self, token: Option<&str>) -> Result<Caller, TokenError> {
         let services = &self.shared.services;
         let tokens = &services.stores.tokens;
-        let refuse = |who: &str, error: TokenError| {
-            let entry = AuditEntry::new(who, "", Lane::Sync);
+        let refuse = |grant: Option<Grant>, error: TokenError| {
+            let entry = match grant {
+                Some(grant) => AuditEntry::of(&Caller::holding(grant), "", Lane::Sync),
+                None => AuditEntry::new("unknown", "", Lane::Sync),
+            };
             services.record(&entry, &mut Cause::Unauthorized.because(&error).into());
             Err(error)
         };
         let Some(token) = token else {
-            return refuse("unknown", TokenError::Missing);
+            return refuse(None, TokenError::Missing);
         };
         match tokens.check_signature(token) {
-            Err(error) => refuse("unknown", error),
+            Err(error) => refuse(None, error),
             Ok(grant) => match tokens.confirm(&grant) {
-                Err(error) => refuse(grant.id(), error),
+                Err(error) => refuse(Some(grant), error),
                 Ok(()) => Ok(Caller::holding(grant)),
             },
         }
@@ -188,7 +191,7 @@ impl Dispatcher {
             .because("too many calls are waiting for their answers; try again when some have ended")
             .by_limit(limit)
             .into();
-        let entry = AuditEntry::new(caller.name(), tool, Lane::Sync);
+        let entry = AuditEntry::of(caller, tool, Lane::Sync);
         self.shared.services.record(&entry, &mut result);
         result
     }

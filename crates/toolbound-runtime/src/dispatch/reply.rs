@@ -24,7 +24,7 @@ impl PendingReply {
     pub(super) fn new(shared: &Arc<Shared>, call: &Call, send: SendReply) -> Self {
         Self {
             shared: InFlightGuard::new(shared),
-            entry: AuditEntry::new(call.caller.name(), &call.name, Lane::Sync),
+            entry: AuditEntry::of(&call.caller, &call.name, Lane::Sync),
             arrived: Instant::now(),
             send: Some(send),
         }

@@ -1,6 +1,7 @@
 //! Who is calling.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -50,9 +51,15 @@ impl Caller {
 }
 
 /// What a valid token allows. It serializes to the token's claims.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grant {
     pub(crate) id: String,
+    /// The holder, for people to read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+    /// The holder's whole workspace, as a path from the policy's that had no link when it was issued.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folder: Option<PathBuf>,
     pub(crate) tools: BTreeSet<String>,
     pub(crate) expires_ms: i64,
     /// Identifies the key that signed the token, so that deleting the key also voids a token

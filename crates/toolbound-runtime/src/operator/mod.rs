@@ -6,6 +6,7 @@ mod changes;
 mod machine;
 mod policy;
 mod state;
+mod tokens;
 
 use std::io;
 use std::path::Path;

@@ -1,12 +1,11 @@
-//! The operator's work on the state folder: tokens, jobs and the audit log.
+//! The operator's work on the state folder: jobs and the audit log.
 
-use std::time::Duration;
 use std::{fs, io};
 
 use serde::Serialize;
 
 use super::{Operator, failed};
-use crate::model::{CallResult, Grant};
+use crate::model::CallResult;
 use crate::store::jobs::Job;
 use crate::support::{clock, files};
 
@@ -42,23 +41,6 @@ impl Operator<'_> {
             fs::remove_file(files::write_draft(&folder.join("probe"), b".")?)
         };
         try_writing().err()
-    }
-
-    /// A new token for `tools`, and what it grants.
-    pub fn issue_token<'n>(
-        self,
-        tools: impl Iterator<Item = &'n str>,
-        ttl: Duration,
-    ) -> io::Result<(String, Grant)> {
-        let tools = tools.map(str::to_owned).collect();
-        let issued = self.services.stores.tokens.issue(tools, ttl);
-        issued.map_err(|error| self.failed_in_state("cannot issue a token from", &error))
-    }
-
-    /// Revokes a token, given whole or by its id, and returns the id.
-    pub fn revoke_token(self, token_or_id: &str) -> io::Result<String> {
-        let revoked = self.services.stores.tokens.revoke(token_or_id);
-        revoked.map_err(|error| self.failed_in_state("nothing was revoked in", &error))
     }
 
     /// Visits the latest `count` readable jobs, oldest first. Those of dead servers read `interrupted`.

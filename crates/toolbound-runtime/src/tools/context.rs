@@ -93,7 +93,7 @@ impl<'a> Context<'a> {
 
     /// The context of a call from the library or the command.
     pub(crate) fn direct(services: &'a Arc<Services>, call: &'a Call) -> Self {
-        let entry = AuditEntry::new(call.caller.name(), &call.name, Lane::Direct);
+        let entry = AuditEntry::of(&call.caller, &call.name, Lane::Direct);
         Self::new(services, call, Origin::Direct, entry)
     }
 

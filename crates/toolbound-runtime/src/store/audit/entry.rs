@@ -11,6 +11,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use toolbound_net::internal::HostTraffic;
 
+use crate::model::Caller;
 use crate::store::approvals::Answerer;
 use crate::store::tokens::{self, Tokens};
 use crate::support::ids;
@@ -26,6 +27,9 @@ pub(crate) struct AuditEntry {
     #[serde(skip)]
     pub(super) script: Option<Arc<ScriptShare>>,
     pub(crate) who: String,
+    /// The holder whom the token names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
     /// As the caller wrote it. Unless it has been resolved, log [`Self::shown_tool`] instead.
     #[serde(skip)]
     pub(crate) tool: String,
@@ -57,6 +61,7 @@ impl AuditEntry {
             script_id: None,
             script: None,
             who: who.to_owned(),
+            name: None,
             tool: tokens::cut_outside_tag(tool, AUDIT_NAME_SCAN_BYTES).to_owned(),
             lane,
             argv: Vec::new(),
@@ -69,11 +74,19 @@ impl AuditEntry {
         }
     }
 
+    pub(crate) fn of(caller: &Caller, tool: &str, lane: Lane) -> Self {
+        Self {
+            name: caller.grant().and_then(|grant| grant.name.clone()),
+            ..Self::new(caller.name(), tool, lane)
+        }
+    }
+
     /// The entry of a call of `tool` by the script whose entry this is.
     pub(crate) fn nested(&self, tool: &str, share: &Arc<ScriptShare>) -> Self {
         Self {
             script_id: Some(self.id.clone()),
             script: Some(Arc::clone(share)),
+            name: self.name.clone(),
             ..Self::new(&self.who, tool, self.lane)
         }
     }

@@ -109,7 +109,7 @@ impl Floods {
             Verdict::Counted
         };
         let begin = |(who, error): &Source| Summary {
-            entry: AuditEntry::new(who, &record.tool, record.entry.lane),
+            entry: entry_of(who, record),
             status: record.status,
             error: error.clone(),
             count: 0,
@@ -122,4 +122,12 @@ impl Floods {
         }
         verdict
     }
+}
+
+fn entry_of(who: &str, first: &Record<'_>) -> AuditEntry {
+    let mut entry = AuditEntry::new(who, &first.tool, first.entry.lane);
+    if who == first.entry.who {
+        entry.name.clone_from(&first.entry.name);
+    }
+    entry
 }

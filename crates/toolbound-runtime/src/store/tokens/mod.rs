@@ -68,6 +68,19 @@ pub enum TokenError {
     },
 }
 
+/// What a new token is to grant.
+#[derive(Debug, Default)]
+pub struct TokenOrder {
+    /// The tools that it covers.
+    pub tools: BTreeSet<String>,
+    /// How long it works.
+    pub ttl: Duration,
+    /// Its holder.
+    pub name: Option<String>,
+    /// The folder in the workspace that is its whole workspace.
+    pub folder: Option<PathBuf>,
+}
+
 /// Issues, checks and revokes the tokens of one signing key.
 pub(crate) struct Tokens {
     folder: PathBuf,
@@ -95,15 +108,13 @@ impl Tokens {
         }
     }
 
-    pub(crate) fn issue(
-        &self,
-        tools: BTreeSet<String>,
-        ttl: Duration,
-    ) -> io::Result<(String, Grant)> {
-        let expires = SystemTime::now().checked_add(ttl);
+    pub(crate) fn issue(&self, order: TokenOrder) -> io::Result<(String, Grant)> {
+        let expires = SystemTime::now().checked_add(order.ttl);
         let grant = Grant {
             id: ids::random(format::ID_PREFIX)?,
-            tools,
+            name: order.name,
+            folder: order.folder,
+            tools: order.tools,
             expires_ms: expires.map_or(i64::MAX, clock::unix_millis),
             key_fingerprint: Vec::new(),
         };

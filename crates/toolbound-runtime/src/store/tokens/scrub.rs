@@ -69,8 +69,9 @@ struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     /// Each part ends at the next dot at the latest, which keeps the work on a long text linear.
     fn starting(text: &'a str) -> Option<Self> {
-        let claims = leading_base64(text.strip_prefix(PREFIX)?);
-        let (signed_part, rest) = text.split_at(PREFIX.len() + claims.len());
+        let after_prefix = format::after_prefix(text)?;
+        let prefix_length = text.len() - after_prefix.len();
+        let (signed_part, rest) = text.split_at(prefix_length + leading_base64(after_prefix).len());
         let tag = leading_base64(rest.strip_prefix('.')?);
         format::claims(text)?;
         Some(Self { signed_part, tag })
