@@ -6,7 +6,7 @@ use limits_core::{Key, Limits};
 use toolbound_exec::Ending;
 
 use crate::hints;
-use crate::protocol::{SOURCE_NAME, SOURCE_PREFIX, Thrown, When};
+use crate::protocol::{SOURCE_NAME, SOURCE_PREFIX, TOP_LEVEL, Thrown, When};
 
 /// Why a script failed.
 #[derive(Debug, Default)]
@@ -104,6 +104,15 @@ impl Failure {
         Self::new("crash", &message, hint)
     }
 
+    pub(crate) fn unbalanced(source: &str) -> Self {
+        let last_line = source.trim_end().split('\n').count();
+        let message = "SyntaxError: unexpected end of the script";
+        Self {
+            place: Place::new(source, last_line, usize::MAX),
+            ..Self::new("syntax", message, "a bracket or quote has no partner")
+        }
+    }
+
     pub(crate) fn null_character(source: &str, offset: usize) -> Self {
         let message = "SyntaxError: the script has a null character";
         Self {
@@ -144,6 +153,7 @@ impl Failure {
             }
             "string too long"
             | "invalid string length"
+            | "invalid array buffer length"
             | "BigInt is too large"
             | "BigInt is too large to allocate"
                 if is_from_engine =>
@@ -167,17 +177,13 @@ impl Failure {
 
         if thrown.when == When::Compiling && failure.place.is_none() {
             // The engine has stumbled over the end of the function that holds the script.
-            let last_line = source.trim_end().split('\n').count();
-            failure.message = "SyntaxError: unexpected end of the script".to_owned();
-            failure.place = Place::new(source, last_line, usize::MAX);
-            failure.hint = Some("a bracket or quote has no partner".to_owned());
+            failure = Self::unbalanced(source);
         }
         if failure.place.is_none() && thrown.message.starts_with(hints::IMPORT_FAILURE) {
             let import = source.find("import(");
             failure.place = import.and_then(|offset| Place::at_offset(source, offset));
         }
-        let line = failure.place.as_ref().map_or("", |place| &place.excerpt);
-        failure.hint = hints::hint(thrown, line, source, tools).or(failure.hint);
+        failure.hint = hints::hint(thrown, failure.place.as_ref(), source, tools).or(failure.hint);
         failure
     }
 
@@ -244,6 +250,11 @@ fn frames_of<'a>(stack: &'a str, source: &str) -> Vec<(&'a str, Place)> {
 fn trace_of(frames: &[(&str, Place)], most_lines: usize) -> Vec<String> {
     let mut trace = Vec::new();
     for (function, place) in frames {
+        let function = if *function == TOP_LEVEL {
+            "the script"
+        } else {
+            function
+        };
         let function: String = function.chars().take(EXCERPT_CHARS).collect();
         trace.push(format!("in {function}, line {}", place.line));
     }

@@ -3,6 +3,7 @@
 use limits_core::internal::{nearest, quote};
 use regex::Regex;
 
+use crate::failure::Place;
 use crate::protocol::{Thrown, When};
 
 /// How the engine's message for `import()` begins.
@@ -34,6 +35,7 @@ const MISSING_GLOBALS: &[(&[&str], &str)] = &[
         &["URL", "URLSearchParams"],
         "take the text apart with a regular expression and `decodeURIComponent`",
     ),
+    (&["string", "number", "boolean", "any"], NO_TYPES),
     (&["crypto"], "compute digests with one of `tools`"),
     (&["print"], "print with `console.log`"),
     (
@@ -64,14 +66,17 @@ const SYNTAX_HINTS: &[(&str, &str)] = &[
         r"\btools\.\d",
         "write such a name in brackets: `tools[\"2fa\"]`",
     ),
-    (
-        r"\bawait\b",
-        "if this `await` is inside a function, make that function `async`",
-    ),
 ];
 
-/// `line` is the line of `source` on which the error arose.
-pub(crate) fn hint(thrown: &Thrown, line: &str, source: &str, tools: &[String]) -> Option<String> {
+/// `place` is where in `source` the error arose.
+pub(crate) fn hint(
+    thrown: &Thrown,
+    place: Option<&Place>,
+    source: &str,
+    tools: &[String],
+) -> Option<String> {
+    let (text, caret) = place.map_or(("", 0), |place| (&place.excerpt, place.caret));
+    let line = &without_strings(text);
     if source.trim_start().starts_with("```") {
         return Some("send the script without the ``` around it".to_owned());
     }
@@ -79,6 +84,14 @@ pub(crate) fn hint(thrown: &Thrown, line: &str, source: &str, tools: &[String]) 
         return Some(refusal_hint(tool, kind, thrown.when, tools));
     }
     if thrown.when == When::Compiling {
+        if String::from_iter(text.chars().take(caret))
+            .trim_end()
+            .ends_with("await")
+        {
+            return Some(
+                "`await` works only in an `async` function; put `async` before this one".to_owned(),
+            );
+        }
         let matches = |pattern| Regex::new(pattern).is_ok_and(|regex| regex.is_match(line));
         let (_, hint) = SYNTAX_HINTS.iter().find(|(pattern, _)| matches(pattern))?;
         return Some((*hint).to_owned());
@@ -92,12 +105,61 @@ pub(crate) fn hint(thrown: &Thrown, line: &str, source: &str, tools: &[String]) 
         NO_MODULES
     } else if thrown.message.contains("a promise") && thrown.message.contains("`await`") {
         "write `const result = await tools.NAME(args)`, and for a list `await Promise.all(list)`"
+    } else if thrown.message == "not a function"
+        && [".split(", ".trim(", ".match("]
+            .iter()
+            .any(|call| line.contains(call))
+    {
+        "this method needs a string; the text of a tool's result is its `stdout`"
     } else if thrown.when == When::Unhandled {
         "nothing waited for this promise; put `await` before it, or give it a `.catch`"
     } else {
         return None;
     };
     Some(hint.to_owned())
+}
+
+/// QuickJS 0.18 takes a string that was built with `+` for different from an equal one that was not,
+/// under `==` and `!=` alone. It cannot be mended from outside, so a script that may meet it is told.
+pub fn note_on_loose_equality(source: &str) -> Option<String> {
+    let is_name = |text: &str| {
+        let is_constant = ["null", "undefined", "true", "false"]
+            .iter()
+            .any(|word| text.starts_with(word));
+        !is_constant && text.starts_with(|c: char| c.is_alphabetic() || "_$(`".contains(c))
+    };
+    for (text, number) in source.lines().zip(1..) {
+        let line = without_strings(text)
+            .replace("===", "")
+            .replace("!==", "")
+            .replace("!=", "==");
+        let mut parts = line.split("==").zip(line.split("==").skip(1));
+        if parts.any(|(left, right)| {
+            !left.trim_end().ends_with(".length") && is_name(right.trim_start())
+        }) {
+            return Some(format!(
+                "line {number}: in this engine `==` and `!=` can be wrong for long strings; use `===` and `!==`"
+            ));
+        }
+    }
+    None
+}
+
+/// `line` with nothing between its quotes.
+fn without_strings(line: &str) -> String {
+    let (mut code, mut open_quote, mut is_escaped) = (String::new(), None, false);
+    for character in line.chars() {
+        match open_quote {
+            Some(_) if is_escaped => is_escaped = false,
+            Some(quote) if character == quote => open_quote = None,
+            Some(_) => is_escaped = character == '\\',
+            None => {
+                open_quote = Some(character).filter(|c| "\"'`".contains(*c));
+                code.push(character);
+            }
+        }
+    }
+    code
 }
 
 fn refusal_hint(tool: &str, kind: &str, when: When, tools: &[String]) -> String {

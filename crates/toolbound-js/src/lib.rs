@@ -20,6 +20,7 @@ mod runner;
 pub mod internal {
     pub use crate::engine::init;
     pub use crate::failure::{Failure, Place};
+    pub use crate::hints::note_on_loose_equality;
     pub use crate::runner::{Host, Script, Stop, ToolReply};
 
     /// What a model needs to know to write a script.

@@ -19,9 +19,13 @@ pub(crate) const fn packet_room() -> usize {
 }
 
 /// The script is compiled as the body of a function, which allows `await` and `return`. This comes
-/// before it on its first line, so that line numbers stay as they are.
-pub(crate) const SOURCE_PREFIX: &str = "(async function () {";
-pub(crate) const SOURCE_SUFFIX: &str = "\n})";
+/// before it on its first line, so that line numbers stay as they are. The function is thrown, so
+/// that nothing runs yet even if a stray bracket closes it early.
+pub(crate) const SOURCE_PREFIX: &str = "{throw $script;async function $script() {";
+pub(crate) const SOURCE_SUFFIX: &str = "\n}}";
+
+/// The name of that function in a stack.
+pub(crate) const TOP_LEVEL: &str = "$script";
 
 /// The script's name in a stack.
 pub(crate) const SOURCE_NAME: &str = "script";
@@ -45,7 +49,10 @@ pub(crate) enum Request {
     StartTool { id: u32 },
     /// The answer is the id of a tool that has ended, or nothing once the time is up. The parts of
     /// its body are the tool's fields as JSON, its stdout and its stderr.
-    Wait { most: Option<Duration> },
+    Wait {
+        most: Option<Duration>,
+        has_returned: bool,
+    },
     /// The body is `[name, arguments]`. That of the answer is a `Result` of a value, as JSON too.
     CallFunction,
     /// The body of the answer is a list, as JSON.
@@ -62,6 +69,8 @@ pub(crate) enum End {
     /// The body is a [`Thrown`] as JSON.
     Threw,
     Deadlock,
+    /// The function ended before the script did.
+    StrayBracket,
     OutOfSteps,
     OutOfMemory,
     OutOfToolCalls,

@@ -18,7 +18,7 @@ use std::rc::Rc;
 
 use limits_core::internal::fixed::js::STACK_MARGIN;
 use rquickjs::context::EvalOptions;
-use rquickjs::{Context, Ctx, Function, Object, Persistent, Runtime, Value};
+use rquickjs::{Coerced, Context, Ctx, Function, Object, Persistent, Runtime, Value};
 use toolbound_exec::internal::{WorkerRoom, serve_workers};
 
 use crate::protocol::{End, SOURCE_NAME, SOURCE_PREFIX, SOURCE_SUFFIX, Start};
@@ -34,6 +34,7 @@ const PRELUDE: &str = concat!(
     include_str!("../prelude/format.js"),
     include_str!("../prelude/console.js"),
     include_str!("../prelude/text.js"),
+    include_str!("../prelude/locale.js"),
     include_str!("../prelude/clone.js"),
     include_str!("../prelude/timers.js"),
     include_str!("../prelude/tools.js"),
@@ -154,7 +155,21 @@ fn compile<'js>(ctx: &Ctx<'js>, mut source: Vec<u8>) -> rquickjs::Result<Functio
         source[..2].copy_from_slice(b"//");
     }
     let wrapped = [SOURCE_PREFIX.as_bytes(), &source, SOURCE_SUFFIX.as_bytes()];
-    evaluate(ctx, SOURCE_NAME, wrapped.concat())
+    let _ = evaluate(ctx, SOURCE_NAME, wrapped.concat());
+    let thrown = ctx.catch();
+    let Some(function) = thrown.as_function() else {
+        return Err(ctx.throw(thrown));
+    };
+    raw::take_throw_stack(ctx.clone());
+    let Coerced::<String>(text) = thrown.get()?;
+    if text
+        .as_bytes()
+        .get(text.find('{').unwrap_or_default() + 1..)
+        != Some(&[&source, &b"\n}"[..]].concat())
+    {
+        link::end(End::StrayBracket, &[]);
+    }
+    Ok(function.clone())
 }
 
 fn evaluate<'js>(ctx: &Ctx<'js>, name: &str, source: Vec<u8>) -> rquickjs::Result<Function<'js>> {

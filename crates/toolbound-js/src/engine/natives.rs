@@ -61,9 +61,9 @@ fn start_tool(id: u32, call: CString<'_>) {
     link::send(Request::StartTool { id }, &[call.as_bytes()]);
 }
 
-fn wait<'js>(ctx: Ctx<'js>, milliseconds: f64) -> Result<Option<Array<'js>>> {
+fn wait<'js>(ctx: Ctx<'js>, milliseconds: f64, has_returned: bool) -> Result<Option<Array<'js>>> {
     let most = Duration::try_from_secs_f64(milliseconds.max(0.0) / 1e3).ok();
-    link::send(Request::Wait { most }, &[]);
+    link::send(Request::Wait { most, has_returned }, &[]);
     let (Some(id), body) = link::receive::<Option<u32>>() else {
         return Ok(None);
     };

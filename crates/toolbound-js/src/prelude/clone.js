@@ -44,8 +44,10 @@ function emptyCopyOf(value, copies) {
   }
   if (value instanceof Error) {
     const kinds = [TypeError, RangeError, SyntaxError, ReferenceError, URIError, EvalError];
-    return new (kinds.find((kind) => value instanceof kind) ?? Error)(value.message);
+    const options = "cause" in value && value.cause !== value ? { cause: clone(value.cause, copies) } : undefined;
+    return new (kinds.find((kind) => value instanceof kind) ?? Error)(value.message, options);
   }
+  if (value instanceof Number || value instanceof Boolean) return Object(value.valueOf());
   return {};
 }
 

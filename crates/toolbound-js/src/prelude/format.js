@@ -61,10 +61,20 @@ function showObject(value, parents) {
     const text = value.toJSON() ?? "Invalid Date";
     return parents.length > 1 ? `"${text}"` : text;
   }
+  if ("toJSON" in value && typeof value.toJSON === "function") return show(value.toJSON(), parents);
   const entries = Object.entries(value);
   if (!(value instanceof Error)) return map(entries);
-  const cause = value.cause === undefined ? "" : ` (caused by ${show(value.cause, parents)})`;
-  return `${value.name}: ${value.message}${entries.length > 0 ? ` ${map(entries)}` : ""}${cause}`;
+  return `${value.name}: ${value.message}${entries.length > 0 ? ` ${map(entries)}` : ""}${causesOf(value, parents)}`;
+}
+
+/**
+ * @param {Error} error
+ * @param {object[]} parents
+ * @returns {string}
+ */
+function causesOf(error, parents) {
+  const causes = error instanceof AggregateError ? error.errors : error.cause;
+  return causes === undefined ? "" : ` (caused by ${show(causes, parents)})`;
 }
 
 /**

@@ -17,6 +17,10 @@ Object.assign(globalThis, {
 Object.defineProperty(globalThis, "performance", { value: { now: native.now } });
 Math.random = native.random;
 String.prototype.localeCompare = localeCompare;
+Number.prototype.toLocaleString = numberToLocaleString;
+for (const name of /** @type {const} */ (["toLocaleString", "toLocaleDateString", "toLocaleTimeString"])) {
+  Date.prototype[name] = withoutOptions(Date.prototype[name]);
+}
 Error.stackTraceLimit = native.STACK_FRAMES;
 
 // The engine's `stack` has no message, and has the prelude's own calls.
@@ -36,8 +40,8 @@ function framesOf(error) {
   return lines.filter((line) => /[ (]script:\d+:\d+\)?$/.test(line));
 }
 
-// Without `await`, these would read as `undefined` or `{}`, and the script would go on with that.
-for (const key of ["ok", "status", "exit_code", "stdout", "stderr", "toJSON", Symbol.iterator]) {
+// Without `await`, these would read as `undefined`, `{}` or `[object Promise]`, and the script would go on with that.
+for (const key of ["ok", "status", "exit_code", "stdout", "stderr", "toJSON", Symbol.iterator, Symbol.toPrimitive]) {
   const use = typeof key === "string" && key !== "toJSON" ? `\`${key}\` was read from` : "a value is still";
   Object.defineProperty(Promise.prototype, key, {
     configurable: true,
@@ -86,8 +90,9 @@ function reportThrown({ reason, stack }, when) {
   try {
     if (reason instanceof Error) {
       const refusal = refusals.get(reason)?.map(cut);
-      const frames = framesOf(reason).join("\n");
-      thrown = { name: cut(reason.name), message: cut(reason.message), stack: cut(frames), refusal };
+      const frames = framesOf(reason).join("\n") || stack;
+      const message = `${reason.message}${causesOf(reason, [reason])}`;
+      thrown = { name: cut(reason.name), message: cut(message), stack: cut(frames), refusal };
     } else {
       thrown = { message: cut(textOf(reason)), stack: cut(stack) };
     }
@@ -124,14 +129,15 @@ const driver = {
     native.takeThrowStack();
     startWaitingCalls();
     const timer = nextTimer();
-    if (!timer && openCalls.size === 0) {
+    // Once the script has returned, a timer that is left must not hide its error.
+    if (openCalls.size === 0 && (!timer || hasReturned)) {
       for (const rejection of unhandled.values()) reportThrown(rejection, "unhandled");
-      native.end(hasReturned ? "completed" : "deadlock", "");
+      if (!timer) native.end(hasReturned ? "completed" : "deadlock", "");
     }
     const untilTimer = timer ? timer.due - native.now() : Infinity;
     if (untilTimer > 0 || openCalls.size > 0) {
       native.giveBackMemory();
-      const reply = native.wait(untilTimer);
+      const reply = native.wait(untilTimer, hasReturned);
       if (reply) return finishCall(...reply);
     }
     if (timer && timer.due <= native.now()) runNextTimer();

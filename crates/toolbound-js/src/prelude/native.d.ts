@@ -20,7 +20,7 @@ declare const native: {
   /** `call` is `[name, arguments]` as JSON. */
   startTool(id: number, call: string): void;
   /** The next tool to end, with its fields as JSON. It may give nothing before the time is up. */
-  wait(milliseconds: number): [id: number, fields: string, stdout: Stream, stderr: Stream] | undefined;
+  wait(milliseconds: number, hasReturned: boolean): [id: number, fields: string, stdout: Stream, stderr: Stream] | undefined;
   /** Takes `[name, arguments]` and gives `{Ok: value}` or `{Err: message}`, both as JSON. */
   callFunction(call: string): string;
   toolNames(): string[];

@@ -1,4 +1,4 @@
-// `TextEncoder`, `TextDecoder` and `localeCompare`.
+// `TextEncoder` and `TextDecoder`.
 
 class TextEncoder {
   get encoding() {
@@ -52,28 +52,4 @@ function bytesOf(input) {
   if (input instanceof ArrayBuffer) return new Uint8Array(input);
   if (ArrayBuffer.isView(input)) return new Uint8Array(input.buffer, input.byteOffset, input.byteLength);
   throw new TypeError("`decode` takes bytes, such as a Uint8Array; a tool's `stdout` is text already");
-}
-
-/**
- * @this {unknown}
- * @param {unknown} other
- * @param {unknown} _locales
- * @param {{numeric?: boolean, sensitivity?: string}} [options]
- * @returns {number}
- */
-function localeCompare(other, _locales, options) {
-  const a = String(this);
-  const b = String(other);
-  const sensitivity = options?.sensitivity ?? "variant";
-  const order = native.collate(
-    a.slice(0, native.COLLATED_CHARS).toWellFormed().normalize("NFD"),
-    b.slice(0, native.COLLATED_CHARS).toWellFormed().normalize("NFD"),
-    Boolean(options?.numeric),
-    sensitivity === "variant" || sensitivity === "accent",
-    sensitivity === "variant" || sensitivity === "case",
-  );
-  if (order !== 0) return order;
-  const restOfA = a.slice(native.COLLATED_CHARS);
-  const restOfB = b.slice(native.COLLATED_CHARS);
-  return Number(restOfA > restOfB) - Number(restOfA < restOfB);
 }

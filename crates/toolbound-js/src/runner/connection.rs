@@ -74,7 +74,10 @@ impl<'a> Connection<'a> {
             return Err(Stop::Cancelled);
         }
         if self.deadline.is_some_and(|time| Instant::now() >= time) {
-            let later = self.host.extend_deadline().ok_or(Stop::TimedOut)?;
+            let later = self
+                .host
+                .extend_deadline()
+                .ok_or(Stop::TimedOut { hint: None })?;
             self.deadline = Budget::limit(later);
         }
         Ok(())

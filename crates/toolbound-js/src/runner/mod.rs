@@ -72,7 +72,10 @@ pub enum Stop {
     /// It has no process, so nothing ran.
     NotStarted(toolbound_exec::Error),
     /// It used up its time.
-    TimedOut,
+    TimedOut {
+        /// What kept it going, if that is not plain.
+        hint: Option<&'static str>,
+    },
     /// Its caller stopped it.
     Cancelled,
     /// It threw, passed a limit or lost its process.

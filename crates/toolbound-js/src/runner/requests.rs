@@ -21,6 +21,8 @@ pub(super) struct Requests<'a> {
     /// What the script's process may use.
     granted: Reservation,
     tool_calls: usize,
+    /// Whether the top level of the script has come to its end.
+    has_returned: bool,
     running_tools: HashSet<u32>,
 }
 
@@ -32,6 +34,7 @@ impl<'a> Requests<'a> {
             connection,
             granted: script.memory.reservation(),
             tool_calls: 0,
+            has_returned: false,
             running_tools: HashSet::new(),
         }
     }
@@ -40,6 +43,12 @@ impl<'a> Requests<'a> {
     pub(super) fn serve(&mut self) -> Option<Result<(), Stop>> {
         match self.serve_until_end() {
             Ok(()) => Some(Ok(())),
+            Err(Interruption::Stop(Stop::TimedOut { .. })) if self.has_returned => {
+                let hint = Some(
+                    "the script reached its end, but a timer or a tool call was still open; use `clearTimeout`, `clearInterval` or `await`",
+                );
+                Some(Err(Stop::TimedOut { hint }))
+            }
             Err(Interruption::Stop(stop)) => Some(Err(stop)),
             Err(Interruption::Lost) => None,
         }
@@ -57,7 +66,10 @@ impl<'a> Requests<'a> {
             let size = envelope.sizes.first().copied().unwrap_or_default();
             match envelope.message {
                 Request::StartTool { id } => self.start_tool(id, size)?,
-                Request::Wait { most } => self.wait(most)?,
+                Request::Wait { most, has_returned } => {
+                    self.has_returned = has_returned;
+                    self.wait(most)?;
+                }
                 Request::CallFunction => self.call_function(size)?,
                 Request::ToolNames => {
                     let names = json!(self.connection.host.tool_names()).to_string();
@@ -179,6 +191,7 @@ impl<'a> Requests<'a> {
     fn end(&mut self, end: End, size: usize) -> Result<(), Interruption> {
         let failure = match end {
             End::Completed => return Ok(()),
+            End::StrayBracket => Failure::unbalanced(self.source),
             End::Deadlock => Failure::deadlock(),
             End::OutOfSteps => Failure::out_of_steps(self.script.limits),
             End::OutOfMemory => Failure::out_of_memory(self.script.limits),

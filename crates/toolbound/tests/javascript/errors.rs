@@ -12,6 +12,8 @@ crate::tests![
     a_rejection_fails_the_script_unless_something_handles_it,
     a_promise_that_nothing_can_settle_fails_at_once,
     check_compiles_and_runs_nothing,
+    a_timer_that_outlives_the_script_is_named,
+    the_engines_fault_in_loose_equality_gets_a_note,
 ];
 
 fn an_error_has_its_name_message_and_line() {
@@ -88,7 +90,7 @@ fn an_error_has_its_name_message_and_line() {
             &project,
             "try {\n nil } catch (error) { return error.stack }"
         ),
-        "ReferenceError: nil is not defined\n    at <anonymous> (script:2:2)\n"
+        "ReferenceError: nil is not defined\n    at $script (script:2:2)\n"
     );
 }
 
@@ -115,6 +117,9 @@ fn each_wrong_expectation_gets_its_hint() {
         ("const [a] = Promise.all([])", "await"),
         ("return JSON.stringify([1].map(async n => n))", "await"),
         ("[1].map(n => await tools.search())", "`async`"),
+        ("return `a${tools.search()}`", "await"),
+        ("new Set<string>([])", "TypeScript"),
+        ("(await tools.search()).split(' ')", "`stdout`"),
         ("console.log(“hi”)", "curly"),
         ("```js\nreturn 1\n```", "without the ```"),
     ] {
@@ -122,10 +127,17 @@ fn each_wrong_expectation_gets_its_hint() {
         let given = result["error"]["hint"].as_str().unwrap_or_default();
         assert!(given.contains(hint), "{source}: {result}");
     }
-    for plain_mistake in ["const a = {n: 1,, m: 2}", "null.x", "f(a ? b : C"] {
+    for plain_mistake in [
+        "const a = {n: 1,, m: 2}",
+        "null.x",
+        "f(a ? b : C",
+        "await tools.search({p: 'x: string'};",
+    ] {
         let hint = run(&project, plain_mistake)["error"]["hint"].to_string();
         assert!(
-            !hint.contains("TypeScript") && !hint.contains("Nodus"),
+            ["TypeScript", "Nodus", "async"]
+                .iter()
+                .all(|word| !hint.contains(word)),
             "{hint}"
         );
     }
@@ -148,6 +160,7 @@ fn a_rejection_fails_the_script_unless_something_handles_it() {
     for source in [
         "Promise.reject(new Error('lost')); console.log('on')",
         "(async () => { await tools.echo(); throw new Error('lost') })(); console.log('on')",
+        "setInterval(() => {}, 50); Promise.reject(new Error('lost')); console.log('on')",
         "queueMicrotask(() => { throw new Error('lost') }); console.log('on')",
     ] {
         let result = run(&project, source);
@@ -184,10 +197,42 @@ fn check_compiles_and_runs_nothing() {
     1 fault, no warnings
     [exit 1]
     ");
-    project.write(
-        "sly.js",
-        "}, tools.sh({script: 'touch ran'}), function () {",
-    );
-    assert_eq!(project.run(&["check", "sly.js"]).code, Some(1));
+    for stray in [
+        "} tools.sh({script: 'touch ran'}); function f() {",
+        "}); (async function () {",
+    ] {
+        project.write("stray.js", stray);
+        assert!(
+            project
+                .run(&["check", "stray.js"])
+                .stdout
+                .contains("SyntaxError")
+        );
+        assert_eq!(run(&project, stray)["error"]["kind"], "syntax");
+    }
     assert!(!project.workspace().join("ran").exists());
+}
+
+fn a_timer_that_outlives_the_script_is_named() {
+    let result = run(
+        &project("direct_timeout = '2s'"),
+        "setTimeout(() => {}, 1e6)",
+    );
+    assert_says(&result["error"]["hint"], "clearTimeout");
+}
+
+/// Once the engine gives `true`, the note and the manual's warning can go.
+fn the_engines_fault_in_loose_equality_gets_a_note() {
+    let project = project("");
+    let result = run(
+        &project,
+        "const a = 'x'.repeat(600), b = a + a\nreturn b == a.repeat(2)",
+    );
+    assert_eq!(result["output"], "false\n");
+    assert_says(&result["notes"][0], "line 2");
+    let harmless = run(
+        &project,
+        "const a = 'a == b'; return a == null || a != 'c' || a === a",
+    );
+    assert!(harmless["notes"].is_null(), "{harmless}");
 }

@@ -152,6 +152,7 @@ fn text_and_clones_behave_as_on_the_web() {
         console.log(b, b.self == b);
         console.log(["b", "É", "B", "a10", "e", "A", "_z", "a9", "f"].sort((a, b) => a.localeCompare(b)));
         console.log("a10".localeCompare("a9", "en", {numeric: true}), "a".localeCompare("Á", "en", {sensitivity: "base"}));
+        console.log((-4549525.5).toLocaleString("en-US"), (0.256).toLocaleString("en", {style: "percent", maximumFractionDigits: 1}));
     "#;
     let expected = r#"150000 true
 € €
@@ -160,6 +161,7 @@ TypeError: the bytes are not valid utf-8
 {"when":"1970-01-01T00:00:00.000Z","map":Map {1:[2]},"bytes":Uint8Array [1],"self":[Circular]} true
 ["_z","A","a10","a9","b","B","e","É","f"]
 1 0
+-4,549,525.5 25.6%
 "#;
     assert_eq!(output(&project(""), source), expected);
 }

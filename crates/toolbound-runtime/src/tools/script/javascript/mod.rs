@@ -6,7 +6,7 @@ use std::path::Path;
 
 use toolbound_exec::ErrorKind;
 pub(crate) use toolbound_js::internal::init;
-use toolbound_js::internal::{Failure, PRIMER, Script, Stop};
+use toolbound_js::internal::{Failure, PRIMER, Script, Stop, note_on_loose_equality};
 
 use super::session::{EndedSession, Session};
 use super::source::Source;
@@ -34,10 +34,11 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> Result<CallResu
     let (status, error) = match outcome {
         Ok(()) => (Status::Completed, None),
         Err(Stop::NotStarted(error)) => return Err(refusal_to_start(&error)),
-        Err(Stop::TimedOut) => (
-            Status::TimedOut,
-            Some(stopped("sandbox", "Execution timed out")),
-        ),
+        Err(Stop::TimedOut { hint }) => {
+            let mut error = stopped("sandbox", "Execution timed out");
+            error.hint = hint.map(str::to_owned);
+            (Status::TimedOut, Some(error))
+        }
         Err(Stop::Cancelled) => (
             Status::Cancelled,
             Some(stopped("cancelled", "Execution cancelled")),
@@ -45,6 +46,7 @@ pub(super) fn run(source: &Source, context: &mut Context<'_>) -> Result<CallResu
         Err(Stop::Failed(failure)) => (Status::Failed, Some(error_of(*failure, source))),
     };
     let mut result = ending::result_of(status, error, &window, context);
+    result.notes.extend(note_on_loose_equality(text));
     ended.add_to(&mut result, context);
     Ok(result)
 }
@@ -62,7 +64,7 @@ pub(super) fn check(
         Ok(()) => return Ok(None),
         Err(Stop::Failed(failure)) => *failure,
         Err(Stop::NotStarted(error)) => return Err(refusal_to_start(&error)),
-        Err(Stop::TimedOut | Stop::Cancelled) => {
+        Err(Stop::TimedOut { .. } | Stop::Cancelled) => {
             return Err(Cause::Cancelled.because("compiling took too long; split the script"));
         }
     };
