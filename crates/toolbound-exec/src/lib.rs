@@ -97,7 +97,7 @@ pub mod internal {
     pub use crate::masks::{MaskSource, Masks, with_masks};
     pub use crate::os::{
         MovePermit, assume_landlock_version, is_on_local_disk, is_open_for_writing,
-        return_free_memory, total_memory,
+        kill_programs_at, return_free_memory, total_memory,
     };
     pub use crate::os::{NetworkEvent, NetworkLink, NetworkNamespace, with_network_link};
     pub use crate::os::{Worker, WorkerRoom, exit_worker, serve_workers};

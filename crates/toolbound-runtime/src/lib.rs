@@ -56,7 +56,8 @@ pub mod internal {
     #[cfg(feature = "files")]
     pub use crate::operator::{ChangeSummary, UndoOrder};
     pub use crate::operator::{
-        JobSummary, Operator, asking_operator, build_lenient, check, from_flags, query_program,
+        JobSummary, Operator, TokenSummary, asking_operator, build_lenient, check, from_flags,
+        query_program,
     };
     pub use crate::policy::masks::{present_matches, tracked_matches};
     pub use crate::policy::places::{
@@ -65,11 +66,14 @@ pub mod internal {
     pub use crate::policy::{Diagnostic, HOSTS_OWN_ARGUMENTS, PolicyVersion, Severity};
     pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};
     pub use crate::store::approvals::WaitingCall;
+    pub use crate::store::cluster::StoreTrouble;
+    #[cfg(feature = "postgres")]
+    pub use crate::store::postgres::has_password;
     pub use crate::store::tokens::{TokenError, TokenOrder};
     pub use crate::support::sync::lock;
     pub use crate::tools::catalog::Listing;
     pub use crate::tools::program::{Confinement, DryRun};
-    pub use crate::tools::{JOB_CANCEL, JOB_STATUS, Total};
+    pub use crate::tools::{CallObserver, JOB_CANCEL, JOB_STATUS, Total};
     pub use limits_core::Key;
     pub use limits_core::internal::{
         Subscription, escape_controls, fixed, format_duration, format_size, is_hidden, key,

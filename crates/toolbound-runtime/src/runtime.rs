@@ -10,6 +10,7 @@ use toolbound_vm::Data;
 use crate::model::{Call, CallResult, Caller, Question, Tool};
 use crate::pipeline::{self, Pipeline};
 use crate::policy::{Diagnostic, Policy, PolicySource, Severity, places};
+use crate::store::Stores;
 use crate::store::approvals::{Answerer, Approver};
 use crate::tools::script::{self, Functions};
 use crate::tools::{Audience, Context, Services};
@@ -76,9 +77,20 @@ pub struct Builder {
     allowlist: Option<PathBuf>,
     workspace: Option<PathBuf>,
     state_dir: Option<PathBuf>,
+    store: Option<StoreUrl>,
     limits: Overrides,
     functions: Functions,
     pub(crate) approver: Option<Approver>,
+}
+
+/// It may hold a password, which `Debug` must not show.
+#[derive(Clone)]
+struct StoreUrl(String);
+
+impl fmt::Debug for StoreUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("StoreUrl")
+    }
 }
 
 impl Builder {
@@ -97,6 +109,14 @@ impl Builder {
     /// The folder for the audit log, stored output, jobs and keys. It is made when first needed.
     pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.state_dir = Some(folder.into());
+        self
+    }
+
+    /// Keeps jobs, stored output, changes, revocations, approvals and the audit log in the PostgreSQL
+    /// database at this `postgres://` URL. Servers that share it are replicas of one service. The
+    /// signing key stays in the state folder. It needs the feature `postgres`.
+    pub fn store(mut self, url: impl Into<String>) -> Self {
+        self.store = Some(StoreUrl(url.into()));
         self
     }
 
@@ -133,7 +153,8 @@ impl Builder {
     /// Reads `toolbound.toml` and finds the workspace. No thread is started until a call needs one.
     ///
     /// # Errors
-    /// If `toolbound.toml` has a fault, or the workspace or the state folder cannot be found.
+    /// If `toolbound.toml` has a fault, or the workspace or the state folder cannot be found, or the
+    /// store's URL cannot be read.
     pub fn build(self) -> Result<Runtime, SetupError> {
         match self.assemble() {
             (Some(runtime), faults) if faults.is_empty() => Ok(runtime),
@@ -143,19 +164,30 @@ impl Builder {
 
     /// A runtime, unless there is no workspace or state folder for it, and every fault found.
     pub(crate) fn assemble(self) -> (Option<Runtime>, Vec<Diagnostic>) {
-        let (policy, faults) = match self.policy_source() {
+        let (policy, mut faults) = match self.policy_source() {
             Ok(source) => Policy::load(source),
             Err(fault) => return (None, vec![*fault]),
         };
-        let runtime = policy.map(|policy| Runtime {
-            services: Arc::new(Services::new(
-                policy,
-                self.functions,
-                self.approver,
-                &Pipeline,
-            )),
-        });
-        (runtime, faults)
+        let Some(policy) = policy else {
+            return (None, faults);
+        };
+        let url = self.store.as_ref().map(|url| url.0.as_str());
+        match Stores::new(&policy, url, self.approver) {
+            Ok(stores) => {
+                let services = Arc::new(Services::new(policy, self.functions, stores, &Pipeline));
+                (Some(Runtime { services }), faults)
+            }
+            Err(cause) => {
+                let message = format!("the store cannot be used: {cause}");
+                faults.push(Diagnostic::new(
+                    Severity::Error,
+                    "--store".as_ref(),
+                    message,
+                    "",
+                ));
+                (None, faults)
+            }
+        }
     }
 
     fn policy_source(&self) -> Result<PolicySource, Box<Diagnostic>> {

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::oneshot;
-use toolbound_runtime::internal::{Caller, ClientReply, lock};
+use toolbound_runtime::internal::{Caller, ClientReply, Dispatcher, lock};
 
 use crate::form;
 
@@ -29,8 +29,9 @@ impl AwaitedReplies {
         lock(&self.0).remove(&key(caller, id)).is_some()
     }
 
-    /// Hands over `message`, which is a response or an error. One that nobody waits for is dropped.
-    pub(crate) fn deliver(&self, caller: &Caller, message: &[u8]) {
+    /// Hands over `message`, which is a response or an error. If nobody waits for it here, the
+    /// question may be another replica's, so it goes to `dispatcher`.
+    pub(crate) fn deliver(&self, caller: &Caller, message: &[u8], dispatcher: &Dispatcher) {
         #[derive(Deserialize)]
         struct Response {
             id: String,
@@ -40,9 +41,16 @@ impl AwaitedReplies {
         let Ok(Response { id, result }) = serde_json::from_slice(message) else {
             return;
         };
-        if let Some(waiter) = lock(&self.0).remove(&key(caller, &id)) {
-            let _ = waiter.send(form::reply_in(&result));
+        let reply = form::reply_in(&result);
+        if !self.hand_over(caller.name(), &id, reply) && dispatcher.is_replica() {
+            dispatcher.take_reply(caller, &id, reply);
         }
+    }
+
+    /// Whether anyone was waiting for this reply of the caller `who`.
+    pub(crate) fn hand_over(&self, who: &str, id: &str, reply: ClientReply) -> bool {
+        let waiter = lock(&self.0).remove(&(who.to_owned(), id.to_owned()));
+        waiter.is_some_and(|waiter| waiter.send(reply).is_ok())
     }
 }
 

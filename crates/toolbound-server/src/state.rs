@@ -58,6 +58,14 @@ impl ServerState {
             dispatcher.wind_down();
             closing.cancel();
         });
+        let for_replies = Arc::downgrade(&state);
+        state
+            .dispatcher
+            .on_reply_elsewhere(move |who, ticket, reply| {
+                if let Some(state) = for_replies.upgrade() {
+                    state.awaited_replies.hand_over(who, ticket, reply);
+                }
+            });
         // This version is taken before any client is served, so no list can be older.
         let version = state.dispatcher.policy_version();
         reactor.spawn(Arc::clone(&state).watch_policy(version));
@@ -104,12 +112,17 @@ impl ServerState {
         drop(self.job_cancels.acquire().await);
     }
 
+    /// Looks for edits of the policy, and for what the operator has ordered from a shell.
     async fn watch_policy(self: Arc<Self>, mut seen: PolicyVersion) {
         let watcher = BlockingPool::new(1);
         loop {
             sleep(WATCH_INTERVAL).await;
             let dispatcher = self.dispatcher.clone();
-            if let Ok(found) = watcher.run(move || dispatcher.policy_version()).await
+            let look = move || {
+                dispatcher.obey_orders();
+                dispatcher.policy_version()
+            };
+            if let Ok(found) = watcher.run(look).await
                 && found != seen
             {
                 tracing::info!("the policy has changed");

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use toolbound_runtime::internal::has_password;
 use toolbound_runtime::{Builder, Runtime, SetupError};
 
 use crate::log::LogFlags;
@@ -49,6 +50,9 @@ pub(crate) struct Places {
     /// Where keys, jobs, stored output and the audit log are kept [default: ~/.local/state/toolbound]
     #[arg(long, global = true, value_name = "DIR", value_parser = path_flag::parser())]
     pub(crate) state_dir: Option<PathBuf>,
+    /// Keep jobs, output, changes, revocations, approvals and the audit log in this PostgreSQL database [default: TOOLBOUND_STORE, else the state folder]
+    #[arg(long, global = true, value_name = "postgres://...")]
+    store: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -95,7 +99,7 @@ impl Cli {
             Command::Init(command) => command.run(&self.places, builder),
             Command::Doctor(command) => command.run(&builder.build()?),
             Command::Vet(command) => command.run(&builder.build()?),
-            Command::Token(command @ token::Token::Revoke { .. }) => {
+            Command::Token(command @ (token::Token::Revoke { .. } | token::Token::List { .. })) => {
                 command.run(&for_state_alone(builder)?)
             }
             Command::Token(command) => command.run(&builder.build()?),
@@ -141,6 +145,16 @@ impl Places {
         }
         if let Some(folder) = &self.state_dir {
             builder = builder.state_dir(folder);
+        }
+        if self.store.as_deref().is_some_and(has_password) {
+            wrong_usage(
+                "`--store` takes no password, since other users can see it; set PGPASSWORD or TOOLBOUND_STORE",
+            );
+        }
+        let from_variable = env::var_os("TOOLBOUND_STORE").filter(|url| !url.is_empty());
+        let from_variable = from_variable.map(|url| url.to_string_lossy().into_owned());
+        if let Some(url) = self.store.clone().or(from_variable) {
+            builder = builder.store(url);
         }
         Ok(builder)
     }

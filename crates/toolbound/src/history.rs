@@ -1,6 +1,7 @@
 //! `toolbound jobs` and `toolbound audit`.
 
 use std::collections::VecDeque;
+use std::io::Write;
 use std::time::Duration;
 
 use clap::Args;
@@ -25,13 +26,35 @@ struct View {
 #[derive(Debug, Args)]
 #[command(after_help = "Examples:\n  toolbound jobs --last 20\n  toolbound jobs --json")]
 pub(crate) struct Jobs {
+    #[command(subcommand)]
+    action: Option<JobAction>,
     #[command(flatten)]
     view: View,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum JobAction {
+    /// End a queued or running job, whichever server has it
+    #[command(after_help = "Example:\n  toolbound jobs cancel job_5f0c2a9e41b7d83c6a1e90f4")]
+    Cancel {
+        /// The job, as `toolbound jobs` shows it
+        job_id: String,
+    },
 }
 
 impl Jobs {
     pub(crate) fn run(self, runtime: &Runtime) -> Outcome {
         let operator = Operator::of(runtime);
+        if let Some(JobAction::Cancel { job_id }) = &self.action {
+            let job = json!(operator.cancel_job(job_id)?);
+            let [id, status] =
+                ["job_id", "status"].map(|field| job[field].as_str().unwrap_or_default());
+            match status {
+                "cancelled" => writeln!(std::io::stdout(), "cancelled {id}")?,
+                _ => terminal::note(format!("{id} had already ended, with the status {status}")),
+            }
+            return Ok(std::process::ExitCode::SUCCESS);
+        }
         for trouble in operator.job_store_troubles() {
             terminal::warning(trouble);
         }

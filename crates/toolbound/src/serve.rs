@@ -32,6 +32,9 @@ pub(crate) struct Serve {
     /// Also take requests with this Origin, such as `https://tools.example.com`
     #[arg(long, requires = "http", value_name = "ORIGIN", value_delimiter = ',')]
     allow_origin: Vec<String>,
+    /// Give the latency metrics each tool's name, which any token can then read
+    #[arg(long, requires = "http")]
+    metrics_by_tool: bool,
     #[command(flatten)]
     limits: ServerLimits,
 }
@@ -40,6 +43,12 @@ impl Serve {
     pub(crate) fn run(self, builder: Builder) -> Outcome {
         let runtime = &builder.limits(self.limits.overrides()).build()?;
         let stop = foreground::cancel_on_signal()?;
+        // A database that is only away is waited for, and the log says so.
+        if let Some(trouble) = Operator::of(runtime).store_trouble()
+            && trouble.is_permanent
+        {
+            return Err(trouble.message.into());
+        }
         // The URL comes first on stderr, for whoever waits to read it.
         let server = self.http.map(|address| self.listen(address)).transpose()?;
         Operator::of(runtime)
@@ -64,6 +73,11 @@ impl Serve {
         let builder = HttpServer::builder(address);
         let builder = if self.no_auth {
             builder.no_auth()
+        } else {
+            builder
+        };
+        let builder = if self.metrics_by_tool {
+            builder.metrics_by_tool()
         } else {
             builder
         };

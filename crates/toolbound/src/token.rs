@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use clap::builder::NonEmptyStringValueParser;
+use serde_json::{Value, json};
 use toolbound_runtime::Runtime;
-use toolbound_runtime::internal::{Operator, TokenOrder, parse_duration, quote};
+use toolbound_runtime::internal::{Operator, TokenOrder, TokenSummary, parse_duration, quote};
 
 use crate::{Outcome, terminal};
 
-/// Issue or revoke the tokens that `serve --http` asks for
+/// Issue, list or revoke the tokens that `serve --http` asks for
 #[derive(Debug, Subcommand)]
 pub(crate) enum Token {
     /// Print a new token. It never widens the allowlist
@@ -31,11 +32,21 @@ pub(crate) enum Token {
         #[arg(long, value_name = "DIR", value_parser = crate::path_flag::parser())]
         folder: Option<PathBuf>,
     },
-    /// Stop a token from working, at once and on every server that shares the state folder
+    /// Show what each issued token grants, and whether it still works. Tokens themselves are not kept
+    #[command(after_help = "Example:\n  toolbound token list --json")]
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop a token from working, at once and on every server that shares the state folder or the store
     #[command(after_help = "Example:\n  toolbound token revoke tok_5f0c2a9e41b7d83c6a1e90f4")]
     Revoke {
         /// The token, or its id from `token issue` or the audit log
         token_or_id: String,
+        /// Also end its running calls and its jobs
+        #[arg(long)]
+        now: bool,
     },
 }
 
@@ -72,14 +83,33 @@ impl Token {
                     grant.expires()
                 ));
             }
-            Self::Revoke { token_or_id } => writeln!(
-                io::stdout(),
-                "revoked {}",
-                operator.revoke_token(&token_or_id)?
-            )?,
+            Self::List { json: true } => return terminal::json(&operator.tokens()?),
+            Self::List { json: false } => return show(&operator.tokens()?),
+            Self::Revoke { token_or_id, now } => {
+                let id = if now {
+                    operator.revoke_token_now(&token_or_id)?
+                } else {
+                    operator.revoke_token(&token_or_id)?
+                };
+                writeln!(io::stdout(), "revoked {id}")?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn show(tokens: &[TokenSummary]) -> Outcome {
+    let cell = |value: &Value| match value {
+        Value::Array(tools) => Vec::from_iter(tools.iter().filter_map(Value::as_str)).join(","),
+        other => other.as_str().unwrap_or("-").to_owned(),
+    };
+    let row = |token| {
+        let token = json!(token);
+        let fields = ["id", "name", "state", "expires", "folder", "tools"];
+        fields.map(|field| cell(&token[field])).into()
+    };
+    let heads = ["ID", "NAME", "STATE", "EXPIRES", "FOLDER", "TOOLS"];
+    terminal::table(&heads, tokens.iter().map(row))
 }
 
 fn lifetime(text: &str) -> Result<Duration, String> {

@@ -14,6 +14,7 @@ const FILES: &str = "toolbound-files";
 const CHANGES: &str = "toolbound-changes";
 const NET: &str = "toolbound-net";
 const JS: &str = "toolbound-js";
+const POSTGRES: &str = "toolbound-postgres";
 const RUNTIME: &str = "toolbound-runtime";
 const SERVER: &str = "toolbound-server";
 const COMMAND: &str = "toolbound";
@@ -28,14 +29,20 @@ const LAYERS: &[(&str, &[&str])] = &[
     (FILES, &[CORE]),
     (CHANGES, &[CORE]),
     (NET, &[CORE, EXEC, ALLOWLIST]),
+    (POSTGRES, &[CORE]),
     (JS, &[CORE, EXEC]),
     (
         RUNTIME,
-        &[CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES, CHANGES, NET, JS],
+        &[
+            CORE, SYNTAX, VM, EXEC, ALLOWLIST, FILES, CHANGES, NET, JS, POSTGRES,
+        ],
     ),
     (SERVER, &[RUNTIME]),
     (COMMAND, &[CORE, ALLOWLIST, RUNTIME, SERVER]),
 ];
+
+/// The crates that may have async code.
+const ASYNC_CRATES: [&str; 2] = [SERVER, POSTGRES];
 
 /// The first words of the names of async crates, as in `tokio-util`.
 const ASYNC_FAMILIES: [&str; 8] = [
@@ -75,15 +82,14 @@ pub(super) fn breaches() -> Result<Vec<String>> {
             name,
             direct.map(|dependency| &*dependency.name),
         ));
-        if name != SERVER {
+        if !ASYNC_CRATES.contains(&name.as_str()) {
             let mut tree = cargo("tree --locked --all-features --edges normal --prefix none");
             // `--prune` refuses a crate that is not in the tree.
-            if dependencies
-                .iter()
-                .any(|dependency| dependency.name == SERVER)
-            {
-                tree.args(["--prune", SERVER]);
-            }
+            match name.as_str() {
+                COMMAND => tree.args(["--prune", SERVER, "--prune", POSTGRES]),
+                RUNTIME => tree.args(["--prune", POSTGRES]),
+                _ => &mut tree,
+            };
             breaches.extend(async_use(name, &tree.args(["--package", name]).read()?));
         }
     }
@@ -113,7 +119,7 @@ fn async_use(name: &str, tree: &str) -> Option<String> {
     };
     let found = tree.lines().find(is_async)?;
     Some(format!(
-        "{name}: it pulls in {found}, but async code belongs in {SERVER}"
+        "{name}: it pulls in {found}, but async code belongs in {ASYNC_CRATES:?}"
     ))
 }
 

@@ -12,6 +12,7 @@ pub mod files;
 pub mod js;
 pub mod net;
 pub(crate) mod own;
+pub mod replicas;
 pub mod runtime;
 pub mod sampling;
 pub mod server;

@@ -62,3 +62,8 @@ pub const EARLY_CANCEL_WAIT: Duration = Duration::from_millis(100);
 
 /// Cancellations that are taken from a client on stdio while `max_unread_answers` is full.
 pub const CANCELS_WHILE_UNREAD: usize = 1024;
+
+/// The upper ends of the latency histogram's buckets, in seconds.
+pub const LATENCY_BUCKETS: [f64; 14] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 600.0, 3600.0,
+];

@@ -55,6 +55,7 @@ mod lanes;
 mod network;
 mod policy;
 mod process;
+mod replicas;
 mod script;
 mod server;
 mod source;
@@ -68,6 +69,7 @@ pub mod key {
     pub use super::network::by_name::*;
     pub use super::policy::by_name::*;
     pub use super::process::by_name::*;
+    pub use super::replicas::by_name::*;
     pub use super::script::by_name::*;
     pub use super::server::by_name::*;
     pub use super::source::by_name::*;
@@ -85,6 +87,7 @@ const GROUPS: &[&[Spec]] = &[
     waiting::SPECS,
     policy::SPECS,
     storage::SPECS,
+    replicas::SPECS,
     server::SPECS,
 ];
 pub(crate) const KEY_COUNT: usize = server::END;

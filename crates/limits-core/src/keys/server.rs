@@ -3,7 +3,7 @@
 use super::*;
 
 limit_group! {
-    "Server", from storage::END;
+    "Server", from replicas::END;
 
     /// Size of one request, on stdio or HTTP.
     max_request_size: Size = 4 * MIB => at_least(KIB);

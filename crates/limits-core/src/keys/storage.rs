@@ -33,7 +33,7 @@ limit_group! {
     max_stored_jobs: Count = 2_000;
     /// How long a finished job is kept.
     job_retention: Time = 7 * DAY;
-    /// Wait for another process that has locked the job store. A waiting caller's budget also bounds it.
+    /// Wait for another process that has locked the job store, or for PostgreSQL. A waiting caller's budget also bounds it.
     job_store_timeout: Time = 5 * SECOND;
     /// Time between attempts to save a job's result that the store has refused.
     job_store_retry: Time = SECOND;
@@ -65,6 +65,8 @@ limit_group! {
     token_ttl: Time = HOUR;
     /// Size of one token, which bounds how many tools it can name.
     max_token_size: Size = 8 * KIB => at_least(256);
+    /// Tokens that `token list` remembers. Those that expire first are forgotten first.
+    max_listed_tokens: Count = 1_000 => at_most(100_000);
     /// Size of `cap_revoked.list`; a larger file refuses every token.
     max_revoked_list_size: Size = 4 * MIB;
 }

@@ -269,8 +269,9 @@ impl<'a> Supervisor<'a> {
             own_ending = descendants.wait_for_leader(self.socket, &mut watch);
         }
         watch.leave_ledger();
-        if matches!(own_ending, Some(Ending::OverLimit(_))) {
-            // A program that is taking the machine down would go on with that during its grace.
+        if matches!(own_ending, Some(Ending::OverLimit(_) | Ending::Cancelled)) {
+            // A program that is taking the machine down would go on with that during its grace, and
+            // one past its kill time is already counted as ended elsewhere.
             kill_timeouts.kill_grace = Duration::ZERO;
         }
         let all_ended = descendants.sweep(kill_timeouts);

@@ -62,7 +62,11 @@ impl<'a> Descendants<'a> {
         let mut has_reaped_all = true;
         loop {
             let due = watch.due();
-            let wake_at = if has_reaped_all { due } else { Instant::now() };
+            let mut wake_at = if has_reaped_all { due } else { Instant::now() };
+            match watch.kill_time() {
+                time if is_past(time) => return Some(Ending::Cancelled),
+                time => wake_at = wake_at.min(time.unwrap_or(wake_at)),
+            }
             let [_, interrupted] = wait_readable([self.child_events, interruption], Some(wake_at));
             // A fork bomb makes orphans faster than they can be reaped, which must not put off a check.
             has_reaped_all = self.reap_until(Some(due.max(Instant::now() + SHORTEST_WAIT)));

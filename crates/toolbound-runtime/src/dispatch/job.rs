@@ -5,28 +5,31 @@
 //! call is no longer the one that was approved. The job then goes back to waiting.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use limits_core::Cancel;
 use limits_core::internal::key;
 
-use super::Shared;
+use super::in_flight::InFlightGuard;
 use super::job_guard::JobGuard;
 use super::memory::CallMemory;
 use super::request::Worker;
+use super::{Shared, queue};
 use crate::model::{Answer, Call, CallDetails, Cause, Refusal, Status};
 use crate::pipeline;
 use crate::schedule::{NoRoom, Permit, ShareOwner};
 use crate::store::approvals::Asking;
 use crate::store::audit::AuditEntry;
-use crate::store::jobs::{Beginning, JobControls, interrupted};
+use crate::store::cluster::Lease;
+use crate::store::jobs::{Beginning, Job, JobControls, LiveOutput, interrupted};
 use crate::tools::{Context, NewJob, Origin, Services, Wait};
 
 /// Stores `call` as a job and starts it on its way, or does neither. Returns the answer for its
 /// client. The caller holds the one permit of `job_admission`.
 pub(super) fn enqueue(
     shared: &Arc<Shared>,
-    call: Call,
+    mut call: Call,
     memory: CallMemory,
     entry: &AuditEntry,
     new: NewJob,
@@ -40,33 +43,42 @@ pub(super) fn enqueue(
     let mut permit = None;
     if new.input.is_some() {
         permit = Some(interactive_permit(services, &call)?);
+    } else if let (Some(replica), None) = (&shared.replica, &new.question) {
+        if replica.queue_seems_empty.load(Ordering::Relaxed) {
+            let job_lane = &services.schedule.job_lane;
+            permit = job_lane.try_acquire(&ShareOwner::of(&call.caller)).ok();
+        }
+        if permit.is_none() {
+            return replica.enqueue(shared, &call, entry, &new, deadline);
+        }
     } else {
         let job_lane = &services.schedule.job_lane;
         let room = job_lane.has_room(&ShareOwner::of(&call.caller));
         room.map_err(|error| job_lane.refusal(error))?;
     }
+    let request = queue::request_of(shared, &call, entry, &new);
     let mut asking = None;
     if let Some(details) = new.question {
         permit = None;
         asking = Some(services.ask_for_approval(None, &call.caller, details)?);
     }
 
-    let cancel = shared.stopping.child();
+    let cancel = shared.operators_cancel(&mut call).child();
     let controls = JobControls {
         output: new.output,
         input: new.input,
-        cancel: cancel.clone(),
+        cancel,
         server_stopping: shared.stopping.clone(),
     };
     let beginning = match &asking {
         Some(asking) => Beginning::Awaiting(&asking.pending),
         None => Beginning::Queued,
     };
-    let guard = JobGuard::accept(shared, entry, beginning, controls, deadline)?;
+    let guard = JobGuard::accept(shared, entry, beginning, request, controls, deadline)?;
     let answer = guard.announce(new.is_awaited);
     // A client that has cancelled while the job was stored will never learn its id.
     if call.cancel.is_cancelled() {
-        cancel.cancel();
+        guard.live.cancel();
     }
     let job = WaitingJob {
         guard,
@@ -80,6 +92,40 @@ pub(super) fn enqueue(
         (None, None) => job.await_worker(),
     }
     Ok(answer)
+}
+
+/// Starts a job on its way that this replica has taken from the shared queue under `lease`.
+pub(super) fn take_over(
+    shared: &Arc<Shared>,
+    job: Job,
+    lease: Arc<Lease>,
+    mut call: Call,
+    entry: AuditEntry,
+    output: LiveOutput,
+    is_cancelled: bool,
+) {
+    let controls = JobControls {
+        output,
+        input: None,
+        cancel: shared.operators_cancel(&mut call).child(),
+        server_stopping: shared.stopping.clone(),
+    };
+    let guard = JobGuard {
+        live: shared.services.stores.jobs.hold(job, Some(lease), controls),
+        shared: InFlightGuard::new(shared),
+        entry,
+    };
+    if is_cancelled {
+        guard.live.cancel();
+        return guard.refuse(Refusal::cancelled_before_start());
+    }
+    let job = WaitingJob {
+        guard,
+        call,
+        _memory: CallMemory::default(),
+        approved: None,
+    };
+    job.await_worker();
 }
 
 /// Interactive jobs have no queue, since one may hold its place for hours.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use limits_core::Cancel;
+use limits_core::internal::fixed::replicas::CALL_WAIT;
 
 use super::Shared;
 use super::in_flight::InFlightGuard;
@@ -29,7 +30,11 @@ impl JobGuard {
         cancel: Cancel,
         since: Instant,
     ) -> Result<Self, Refusal> {
-        let deadline = Instant::now() + shared.services.policy.limits.state_lock_timeout();
+        let wait = match shared.replica {
+            Some(_) => CALL_WAIT,
+            None => shared.services.policy.limits.state_lock_timeout(),
+        };
+        let deadline = Instant::now() + wait;
         let controls = JobControls {
             output,
             input: None,
@@ -37,19 +42,20 @@ impl JobGuard {
             server_stopping: shared.stopping.clone(),
         };
         let beginning = Beginning::RunningSince(since);
-        Self::accept(shared, entry, beginning, controls, deadline)
+        Self::accept(shared, entry, beginning, None, controls, deadline)
     }
 
     pub(super) fn accept(
         shared: &Arc<Shared>,
         entry: &AuditEntry,
         beginning: Beginning<'_>,
+        request: Option<Arc<str>>,
         controls: JobControls,
         deadline: Instant,
     ) -> Result<Self, Refusal> {
         let jobs = &shared.services.stores.jobs;
         Ok(Self {
-            live: jobs.accept(entry, beginning, controls, deadline)?,
+            live: jobs.accept(entry, beginning, request, controls, deadline)?,
             entry: entry.clone(),
             shared: InFlightGuard::new(shared),
         })
@@ -61,16 +67,15 @@ impl JobGuard {
         let services = &self.shared.services;
         let mut job = self.live.snapshot();
         services.record(&self.entry, &mut job.result);
-        let mut answer = answer_about(job, Some(&self.live), services);
-        if let Some(job) = &mut answer.job {
-            job.is_new = true;
-            job.is_awaited = is_awaited;
-        }
-        answer
+        answer_about(job, Some(&self.live), services).for_new_job(is_awaited)
     }
 
-    /// Ends a job that did not get through the pipeline, which would have recorded it.
+    /// Ends a job that did not get through the pipeline, which would have recorded it. If only
+    /// this replica stood in its way, another gets the job instead.
     pub(super) fn refuse(&self, refusal: Refusal) {
+        if self.live.can_move_after(&refusal) {
+            return self.shared.services.stores.jobs.let_go(&self.live);
+        }
         let mut result = refusal.into();
         self.live.complete(&mut result);
         self.shared.services.record(&self.entry, &mut result);

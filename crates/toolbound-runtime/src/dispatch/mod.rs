@@ -5,6 +5,9 @@
 //! Otherwise the pipeline hands the call back, it waits without a thread (`request`), and another
 //! worker runs it later. A call that becomes a job is answered with the job's id (`job`).
 //!
+//! With its stores in a database, the server is also a `replica`, which shares a `queue` of jobs with
+//! the others and can `relay` a call to them.
+//!
 //! No caller is left waiting if a thread panics or cannot be started: `PendingReply` and
 //! `JobGuard` each give their answer when they are dropped.
 
@@ -12,12 +15,16 @@ mod in_flight;
 mod job;
 mod job_guard;
 mod memory;
+mod orders;
+mod queue;
+mod relay;
+mod replica;
 mod reply;
 mod request;
 mod stats;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::{fmt, thread};
 
 use limits_core::internal::fixed::runtime::QUICK_ANSWER_THREADS;
@@ -29,11 +36,15 @@ use crate::runtime::Runtime;
 use crate::schedule::{Alarm, ShareCounter, WaitList};
 use crate::store::audit::AuditEntry;
 use crate::store::tokens::TokenError;
+use crate::support::ids;
 use crate::support::sync::lock;
-use crate::tools::{Audience, Services};
+use crate::tools::{Audience, CallObserver, Services};
 use in_flight::InFlight;
 use memory::CallMemory;
 pub use memory::MemoryClaim;
+use orders::TokenCancels;
+use relay::Message;
+use replica::Replica;
 use request::Request;
 pub use stats::Stats;
 
@@ -54,6 +65,8 @@ struct Shared {
     cancel_waiters: Arc<WaitList>,
     /// The next attempt to save results that the store has refused.
     next_save: Mutex<Option<Alarm>>,
+    token_cancels: TokenCancels,
+    replica: Option<Replica>,
 }
 
 impl Dispatcher {
@@ -61,6 +74,7 @@ impl Dispatcher {
     pub fn new(runtime: &Runtime) -> Self {
         let services = Arc::clone(runtime.services());
         services.stores.jobs.begin_upkeep();
+        let replica = Replica::join(&services);
         tidy_in_background(Arc::clone(&services));
         let stopping = Cancel::new();
         let limits = &services.policy.limits;
@@ -72,10 +86,14 @@ impl Dispatcher {
             stopping,
             in_flight: InFlight::default(),
             next_save: Mutex::default(),
+            token_cancels: TokenCancels::default(),
+            replica,
         };
-        Self {
-            shared: Arc::new(shared),
+        let shared = Arc::new(shared);
+        if shared.replica.is_some() {
+            replica::serve_in_background(&shared);
         }
+        Self { shared }
     }
 
     /// The limits before any row or caller changes them.
@@ -127,13 +145,47 @@ impl Dispatcher {
     /// no open question of that caller's is ignored.
     pub fn take_reply(&self, caller: &Caller, ticket: &str, reply: ClientReply) {
         let approvals = &self.shared.services.stores.approvals;
-        approvals.take_reply(caller, ticket, reply);
+        approvals.take_reply(caller.name(), ticket, reply);
+        if let Some(replica) = &self.shared.replica
+            && ids::is_id("ask", ticket)
+        {
+            let (who, ticket) = (caller.name().to_owned(), ticket.to_owned());
+            replica.send_soon(None, Message::Reply { who, ticket, reply });
+        }
+    }
+
+    /// Has `listener`, which must not block, told of each reply that a host gives to another
+    /// replica: the caller's name, the ticket and the reply.
+    pub fn on_reply_elsewhere(
+        &self,
+        listener: impl Fn(&str, &str, ClientReply) + Send + Sync + 'static,
+    ) {
+        if let Some(replica) = &self.shared.replica {
+            replica.on_reply.get_or_init(|| Box::new(listener));
+        }
+    }
+
+    /// Tells `observer` of each call that ends, for as long as it exists.
+    pub fn observe_calls(&self, observer: Weak<dyn CallObserver>) {
+        let mut observers = lock(&self.shared.services.observers);
+        observers.retain(|other| other.strong_count() > 0);
+        observers.push(observer);
+    }
+
+    /// Whether the stores are in a database that other servers may share.
+    pub fn is_replica(&self) -> bool {
+        self.shared.replica.is_some()
+    }
+
+    /// Whether calls are served now. They are not while the store is away, or the server is stopping.
+    pub fn is_ready(&self) -> bool {
+        !self.shared.winding_down.is_cancelled() && self.shared.services.stores.trouble().is_none()
     }
 
     /// Ends a job whose id its caller has not been told, since the call that made it was cancelled.
     pub fn abandon_job(&self, caller: &Caller, job_id: &str) {
         if let Some(live) = self.shared.services.stores.jobs.live(job_id, caller.name()) {
-            live.controls.cancel.cancel();
+            live.cancel();
         }
     }
 
@@ -170,7 +222,11 @@ impl Dispatcher {
                 Some(grant) => AuditEntry::of(&Caller::holding(grant), "", Lane::Sync),
                 None => AuditEntry::new("unknown", "", Lane::Sync),
             };
-            services.record(&entry, &mut Cause::Unauthorized.because(&error).into());
+            let cause = match error {
+                TokenError::StoreUnavailable(_) => Cause::Storage,
+                _ => Cause::Unauthorized,
+            };
+            services.record(&entry, &mut cause.because(&error).into());
             Err(error)
         };
         let Some(token) = token else {
@@ -209,10 +265,21 @@ impl Dispatcher {
         self.shared.services.policy.version()
     }
 
+    /// Ends the jobs and the tokens' calls that the operator has ordered to end. A server calls this
+    /// at intervals.
+    pub fn obey_orders(&self) {
+        self.shared.obey_orders();
+    }
+
     /// Refuses new calls, ends those that run, marks unfinished jobs `interrupted`, and waits
-    /// until all are recorded or `edge_window` has passed.
+    /// until all are recorded or `edge_window` has passed. A replica first lets its jobs go on for
+    /// `drain_timeout`, and leaves those that have not started to the others.
     pub fn stop(&self) {
         let shared = &self.shared;
+        if let Some(replica) = &shared.replica {
+            self.wind_down();
+            replica.drain(&shared.services);
+        }
         shared.stopping.cancel();
         let unfinished = shared.in_flight.wait_for_all(self.limits().edge_window());
         if unfinished > 0 {
@@ -222,6 +289,9 @@ impl Dispatcher {
         lock(&shared.next_save).take();
         if let Err(error) = shared.services.stores.jobs.save_unsaved() {
             tracing::error!(%error, "stopping with job results that could not be saved");
+        }
+        if let Some(replica) = &shared.replica {
+            replica.leave();
         }
     }
 }

@@ -22,9 +22,11 @@ pub(super) struct PendingReply {
 
 impl PendingReply {
     pub(super) fn new(shared: &Arc<Shared>, call: &Call, send: SendReply) -> Self {
+        let mut entry = AuditEntry::of(&call.caller, &call.name, Lane::Sync);
+        entry.is_forwarded = call.is_forwarded;
         Self {
             shared: InFlightGuard::new(shared),
-            entry: AuditEntry::of(&call.caller, &call.name, Lane::Sync),
+            entry,
             arrived: Instant::now(),
             send: Some(send),
         }

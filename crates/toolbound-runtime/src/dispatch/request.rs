@@ -29,7 +29,7 @@ use crate::tools::{AwaitedJob, BuiltIn, Client, Context, JOB_CANCEL, NewJob, Ori
 pub(super) struct Request {
     call: Call,
     memory: CallMemory,
-    /// Cancelled by the client, or when the server stops.
+    /// Cancelled by the client or the operator, or when the server stops.
     cancel: Cancel,
     client: WaitingClient,
     finished_wait: Option<(AwaitedJob, WaitEnd)>,
@@ -51,11 +51,12 @@ pub(super) struct Worker {
 impl Request {
     pub(super) fn new(
         shared: &Arc<Shared>,
-        call: Call,
+        mut call: Call,
         memory: CallMemory,
         send: SendReply,
     ) -> Self {
-        let (cancel, may_cancel) = cancelled_by_either(&shared.stopping, &call.cancel);
+        let by_operator = shared.operators_cancel(&mut call);
+        let (cancel, may_cancel) = cancelled_by_either(&by_operator, &call.cancel);
         Self {
             client: WaitingClient {
                 reply: PendingReply::new(shared, &call, send),
@@ -166,11 +167,20 @@ impl Request {
             }
             // Only a job is told this.
             Wait::ForApproval(_) => self.refuse(Refusal::lost()),
+            Wait::ForReplica(forward) => match &shared.replica {
+                Some(replica) => {
+                    let job = AwaitedJob::Forwarded(replica.forward(&self.call, &forward));
+                    let deadline = forward.deadline;
+                    self.wait(Wait::ForJob { job, deadline });
+                }
+                None => self.refuse(Refusal::lost()),
+            },
             Wait::ForJob { job, deadline } => {
                 let event = match &job {
                     AwaitedJob::Here(_, Some(watch)) => watch.news.clone(),
                     AwaitedJob::Here(live, None) => live.ended.clone(),
                     AwaitedJob::Elsewhere(_) => Event::cancellation_of(&shared.stopping),
+                    AwaitedJob::Forwarded(forwarding) => forwarding.ended.clone(),
                 };
                 let waiters = if self.call.name == JOB_CANCEL {
                     &shared.cancel_waiters

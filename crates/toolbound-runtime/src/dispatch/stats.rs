@@ -17,6 +17,8 @@ pub struct Stats {
     pub script_memory: usize,
     /// How often the job store has been found damaged, deleted or replaced.
     pub job_store_faults: u64,
+    /// Jobs in the queue that replicas share, if this is one.
+    pub shared_queue: Option<u64>,
 }
 
 impl Stats {
@@ -34,6 +36,11 @@ impl Stats {
             calls: lock(&services.totals).clone(),
             script_memory: services.script_memory.used(),
             job_store_faults: services.stores.jobs.fault_count(),
+            shared_queue: services
+                .stores
+                .cluster
+                .as_ref()
+                .map(|cluster| cluster.queued()),
         }
     }
 }

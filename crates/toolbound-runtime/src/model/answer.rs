@@ -1,5 +1,7 @@
 //! A result, with what a server needs besides to put it in its protocol.
 
+use serde::{Deserialize, Serialize};
+
 use super::{CallResult, Cause, ClientQuestion, Refusal, Status};
 
 /// What a call comes to.
@@ -18,6 +20,15 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// Makes an answer about a job into that of the call which became the job.
+    pub(crate) fn for_new_job(mut self, is_awaited: bool) -> Self {
+        if let Some(job) = &mut self.job {
+            job.is_new = true;
+            job.is_awaited = is_awaited;
+        }
+        self
+    }
+
     /// MCP's `isError`.
     pub fn is_error(&self) -> bool {
         match self.result.status() {
@@ -37,7 +48,7 @@ pub struct Image {
 }
 
 /// What a server needs to know of a job besides its result.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JobInfo {
     /// The `job_id`.
     pub id: String,

@@ -1,6 +1,7 @@
 //! What a caller asks for.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use limits_core::internal::{quote, shared_key};
 use limits_core::{Cancel, Limits, Overrides, Source};
@@ -31,7 +32,12 @@ pub struct Call {
     pub(crate) trusted_source: Source,
     /// Limits from `_limits`, which may only lower one.
     pub(crate) asked_limits: Overrides,
+    pub(crate) asked_limits_as_given: Value,
     pub(crate) is_async: bool,
+    /// Whether another replica has passed the call on. That one records it.
+    pub(crate) is_forwarded: bool,
+    /// Lets `token revoke --now` reach the call for as long as it exists.
+    pub(crate) token_cancel: Option<Arc<Cancel>>,
     /// The first fault found while the call was put together. It is reported when the call is made.
     pub(crate) fault: Option<Refusal>,
 }
@@ -57,7 +63,10 @@ impl Call {
             trusted_limits: Overrides::new(),
             trusted_source: Source::Library,
             asked_limits: Overrides::new(),
+            asked_limits_as_given: Value::Null,
             is_async: false,
+            is_forwarded: false,
+            token_cancel: None,
             fault: None,
         }
     }
@@ -149,8 +158,8 @@ impl Call {
                 Ok(is_async) => self.is_async = is_async,
                 Err(fault) => self.add_fault(fault),
             },
-            "_limits" => match parse_limits(value) {
-                Ok(limits) => self.asked_limits = limits,
+            "_limits" => match parse_limits(value.clone()) {
+                Ok(limits) => (self.asked_limits, self.asked_limits_as_given) = (limits, value),
                 Err(fault) => self.add_fault(fault),
             },
             _ => {

@@ -120,7 +120,7 @@ fn escape(character: char) -> String {
 }
 
 /// A question that the person at an MCP host may answer.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ClientQuestion {
     /// Names this question in the client's reply. It cannot be guessed, and no result shows it.
     pub ticket: String,
@@ -129,11 +129,12 @@ pub struct ClientQuestion {
     /// Whether no earlier answer has had it.
     pub is_new: bool,
     /// Cancelled once an answer is no longer wanted.
+    #[serde(skip)]
     pub settled: Cancel,
 }
 
 /// What came back from an MCP host.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ClientReply {
     /// A person allowed the call.
     Yes,

@@ -25,6 +25,7 @@ pub use changes::{ChangeSummary, UndoOrder};
 pub use machine::query_program;
 pub use policy::check;
 pub use state::JobSummary;
+pub use tokens::TokenSummary;
 
 /// `call` with the limits of the command line, which `toolbound limits` reports as flags.
 pub fn from_flags(call: Call, flags: Overrides) -> Call {

@@ -1,15 +1,28 @@
 //! The operator's work on tokens.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use limits_core::internal::fixed::runtime::HOLDER_NAME_BYTES;
 use limits_core::internal::{is_hidden, quote};
+use serde::Serialize;
 
 use super::Operator;
 use crate::model::Grant;
-use crate::store::tokens::TokenOrder;
+use crate::store::tokens::{TokenError, TokenOrder};
+
+/// An issued token, as `toolbound token list` shows it.
+#[derive(Debug, Serialize)]
+pub struct TokenSummary {
+    id: String,
+    name: Option<String>,
+    tools: BTreeSet<String>,
+    folder: Option<PathBuf>,
+    expires: String,
+    state: &'static str,
+}
 
 impl Operator<'_> {
     /// A new token for `tools`, and what it grants.
@@ -46,8 +59,47 @@ impl Operator<'_> {
 
     /// Revokes a token, given whole or by its id, and returns the id.
     pub fn revoke_token(self, token_or_id: &str) -> io::Result<String> {
-        let revoked = self.services.stores.tokens.revoke(token_or_id);
+        self.revoke(token_or_id, false)
+    }
+
+    /// The same, and it also ends the token's running calls and its jobs.
+    pub fn revoke_token_now(self, token_or_id: &str) -> io::Result<String> {
+        let id = self.revoke(token_or_id, true)?;
+        let unfinished = self.services.stores.jobs.unfinished_of(&id);
+        match unfinished.and_then(|jobs| self.end_jobs(jobs)) {
+            Ok(_) => Ok(id),
+            Err(error) => Err(io::Error::other(format!("{id} is revoked, but {error}"))),
+        }
+    }
+
+    fn revoke(self, token_or_id: &str, ends_calls: bool) -> io::Result<String> {
+        let revoked = self.services.stores.tokens.revoke(token_or_id, ends_calls);
         revoked.map_err(|error| self.failed_in_state("nothing was revoked in", &error))
+    }
+
+    /// The issued tokens, oldest first.
+    pub fn tokens(self) -> io::Result<Vec<TokenSummary>> {
+        let tokens = &self.services.stores.tokens;
+        let issued = tokens.store.issued();
+        let mut summaries = Vec::new();
+        for grant in
+            issued.map_err(|error| self.failed_in_state("cannot list the tokens in", &error))?
+        {
+            summaries.push(TokenSummary {
+                state: match tokens.confirm_claims(&grant) {
+                    Ok(()) => "active",
+                    Err(TokenError::Expired) => "expired",
+                    Err(TokenError::Revoked) => "revoked",
+                    Err(error) => return Err(io::Error::other(error)),
+                },
+                expires: grant.expires(),
+                id: grant.id,
+                name: grant.name,
+                tools: grant.tools,
+                folder: grant.folder,
+            });
+        }
+        Ok(summaries)
     }
 }
 

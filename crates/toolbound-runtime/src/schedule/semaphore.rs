@@ -1,7 +1,7 @@
 //! Permits with a bounded queue, where no token can take more than its share of either.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use limits_core::internal::{Subscription, key, on_cancel};
@@ -49,6 +49,7 @@ pub(crate) struct FairSemaphore {
     key: Key,
     timer: Timer,
     state: Mutex<State>,
+    on_release: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 struct State {
@@ -83,6 +84,7 @@ impl FairSemaphore {
             key,
             timer: timer.clone(),
             state: Mutex::new(state),
+            on_release: OnceLock::new(),
         })
     }
 
@@ -93,6 +95,18 @@ impl FairSemaphore {
             running: state.permits.total(),
             queued: state.queued.total(),
         }
+    }
+
+    /// Has `listener`, which must not block, called whenever a permit is given back.
+    pub(crate) fn on_release(&self, listener: impl Fn() + Send + Sync + 'static) {
+        self.on_release.get_or_init(|| Box::new(listener));
+    }
+
+    /// The callers who hold their whole share, or `None` if no permit is free at all.
+    pub(crate) fn callers_without_room(&self) -> Option<Vec<String>> {
+        let permits = &lock(&self.state).permits;
+        permits.has_room(&[], 1).ok()?;
+        Some(permits.full_callers())
     }
 
     /// Whether a request made now would get a permit or a place in the queue.
@@ -244,6 +258,9 @@ impl Drop for Permit {
         // A permit that counted against two shares can let two waiters in.
         while let Some(waiter) = semaphore.admit_next() {
             (waiter.on_acquire)(Ok(semaphore.permit(waiter.owners)));
+        }
+        if let Some(listener) = semaphore.on_release.get() {
+            listener();
         }
     }
 }

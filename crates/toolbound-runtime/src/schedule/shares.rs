@@ -124,6 +124,17 @@ impl ShareCounter {
         Ok(())
     }
 
+    /// The callers who hold their whole share.
+    pub(super) fn full_callers(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (owner, held) in &self.held {
+            if let (ShareOwner::Caller(name), true) = (owner, *held >= self.share) {
+                names.push(name.to_string());
+            }
+        }
+        names
+    }
+
     /// Counts `amount` even if that goes past a bound.
     pub fn overdraw(&mut self, owners: &[ShareOwner], amount: usize) {
         self.total += amount;

@@ -30,9 +30,9 @@ pub use jobs::{JOB_CANCEL, JOB_STATUS};
 pub(crate) use kind::{AnyKind, Audience, Placement, Prepared, Resource};
 use kind::{Kind, Terms};
 use program::{DryRun, Program};
-pub use services::Total;
+pub use services::{CallObserver, Total};
 pub(crate) use services::{CallTotals, Services};
-pub(crate) use wait::{AwaitedJob, NewJob, Stop, Wait};
+pub(crate) use wait::{AwaitedJob, Forward, Forwarding, NewJob, Stop, Wait};
 
 /// In the order in which they are listed. A new one is named `toolbound_*`, which no row may be.
 const BUILT_INS: &[BuiltIn] = &[

@@ -1,22 +1,23 @@
 //! What all the calls of one runtime share.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use limits_core::internal::key;
 use limits_core::{Cancel, Lane};
 use toolbound_net::internal::Networks;
 
+use super::BuiltIn;
 use super::catalog::Catalog;
 use super::script::{Functions, NestedCalls, ScriptMemory};
 use crate::model::{CallDetails, CallResult, Caller, Cause, Refusal, Status};
 use crate::policy::Policy;
 use crate::schedule::{NoRoom, Schedule, ShareOwner};
 use crate::store::Stores;
-use crate::store::approvals::{Approver, Asking};
-use crate::store::audit::AuditEntry;
+use crate::store::approvals::Asking;
+use crate::store::audit::{AuditEntry, AuditLog};
+use crate::store::jobs::LiveJob;
 use crate::support::sync::{Event, lock};
 
 pub(crate) struct Services {
@@ -29,6 +30,16 @@ pub(crate) struct Services {
     pub(crate) functions: Functions,
     pub(crate) nested_calls: &'static dyn NestedCalls,
     pub(crate) totals: Mutex<CallTotals>,
+    pub(crate) observers: Mutex<Vec<Weak<dyn CallObserver>>>,
+}
+
+/// Is told of each call that ends. It must not block.
+pub trait CallObserver: Send + Sync {
+    /// Whether it needs the tool's name, which costs a look at the allowlist.
+    fn wants_tool(&self) -> bool;
+
+    /// `tool` is empty unless the policy has it, so that callers cannot make up names.
+    fn observe(&self, lane: &str, tool: &str, result: &CallResult);
 }
 
 /// Finished calls, by the name of their lane and their status.
@@ -47,11 +58,11 @@ impl Services {
     pub(crate) fn new(
         policy: Policy,
         functions: Functions,
-        approver: Option<Approver>,
+        stores: Stores,
         nested_calls: &'static dyn NestedCalls,
     ) -> Self {
         Self {
-            stores: Stores::local(&policy, approver),
+            stores,
             schedule: Schedule::new(&policy.limits),
             networks: Networks::default(),
             catalog: Catalog::default(),
@@ -59,6 +70,7 @@ impl Services {
             functions,
             nested_calls,
             totals: Mutex::default(),
+            observers: Mutex::default(),
             policy,
         }
     }
@@ -66,29 +78,72 @@ impl Services {
     /// Writes a call to the audit log and counts it. The call has already happened, so a failure
     /// to log it becomes a note in `result`.
     pub(crate) fn record(&self, entry: &AuditEntry, result: &mut CallResult) {
+        if entry.is_forwarded {
+            return;
+        }
+        self.count(entry, result);
         let Stores { audit, tokens, .. } = &self.stores;
+        if let Some(live) = self.job_that_ends_with(entry, result) {
+            live.keep_record(self.record_as_text(entry, result));
+        } else if let Err(error) = audit.append(entry, result, tokens) {
+            tracing::error!(id = entry.id, %error, "cannot write to the audit log");
+            let note = format!("this call is missing from the audit log: {error}");
+            result.notes.push(note);
+        }
+    }
+
+    /// Among replicas, a job's ending and its record are stored together. Otherwise the log could
+    /// have two endings for a job whose replica stalled, or none for one whose replica was killed.
+    fn job_that_ends_with(&self, entry: &AuditEntry, result: &CallResult) -> Option<Arc<LiveJob>> {
+        let is_ending =
+            entry.lane == Lane::Job && entry.script_id.is_none() && result.status.is_final();
+        if self.stores.cluster.is_none() || !is_ending {
+            return None;
+        }
+        self.stores.jobs.live(result.job_id.as_ref()?, &entry.who)
+    }
+
+    pub(crate) fn record_as_text(&self, entry: &AuditEntry, result: &CallResult) -> Option<String> {
+        AuditLog::text_of(entry, result, &self.stores.tokens).ok()
+    }
+
+    /// Notes a call in the operator's log and in the metrics.
+    pub(crate) fn count(&self, entry: &AuditEntry, result: &CallResult) {
         tracing::info!(
             id = entry.id,
             who = entry.who,
-            tool = entry.shown_tool(tokens),
+            tool = entry.shown_tool(&self.stores.tokens),
             lane = entry.lane.name(),
             status = %result.status,
             error = result.error().map(|error| error.kind()),
             duration_ms = result.duration_ms,
             "call",
         );
-        if let Err(error) = audit.append(entry, result, tokens) {
-            tracing::error!(id = entry.id, %error, "cannot write to the audit log");
-            let note = format!("this call is missing from the audit log: {error}");
-            result.notes.push(note);
+        if !result.status.is_final() {
+            return;
         }
-        if result.status.is_final() {
-            let mut totals = lock(&self.totals);
-            let total = totals
-                .entry((entry.lane.name(), result.status))
-                .or_default();
-            total.count += 1;
-            total.time += result.duration();
+        let mut totals = lock(&self.totals);
+        let total = totals
+            .entry((entry.lane.name(), result.status))
+            .or_default();
+        total.count += 1;
+        total.time += result.duration();
+        drop(totals);
+
+        let observers = Vec::from_iter(lock(&self.observers).iter().filter_map(Weak::upgrade));
+        for observer in observers {
+            let has_row = || {
+                self.policy
+                    .current()
+                    .is_ok_and(|now| now.allowlist.rows.entry(&entry.tool).is_some())
+            };
+            let is_named =
+                observer.wants_tool() && (BuiltIn::named(&entry.tool).is_some() || has_row());
+            observer.observe(
+                entry.lane.name(),
+                if is_named { &entry.tool } else { "" },
+                result,
+            );
         }
     }
 
@@ -128,14 +183,5 @@ impl Services {
     ) {
         let waiters = &self.schedule.approval_waiters;
         waiters.wait(Vec::new(), settled, expires, cancel, |_| wake());
-    }
-
-    /// Marks the unfinished jobs of dead servers `interrupted`, in the store and the audit log.
-    pub(crate) fn recover_jobs(&self) -> io::Result<()> {
-        for mut job in self.stores.jobs.recover()? {
-            let entry = AuditEntry::new(&job.owner, &job.tool, Lane::Job);
-            self.record(&entry, &mut job.result);
-        }
-        Ok(())
     }
 }

@@ -1,12 +1,14 @@
 //! The ways in which a pass through the pipeline can end without a tool's answer.
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::{Context, Placement};
-use crate::model::{CallDetails, Cause, Refusal};
+use crate::model::{Answer, CallDetails, Cause, Refusal};
 use crate::schedule::FairSemaphore;
 use crate::store::jobs::{Job, JobInput, LiveJob, LiveOutput, Watch};
+use crate::support::sync::{Event, lock};
 
 /// Why a step did not go on to the next.
 pub(crate) enum Stop {
@@ -27,6 +29,47 @@ pub(crate) enum Wait {
     ForApproval(Arc<CallDetails>),
     /// The call asks about a job, and waits for news of it.
     ForJob { job: AwaitedJob, deadline: Instant },
+    /// The call asks about a job that another replica holds, and is to be passed on to that one.
+    ForReplica(Forward),
+}
+
+pub(crate) struct Forward {
+    /// The lease of that replica.
+    pub(crate) holder: String,
+    /// What is left of the call's `wait`, if its tool takes one.
+    pub(crate) wait: Option<Duration>,
+    /// When to give up on the answer.
+    pub(crate) deadline: Instant,
+}
+
+/// A call that has been passed on to another replica.
+#[derive(Default)]
+pub(crate) struct Forwarding {
+    /// Set once there is an answer, or none will come.
+    pub(crate) ended: Event,
+    answer: Mutex<Option<Answer>>,
+    is_unsent: AtomicBool,
+}
+
+impl Forwarding {
+    pub(crate) fn finish(&self, answer: Answer) {
+        *lock(&self.answer) = Some(answer);
+        self.ended.set();
+    }
+
+    /// For when the call has surely not reached the other replica.
+    pub(crate) fn give_up_unsent(&self) {
+        self.is_unsent.store(true, Ordering::Relaxed);
+        self.ended.set();
+    }
+
+    pub(super) fn take_answer(&self) -> Option<Answer> {
+        lock(&self.answer).take()
+    }
+
+    pub(super) fn may_have_arrived(&self) -> bool {
+        !self.is_unsent.load(Ordering::Relaxed)
+    }
 }
 
 /// What a call takes with it into a job.
@@ -67,6 +110,7 @@ pub(crate) enum AwaitedJob {
     Here(Arc<LiveJob>, Option<Arc<Watch>>),
     /// Another server's job, as it was last read from the store.
     Elsewhere(Box<Job>),
+    Forwarded(Arc<Forwarding>),
 }
 
 impl From<Refusal> for Stop {

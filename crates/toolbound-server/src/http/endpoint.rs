@@ -1,24 +1,25 @@
 //! One request, from its headers to its answer: host, token, body, and only then MCP.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use http_body_util::channel::Channel;
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, ALLOW, AUTHORIZATION, CONNECTION, HeaderValue, WWW_AUTHENTICATE};
+use hyper::header::{
+    ACCEPT, ALLOW, AUTHORIZATION, CONNECTION, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE,
+};
 use hyper::{HeaderMap, Method, Request, StatusCode};
 use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use toolbound_runtime::internal::{TokenError, lock};
+use toolbound_runtime::internal::TokenError;
 
 use super::cancellable::CancellableCalls;
 use super::connections::{Connection, Connections};
 use super::host_policy::HostPolicy;
-use super::metrics;
+use super::metrics::{self, Metrics};
 use super::post::Post;
 use super::reply::{self, BAD_TOKEN, COMMENT, EVENT_STREAM, NO_TOKEN, Rejection, Reply};
 use crate::client::Client;
@@ -34,11 +35,16 @@ pub(super) struct Endpoint {
     tool_list: Arc<ToolListCache>,
     host_policy: HostPolicy,
     needs_token: bool,
-    replies: Mutex<BTreeMap<u16, u64>>,
+    metrics: Arc<Metrics>,
 }
 
 impl Endpoint {
-    pub(super) fn new(state: Arc<ServerState>, host_policy: HostPolicy, needs_token: bool) -> Self {
+    pub(super) fn new(
+        state: Arc<ServerState>,
+        host_policy: HostPolicy,
+        needs_token: bool,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         Self {
             connections: Connections::new(state.limits()),
             state,
@@ -46,7 +52,7 @@ impl Endpoint {
             tool_list: Arc::default(),
             host_policy,
             needs_token,
-            replies: Mutex::default(),
+            metrics,
         }
     }
 
@@ -69,7 +75,7 @@ impl Endpoint {
     }
 
     pub(super) fn count(&self, status: StatusCode) {
-        *lock(&self.replies).entry(status.as_u16()).or_default() += 1;
+        self.metrics.count_reply(status);
     }
 
     async fn route(
@@ -80,9 +86,17 @@ impl Endpoint {
         if connection.is_spare() && request.method() != Method::POST {
             return Err(Rejection::no_connection());
         }
-        // The health check reveals nothing, and a load balancer's probe has no token or host name.
+        // The health checks reveal next to nothing, and a load balancer's probe has no token or host name.
         if request.uri().path() == "/healthz" {
             return only_get(&request).map(|()| reply::whole("text/plain", "ok\n"));
+        }
+        if request.uri().path() == "/readyz" {
+            only_get(&request)?;
+            if !self.state.dispatcher.is_ready() {
+                let cause = "this server is stopping, or cannot reach its store";
+                return Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, cause));
+            }
+            return Ok(reply::whole("text/plain", "ok\n"));
         }
         self.host_policy
             .check(request.headers(), connection.local)?;
@@ -107,7 +121,7 @@ impl Endpoint {
             "/metrics" => {
                 self.identify(request.headers_mut()).await?;
                 only_get(&request)?;
-                let figures = metrics::render(&self.state, &self.connections, &lock(&self.replies));
+                let figures = self.metrics.render(&self.state, &self.connections);
                 Ok(reply::whole(metrics::CONTENT_TYPE, figures))
             }
             _ => Err(Rejection::new(
@@ -164,6 +178,10 @@ impl Endpoint {
         let lost =
             |error: ErrorData| Rejection::new(StatusCode::INTERNAL_SERVER_ERROR, error.message);
         let caller = authenticated.map_err(lost)?.map_err(|error| {
+            if matches!(error, TokenError::StoreUnavailable(_)) {
+                return Rejection::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+                    .with(RETRY_AFTER, "1");
+            }
             let challenge = if matches!(error, TokenError::Missing) {
                 NO_TOKEN
             } else {

@@ -24,6 +24,7 @@ use crate::error::ServeError;
 use crate::state::{self, ServerState};
 use endpoint::Endpoint;
 use host_policy::HostPolicy;
+use metrics::Metrics;
 
 /// The kernel lowers this to its own bound, `somaxconn`.
 const BACKLOG: u32 = i32::MAX as u32;
@@ -34,6 +35,7 @@ const BACKLOG: u32 = i32::MAX as u32;
 pub struct HttpBuilder {
     address: SocketAddr,
     needs_token: bool,
+    metrics_by_tool: bool,
     hosts: Vec<String>,
     origins: Vec<String>,
 }
@@ -54,6 +56,12 @@ impl HttpBuilder {
     /// Also takes requests with this `Origin`, such as `https://tools.example.com`.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
         self.origins.push(origin.into());
+        self
+    }
+
+    /// Adds each tool's name to the latency metrics. Any token can read those.
+    pub fn metrics_by_tool(mut self) -> Self {
+        self.metrics_by_tool = true;
         self
     }
 
@@ -86,11 +94,12 @@ impl HttpBuilder {
             address,
             host_policy,
             needs_token: self.needs_token,
+            metrics_by_tool: self.metrics_by_tool,
         })
     }
 }
 
-/// A listening server, with MCP at `/mcp`, a health check at `/healthz` and figures at `/metrics`.
+/// A listening server, with MCP at `/mcp`, health checks at `/healthz` and `/readyz`, and figures at `/metrics`.
 #[derive(Debug)]
 pub struct HttpServer {
     listener: TcpListener,
@@ -98,6 +107,7 @@ pub struct HttpServer {
     address: SocketAddr,
     host_policy: HostPolicy,
     needs_token: bool,
+    metrics_by_tool: bool,
 }
 
 impl HttpServer {
@@ -106,6 +116,7 @@ impl HttpServer {
         HttpBuilder {
             address,
             needs_token: true,
+            metrics_by_tool: false,
             hosts: Vec::new(),
             origins: Vec::new(),
         }
@@ -129,10 +140,13 @@ impl HttpServer {
             reactor,
             host_policy,
             needs_token,
+            metrics_by_tool,
             ..
         } = self;
         ServerState::run(reactor, runtime, stop, async |state| {
-            let endpoint = Arc::new(Endpoint::new(Arc::clone(&state), host_policy, needs_token));
+            let metrics = Metrics::new(&state, metrics_by_tool);
+            let endpoint = Endpoint::new(Arc::clone(&state), host_policy, needs_token, metrics);
+            let endpoint = Arc::new(endpoint);
             let mut open = JoinSet::new();
             loop {
                 tokio::select! {

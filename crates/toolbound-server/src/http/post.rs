@@ -176,10 +176,11 @@ impl Post {
     async fn answer_message(&self, message: Message, admission: Arc<Admission>) -> Answer {
         let Message { text, summary } = message;
         if summary.purpose == Purpose::Response {
-            self.client
-                .state
-                .awaited_replies
-                .deliver(&self.client.caller, &text);
+            self.client.state.awaited_replies.deliver(
+                &self.client.caller,
+                &text,
+                &self.client.state.dispatcher,
+            );
             return Answer::accepted();
         }
         let exchange = match admission.begin(&summary) {

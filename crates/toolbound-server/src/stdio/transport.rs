@@ -144,10 +144,11 @@ impl LineTransport {
         let Message { text, summary } = &waiting.message;
         match summary.purpose {
             Purpose::Response => {
-                self.client
-                    .state
-                    .awaited_replies
-                    .deliver(&self.client.caller, text);
+                self.client.state.awaited_replies.deliver(
+                    &self.client.caller,
+                    text,
+                    &self.client.state.dispatcher,
+                );
                 return Ok(None);
             }
             Purpose::Initialize { can_ask_user: true } => {

@@ -4,6 +4,8 @@
 //! [`Slot`] there, in which it publishes the memory of its call. No one gives orders: a supervisor
 //! ends its own call when it finds that the calls together hold too much, and that its own is the
 //! largest. So the bound holds even while the runner is busy or stopped.
+//!
+//! The first slot is the runner's own. It holds the time of [`kill_programs_at`], for the same reason.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -11,9 +13,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Resource, getrlimit};
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::memory::Memory;
@@ -46,7 +50,7 @@ impl Reservation {
             None => Arc::new(memfd_create("toolbound-ledger", MemfdFlags::CLOEXEC)?.into()),
         };
         *shared = Arc::downgrade(&file);
-        let mut position = 0;
+        let mut position = 1;
         while !taken.insert(position) {
             position += 1;
         }
@@ -68,6 +72,29 @@ impl Drop for Reservation {
     }
 }
 
+/// Has the supervisors kill their programs at `time`, unless this is called again before then. It
+/// holds even if this process has been stopped, and spares programs that start after `time`.
+pub fn kill_programs_at(time: Option<Instant>) {
+    /// Keeps the file, and so the time, while there is no supervisor.
+    static KEPT: Mutex<Option<Reservation>> = Mutex::new(None);
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if kept.is_none() {
+        // Without the file no supervisor can start either.
+        *kept = Reservation::new().ok();
+    }
+    let on_shared_clock =
+        |time: Instant| since_boot() + time.saturating_duration_since(Instant::now());
+    let nanoseconds = time.map_or(0, |time| on_shared_clock(time).as_nanos() as u64);
+    if let Some(kept) = &*kept {
+        let _ = kept.file.write_all_at(&nanoseconds.to_ne_bytes(), 0);
+    }
+}
+
+/// An `Instant` cannot be passed to another process.
+fn since_boot() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
 /// A supervisor's view of the ledger.
 pub(in crate::linux) struct Ledger {
     file: File,
@@ -82,6 +109,14 @@ impl Ledger {
         }
     }
 
+    /// How long is left until the time of [`kill_programs_at`], if one is set.
+    pub(super) fn time_until_kill(&self) -> Option<Duration> {
+        let mut bytes = [0; size_of::<u64>()];
+        self.file.read_exact_at(&mut bytes, 0).ok()?;
+        let time = Duration::from_nanos(u64::from_ne_bytes(bytes));
+        (!time.is_zero()).then(|| time.saturating_sub(since_boot()))
+    }
+
     pub(super) fn publish(&self, memory: Memory) {
         write(&self.file, self.slot, memory);
     }
@@ -93,7 +128,7 @@ impl Ledger {
         // The file never shrinks, and an entry that could not be read stays empty.
         let _ = self.file.read_exact_at(bytes, 0);
         let mut others = Others::default();
-        for (position, entry) in entries.into_iter().enumerate() {
+        for (position, entry) in entries.into_iter().enumerate().skip(1) {
             if position != self.slot.0 {
                 let [at_least, at_most] = entry.map(u64::from_ne_bytes);
                 others.sum.at_least += at_least;

@@ -33,6 +33,7 @@ use rustix::process::Pid;
 
 use self::census::{Census, Spending, Spent};
 use self::disks::Disks;
+pub use self::ledger::kill_programs_at;
 pub(super) use self::ledger::{Ledger, Reservation, Slot};
 use self::machine::Level;
 pub use self::machine::total_memory;
@@ -54,6 +55,8 @@ pub(super) struct Watch<'a> {
     confiner: Option<&'a Confiner>,
     cgroup: Option<&'a CallCgroup>,
     began: Instant,
+    /// Whether the runner had set a time to kill its programs, and that had not come, at the start.
+    has_kill_time: bool,
     spending: Spending,
     disks: Option<Disks>,
     last: Option<Sample>,
@@ -94,6 +97,7 @@ impl<'a> Watch<'a> {
             confiner,
             cgroup,
             began,
+            has_kill_time: ledger.time_until_kill().is_some_and(|left| !left.is_zero()),
             spending: Spending::from_now(),
             disks: None,
             last: None,
@@ -106,6 +110,14 @@ impl<'a> Watch<'a> {
             peak_processes: 1,
             is_measured: false,
         }
+    }
+
+    /// When the program must be killed, unless the runner puts that off.
+    pub(super) fn kill_time(&self) -> Option<Instant> {
+        if !self.has_kill_time {
+            return None;
+        }
+        Some(Instant::now() + self.ledger.time_until_kill()?)
     }
 
     /// When to call [`check`](Self::check).

@@ -81,8 +81,16 @@ impl ApprovalStore for LocalApprovals {
         Ok(())
     }
 
-    fn answer_to(&self, id: &str) -> io::Result<Option<Decision>> {
-        read(&self.path(id, ANSWER))
+    fn answers(&self, ids: &[&str]) -> io::Result<Vec<(String, Decision)>> {
+        let mut answers = Vec::new();
+        for &id in ids {
+            // One answer that cannot be read must not hide the others.
+            match read(&self.path(id, ANSWER)) {
+                Ok(answer) => answers.extend(answer.map(|decision| (id.to_owned(), decision))),
+                Err(error) => tracing::debug!(%error, "cannot read the operator's answer"),
+            }
+        }
+        Ok(answers)
     }
 
     fn withdraw(&self, id: &str) -> io::Result<Option<Decision>> {
@@ -91,7 +99,7 @@ impl ApprovalStore for LocalApprovals {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             guard => guard?,
         };
-        let answer = self.answer_to(id);
+        let answer = read(&self.path(id, ANSWER));
         for extension in [QUESTION, ANSWER] {
             files::remove_leftover(&self.path(id, extension));
         }

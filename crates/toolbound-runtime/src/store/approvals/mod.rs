@@ -31,8 +31,8 @@ pub(crate) trait ApprovalStore: Send + Sync {
     /// Shows `call` until it is withdrawn, or this process dies.
     fn publish(&self, call: &WaitingCall) -> io::Result<()>;
 
-    /// The operator's answer so far.
-    fn answer_to(&self, id: &str) -> io::Result<Option<Decision>>;
+    /// The operator's answers so far, by id. `ids` are all of this process's questions.
+    fn answers(&self, ids: &[&str]) -> io::Result<Vec<(String, Decision)>>;
 
     /// Takes no more answers, and returns the one that it has.
     fn withdraw(&self, id: &str) -> io::Result<Option<Decision>>;
@@ -115,7 +115,7 @@ impl Approvals {
         let failed = |error: io::Error| {
             tracing::error!(%error, "cannot put a question to the operator");
             Cause::Storage.because(format!(
-                "the call needs approval, and cannot wait for it: {error}; ask the operator to check the state folder"
+                "the call needs approval, and cannot wait for it: {error}; ask the operator to check the state folder or the store"
             ))
         };
         let id = match job_id {
@@ -138,11 +138,11 @@ impl Approvals {
         Ok(asking)
     }
 
-    /// Passes on what the client of `caller` has said. This touches no file.
-    pub(crate) fn take_reply(&self, caller: &Caller, ticket: &str, reply: ClientReply) {
+    /// Passes on what the client of the caller `who` has said. This touches no file.
+    pub(crate) fn take_reply(&self, who: &str, ticket: &str, reply: ClientReply) {
         let pending = lock(&self.open).by_ticket.get(ticket).cloned();
         if let Some(pending) = pending {
-            pending.take_reply(caller.name(), reply);
+            pending.take_reply(who, reply);
         }
     }
 
@@ -179,11 +179,14 @@ impl Approvals {
             }
             let waiting = Vec::from_iter(open.by_ticket.values().cloned());
             drop(open);
-            for pending in waiting {
-                match self.store.answer_to(&pending.id) {
-                    Ok(Some(decision)) => pending.settle(Some(decision)),
-                    Ok(None) => {}
-                    Err(error) => tracing::debug!(%error, "cannot read the operator's answer"),
+            let ids = Vec::from_iter(waiting.iter().map(|pending| pending.id.as_str()));
+            let answers = self.store.answers(&ids).unwrap_or_else(|error| {
+                tracing::debug!(%error, "cannot read the operator's answers");
+                Vec::new()
+            });
+            for (id, decision) in answers {
+                if let Some(pending) = waiting.iter().find(|pending| pending.id == id) {
+                    pending.settle(Some(decision));
                 }
             }
         }

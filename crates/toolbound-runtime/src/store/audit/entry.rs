@@ -35,6 +35,9 @@ pub(crate) struct AuditEntry {
     pub(crate) tool: String,
     #[serde(skip)]
     pub(crate) lane: Lane,
+    /// Whether the call came from another replica, which records it.
+    #[serde(skip)]
+    pub(crate) is_forwarded: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     argv: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -64,6 +67,7 @@ impl AuditEntry {
             name: None,
             tool: tokens::cut_outside_tag(tool, AUDIT_NAME_SCAN_BYTES).to_owned(),
             lane,
+            is_forwarded: false,
             argv: Vec::new(),
             argv_truncated: false,
             source_sha256: None,

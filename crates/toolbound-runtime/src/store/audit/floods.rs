@@ -22,7 +22,8 @@ const SEVERAL: &str = "several";
 
 /// Whether `record` is of a request to a server for which nothing ran.
 pub(super) fn can_flood(record: &Record<'_>) -> bool {
-    matches!(record.status, Status::Refused | Status::Busy)
+    let is_store_away = record.status == Status::NotStarted && record.error == Some("storage");
+    (matches!(record.status, Status::Refused | Status::Busy) || is_store_away)
         && record.entry.lane != Lane::Direct
         && record.entry.script.is_none()
         && record.job_id.is_none()

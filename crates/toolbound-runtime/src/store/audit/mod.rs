@@ -35,7 +35,7 @@ pub(super) use local::LocalAudit;
 use record::Record;
 
 /// The `overrun` of a record that must not rotate the log.
-const NEVER_ROTATE: u64 = u64::MAX;
+pub(super) const NEVER_ROTATE: u64 = u64::MAX;
 
 /// Where the audit log is kept.
 pub(crate) trait AuditStore: Send + Sync {
@@ -89,6 +89,15 @@ impl AuditLog {
             }
         }
         self.write(&record, &line)
+    }
+
+    /// The record of a call as JSON, for a store that keeps it together with a job.
+    pub(crate) fn text_of(
+        entry: &AuditEntry,
+        result: &CallResult,
+        tokens: &Tokens,
+    ) -> io::Result<String> {
+        Ok(serde_json::to_string(&Record::new(entry, result, tokens))?)
     }
 
     /// Records that a call is running, so that it is in the log even if it never ends.

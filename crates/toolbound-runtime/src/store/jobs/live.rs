@@ -4,10 +4,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use limits_core::Cancel;
+use limits_core::internal::Subscription;
 
 use super::{Job, JobInput, LiveOutput, interrupted};
-use crate::model::{CallResult, Status};
+use crate::model::{CallResult, Cause, Refusal, Status};
 use crate::store::approvals::Pending;
+use crate::store::cluster::Lease;
 use crate::support::sync::{Event, lock};
 
 /// What ties a job to the call that does its work.
@@ -26,6 +28,8 @@ pub(crate) struct LiveJob {
     pub(crate) controls: JobControls,
     /// Set when the job has its final result.
     pub(crate) ended: Event,
+    /// Among replicas, the lease under which the job is held, and what cancels the job when that lapses.
+    pub(super) lease: Option<(Arc<Lease>, Subscription)>,
 }
 
 pub(super) struct State {
@@ -35,9 +39,46 @@ pub(super) struct State {
     pub(super) questions: Vec<Arc<Pending>>,
     /// Why the store refused the final result.
     pub(super) save_error: Option<String>,
+    /// Among replicas, that result. It is not shown until it is stored, since another replica may
+    /// give the job a different ending meanwhile.
+    pub(super) unsaved: Option<Job>,
+    /// Whether its caller or the operator has cancelled it.
+    pub(super) is_unwanted: bool,
 }
 
 impl LiveJob {
+    /// Ends the job for its caller or the operator.
+    pub(crate) fn cancel(&self) {
+        lock(&self.state).is_unwanted = true;
+        self.controls.cancel.cancel();
+    }
+
+    /// Whether the job is being ended only because this server stops or has lost its lease.
+    fn is_cut_off(&self) -> bool {
+        let has_lapsed = self
+            .lease
+            .as_ref()
+            .is_some_and(|(lease, _)| lease.has_lapsed());
+        has_lapsed || self.controls.server_stopping.is_cancelled()
+    }
+
+    /// Whether another replica should have the job, which `refusal` has kept from starting here.
+    pub(crate) fn can_move_after(&self, refusal: &Refusal) -> bool {
+        let is_this_servers_fault = match refusal.cause {
+            Cause::Interrupted | Cause::Storage => true,
+            Cause::Cancelled => self.is_cut_off(),
+            _ => false,
+        };
+        let state = lock(&self.state);
+        let has_started = state.job.result.status != Status::Queued;
+        is_this_servers_fault && state.job.request.is_some() && !has_started && !state.is_unwanted
+    }
+
+    /// Has `record` stored together with the job's ending.
+    pub(crate) fn keep_record(&self, record: Option<String>) {
+        lock(&self.state).job.record = record;
+    }
+
     /// The job as it stands, with its output so far.
     pub(crate) fn snapshot(&self) -> Job {
         let state = lock(&self.state);
@@ -97,9 +138,10 @@ impl LiveJob {
 
     /// Turns the result of the job's call into the job's own.
     pub(crate) fn complete(&self, result: &mut CallResult) {
+        let is_cut_off = self.is_cut_off();
         let job = &lock(&self.state).job;
         result.job_id = Some(job.id.clone());
-        if result.status == Status::Cancelled && self.controls.server_stopping.is_cancelled() {
+        if result.status == Status::Cancelled && is_cut_off {
             result.status = Status::Interrupted;
             result.error = Some(interrupted(job.result.status).into());
         }

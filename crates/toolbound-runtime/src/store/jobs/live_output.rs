@@ -90,6 +90,10 @@ impl LiveOutput {
         }
     }
 
+    pub(crate) fn max_output(&self) -> usize {
+        lock(&self.0).max_output
+    }
+
     pub(super) fn render(&self) -> Rendered {
         lock(&self.0).window.render("")
     }

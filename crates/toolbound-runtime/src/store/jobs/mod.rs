@@ -13,7 +13,8 @@
 //! Each arrow is written to the [`JobStore`] before it takes effect. So a job is stored before
 //! anyone knows its id, and is stored as `running` before its program starts. If its server dies,
 //! whichever server looks next finds it unfinished and marks it `interrupted`. It is never run
-//! again, whether or not it had started.
+//! again, whether or not it had started. Among replicas, one that had not started goes back to their
+//! shared queue instead.
 //!
 //! The one exception is the last arrow, since the work is done by then. If the store refuses the
 //! result, it is served from memory and saved later, and no new job is accepted until then.
@@ -32,6 +33,8 @@ mod no_store;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+mod stored;
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -39,13 +42,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use limits_core::Limits;
-use limits_core::internal::quote;
+use limits_core::internal::{on_cancel, quote};
 
 use super::approvals::Pending;
 use super::audit::AuditEntry;
+use super::cluster::{Cluster, InDoubt, Lease};
 use crate::model::{CallResult, Caller, Cause, Refusal, Status};
 use crate::support::sync::{Event, lock};
-use crate::support::{clock, ids};
 pub(crate) use input::JobInput;
 pub(crate) use live::{JobControls, LiveJob};
 pub(crate) use live_output::{LiveOutput, Rest, Watch};
@@ -54,7 +57,9 @@ pub(super) use no_store::local_store;
 #[cfg(feature = "sqlite")]
 pub(super) use sqlite::local_store;
 pub(crate) use store::Job;
-use store::JobStore;
+pub(super) use store::JobStore;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(super) use stored::stored_result;
 
 /// How a job begins.
 #[derive(Clone, Copy)]
@@ -68,6 +73,7 @@ pub(crate) enum Beginning<'a> {
 
 pub(crate) struct Jobs {
     store: Box<dyn JobStore>,
+    cluster: Option<Arc<dyn Cluster>>,
     store_timeout: Duration,
     live: Mutex<HashMap<String, Arc<LiveJob>>>,
     /// The interactive jobs that ended last. Only these know how much of their output has been given.
@@ -76,9 +82,14 @@ pub(crate) struct Jobs {
 }
 
 impl Jobs {
-    pub(super) fn new(store: Box<dyn JobStore>, limits: &Limits) -> Self {
+    pub(super) fn new(
+        store: Box<dyn JobStore>,
+        cluster: Option<Arc<dyn Cluster>>,
+        limits: &Limits,
+    ) -> Self {
         Self {
             store,
+            cluster,
             store_timeout: limits.job_store_timeout(),
             live: Mutex::default(),
             ended_interactive: Mutex::default(),
@@ -91,6 +102,7 @@ impl Jobs {
         &self,
         entry: &AuditEntry,
         beginning: Beginning<'_>,
+        request: Option<Arc<str>>,
         controls: JobControls,
         deadline: Instant,
     ) -> Result<Arc<LiveJob>, Refusal> {
@@ -99,40 +111,71 @@ impl Jobs {
             Beginning::Awaiting(question) => (Status::Queued, Instant::now(), Some(question)),
             Beginning::RunningSince(since) => (Status::Running, since, None),
         };
-        let id = match question {
-            Some(question) => question.id.clone(),
-            None => ids::random("job").map_err(|error| self.unavailable(&error))?,
-        };
-        let now = clock::now_millis();
-        let mut job = Job {
-            result: CallResult {
-                job_id: Some(id.clone()),
-                ..CallResult::new(status)
-            },
-            id: id.clone(),
-            owner: entry.who.clone(),
-            tool: entry.tool.clone(),
-            created_ms: now,
-            updated_ms: now,
-            is_interactive: controls.input.is_some(),
-        };
+        let mut job = Job::queued(entry).map_err(|error| self.unavailable(&error))?;
+        if let Some(question) = question {
+            job.id.clone_from(&question.id);
+        }
+        job.set_result(CallResult::new(status));
         job.result.set_awaiting_approval(question.is_some());
+        job.is_interactive = controls.input.is_some();
+        let lease = self.cluster.as_ref().and_then(|cluster| cluster.lease());
+        job.holder = lease.as_ref().map(|lease| lease.id.clone());
+        job.request = request;
+
         let deadline = deadline.min(self.store_deadline());
         self.save_unsaved_by(deadline)
-            .and_then(|()| self.store.insert(&job, deadline))
             .map_err(|error| self.unavailable(&error))?;
+        self.store
+            .insert(&job, deadline)
+            .map_err(|error| self.not_accepted(&job.id, &error))?;
+        let live = self.hold(job, lease, controls);
+        let mut state = lock(&live.state);
+        state.running_since = running_since;
+        state.questions.extend(question.cloned());
+        drop(state);
+        Ok(live)
+    }
+
+    /// Makes a stored job one of this server's.
+    pub(crate) fn hold(
+        &self,
+        mut job: Job,
+        lease: Option<Arc<Lease>>,
+        controls: JobControls,
+    ) -> Arc<LiveJob> {
+        // The store has the request. Here it only says that another replica could run the job.
+        job.request = job.request.map(|_| "".into());
+        let (id, cancel) = (job.id.clone(), controls.cancel.clone());
         let live = Arc::new(LiveJob {
             state: Mutex::new(live::State {
                 job,
-                running_since,
-                questions: Vec::from_iter(question.cloned()),
+                running_since: Instant::now(),
+                questions: Vec::new(),
                 save_error: None,
+                unsaved: None,
+                is_unwanted: false,
             }),
             controls,
             ended: Event::default(),
+            lease: lease.map(|lease| {
+                let subscription = on_cancel(&lease.lapsed, move || cancel.cancel());
+                (lease, subscription)
+            }),
         });
         lock(&self.live).insert(id, Arc::clone(&live));
-        Ok(live)
+        live
+    }
+
+    /// Leaves a job that has not started to the other replicas. If the store cannot be told now, the
+    /// job is found abandoned later.
+    pub(crate) fn let_go(&self, live: &LiveJob) {
+        let job = lock(&live.state).job.clone();
+        lock(&self.live).remove(&job.id);
+        if let Some(Err(error)) = self.cluster.as_ref().map(|cluster| cluster.release(&job)) {
+            tracing::debug!(job_id = job.id, %error, "cannot put a job back in the queue yet");
+        }
+        live.ended.set();
+        live.controls.output.end();
     }
 
     /// Marks a job as running. If this fails the job must not start, since after a crash it would
@@ -159,9 +202,10 @@ impl Jobs {
     fn change(&self, live: &LiveJob, result: CallResult) -> Result<(), Refusal> {
         let mut job = lock(&live.state).job.clone();
         job.set_result(result);
-        self.store
-            .update(&job, self.store_deadline())
-            .map_err(|error| self.unavailable(&error))?;
+        let stored = self.store.update(&job, self.store_deadline());
+        if !stored.map_err(|error| self.unavailable(&error))? {
+            return Err(interrupted(Status::Queued));
+        }
         let mut state = lock(&live.state);
         state.job = job;
         state.running_since = Instant::now();
@@ -173,11 +217,14 @@ impl Jobs {
     pub(crate) fn finish(&self, live: &Arc<LiveJob>, result: CallResult) -> io::Result<()> {
         let mut job = lock(&live.state).job.clone();
         job.set_result(result);
-        let saved = self.store.update(&job, self.store_deadline());
+        let saved = self.save_ending(&mut job, self.store_deadline());
         let id = job.id.clone();
         let mut state = lock(&live.state);
-        state.job = job;
-        state.save_error = saved.as_ref().err().map(io::Error::to_string);
+        match &saved {
+            Ok(()) => state.job = job,
+            Err(_) if self.cluster.is_some() => state.unsaved = Some(job),
+            Err(error) => (state.job, state.save_error) = (job, Some(error.to_string())),
+        }
         state.questions.clear();
         drop(state);
         if live.controls.input.is_some() {
@@ -192,6 +239,60 @@ impl Jobs {
         live.ended.set();
         live.controls.output.end();
         saved
+    }
+
+    /// If another replica has ended `job` first, that ending takes the place of this one.
+    fn save_ending(&self, job: &mut Job, deadline: Instant) -> io::Result<()> {
+        if !self.store.update(job, deadline)?
+            && let Some(stored) = self.store.get(&job.id)?
+        {
+            *job = stored;
+        }
+        Ok(())
+    }
+
+    /// Stores the ending of a job that is not in this server's memory. False if it came too late.
+    pub(crate) fn end_stored(&self, job: &Job) -> io::Result<bool> {
+        self.store.update(job, self.store_deadline())
+    }
+
+    /// See [`JobStore::request_cancel`].
+    pub(crate) fn request_cancel(&self, id: &str) -> io::Result<()> {
+        self.store.request_cancel(id)
+    }
+
+    pub(crate) fn obey_cancel_requests(&self) -> io::Result<()> {
+        let own = self.own_ids();
+        if own.is_empty() {
+            return Ok(());
+        }
+        for id in self.store.cancel_requests(&own)? {
+            let live = lock(&self.live).get(&id).cloned();
+            live.inspect(|live| live.cancel());
+        }
+        Ok(())
+    }
+
+    fn own_ids(&self) -> Vec<String> {
+        lock(&self.live).keys().cloned().collect()
+    }
+
+    /// The lease of the other replica that holds `job`, if one does.
+    pub(crate) fn other_holder<'j>(&self, job: &'j Job) -> Option<&'j str> {
+        let cluster = self.cluster.as_ref()?;
+        let holder = job.holder.as_deref()?;
+        let is_own = cluster.lease().is_some_and(|lease| lease.id == holder);
+        let is_gone = job.result.status.is_final() && !cluster.is_alive(holder);
+        (!is_own && !is_gone).then_some(holder)
+    }
+
+    /// The job `id` of any owner, as it is stored.
+    pub(crate) fn find(&self, id: &str) -> io::Result<Option<Job>> {
+        self.store.get(id)
+    }
+
+    pub(crate) fn unfinished_of(&self, owner: &str) -> io::Result<Vec<Job>> {
+        self.store.list_for(owner, false, 0)
     }
 
     /// The job `id`, if it is `owner`'s and is in this server's memory.
@@ -234,10 +335,10 @@ impl Jobs {
         Ok(jobs)
     }
 
-    /// Ends the jobs of dead servers, and returns them.
-    pub(crate) fn recover(&self) -> io::Result<Vec<Job>> {
-        let interrupt = |job: &mut Job| job.set_result(found_unfinished(job.result.status).into());
-        self.store.recover(&interrupt)
+    /// Gives each job of a dead server its ending through `end`, and returns them.
+    pub(crate) fn recover(&self, end: &dyn Fn(&mut Job, Refusal)) -> io::Result<Vec<Job>> {
+        let interrupt = |job: &mut Job| end(job, found_unfinished(job.result.status));
+        self.store.recover(&self.own_ids(), &interrupt)
     }
 
     /// Saves the results that the store has refused so far.
@@ -246,14 +347,15 @@ impl Jobs {
     }
 
     fn save_unsaved_by(&self, deadline: Instant) -> io::Result<()> {
-        let unsaved: Vec<Job> = lock(&self.live)
-            .values()
-            .filter(|live| live.ended.is_set())
-            .map(|live| lock(&live.state).job.clone())
-            .collect();
-        for job in unsaved {
-            self.store.update(&job, deadline)?;
+        let mut unsaved = Vec::from_iter(lock(&self.live).values().cloned());
+        unsaved.retain(|live| live.ended.is_set());
+        for live in unsaved {
+            let state = lock(&live.state);
+            let mut job = state.unsaved.as_ref().unwrap_or(&state.job).clone();
+            drop(state);
+            self.save_ending(&mut job, deadline)?;
             lock(&self.live).remove(&job.id);
+            lock(&live.state).job = job;
         }
         Ok(())
     }
@@ -261,9 +363,25 @@ impl Jobs {
     /// Logs an error of the store, and words it for the caller who met it.
     pub(crate) fn unavailable(&self, error: &io::Error) -> Refusal {
         tracing::error!(%error, "the job store cannot be used");
+        let place = match self.cluster {
+            Some(_) => "the database",
+            None => "the state folder",
+        };
         Cause::Storage.because(format!(
-            "the job store `{}` cannot be used: {error}; ask the operator to check the state folder",
+            "the job store `{}` cannot be used: {error}; ask the operator to check {place}",
             self.store.name()
+        ))
+    }
+
+    /// The same for a caller whose call was to become the job `id`.
+    pub(crate) fn not_accepted(&self, id: &str, error: &io::Error) -> Refusal {
+        let refusal = self.unavailable(error);
+        if !InDoubt::is_cause_of(error) {
+            return refusal;
+        }
+        Cause::JobUnreadable.because(format!(
+            "{}. The call may have been stored as the job {id} and may run, so ask job_status about that before you repeat it",
+            refusal.message
         ))
     }
 

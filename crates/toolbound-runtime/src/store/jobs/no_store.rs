@@ -39,7 +39,7 @@ impl JobStore for NoStore {
         Err(lacks_feature())
     }
 
-    fn update(&self, _: &Job, _: Instant) -> io::Result<()> {
+    fn update(&self, _: &Job, _: Instant) -> io::Result<bool> {
         Err(lacks_feature())
     }
 
@@ -55,7 +55,15 @@ impl JobStore for NoStore {
         self.find_nothing()
     }
 
-    fn recover(&self, _: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
+    fn request_cancel(&self, _: &str) -> io::Result<()> {
+        Err(lacks_feature())
+    }
+
+    fn cancel_requests(&self, _: &[String]) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn recover(&self, _: &[String], _: &dyn Fn(&mut Job)) -> io::Result<Vec<Job>> {
         self.find_nothing()
     }
 }

@@ -11,6 +11,7 @@ mod trailer;
 use std::io::{self, Read};
 
 use limits_core::Limits;
+use serde::{Deserialize, Serialize};
 
 pub(super) use local::LocalOutput;
 pub(crate) use recorder::Recorder;
@@ -42,7 +43,7 @@ pub(crate) struct StoredOutput {
 }
 
 /// The part of an output that was not stored.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Gap {
     /// Bytes of stored text that come before it.
     pub(crate) bytes_before: u64,
@@ -55,7 +56,7 @@ pub(crate) struct Gap {
 }
 
 /// A place in the whole output, whatever is stored of it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Position {
     /// Characters before it.
     pub(crate) offset: u64,
@@ -64,6 +65,6 @@ pub(crate) struct Position {
 }
 
 /// Bytes of one call's output that are kept.
-fn bytes_per_call(limits: &Limits) -> usize {
+pub(super) fn bytes_per_call(limits: &Limits) -> usize {
     limits.max_stored_output().min(limits.max_output_store())
 }

@@ -1,11 +1,11 @@
 //! Capability tokens: signed, scoped to tool names, expiring and revocable.
 //!
-//! A token holds its own grant, so nothing is stored when one is issued. Only the signing key
-//! and the revocations are kept. The key is always a file in the state folder, wherever the
-//! revocations are.
+//! A token holds its own grant, so checking one needs only the signing key and the revocations. The
+//! list of issued tokens is for the operator to read. The key is always a file in the state folder,
+//! wherever the lists are.
 
 mod format;
-mod revoked;
+mod local;
 mod scrub;
 
 use std::collections::BTreeSet;
@@ -23,22 +23,43 @@ use crate::model::Grant;
 use crate::support::saved::PartialRead;
 use crate::support::watched::Watched;
 use crate::support::{clock, files, ids};
-pub(super) use revoked::RevokedList;
+pub(super) use local::LocalTokens;
 pub(super) use scrub::cut_outside_tag;
 
 const KEY_FILE: &str = "cap.key";
 const KEY_BYTES: usize = 32;
 
-/// Where the ids of revoked tokens are kept.
-pub(crate) trait RevocationStore: Send + Sync {
-    /// What a message calls this store.
-    fn name(&self) -> &'static str;
-
+/// Where the issued and the revoked tokens are listed.
+pub(crate) trait TokenStore: Send + Sync {
     /// An error means that nobody can tell, and the token is then refused.
-    fn contains(&self, token_id: &str) -> io::Result<bool>;
+    fn standing(&self, token_id: &str) -> Result<Standing, TokenError>;
 
     /// Durable on return.
-    fn add(&self, token_id: &str) -> io::Result<()>;
+    fn revoke(&self, token_id: &str, ends_calls: bool) -> io::Result<()>;
+
+    fn add_issued(&self, grant: &Grant) -> io::Result<()>;
+
+    /// Oldest first.
+    fn issued(&self) -> io::Result<Vec<Grant>>;
+}
+
+/// Whether a token has been revoked, and how.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Good,
+    Revoked,
+    /// Its running calls are to end too.
+    Ended,
+}
+
+impl Standing {
+    pub(super) fn revoked(ends_calls: bool) -> Self {
+        if ends_calls {
+            Self::Ended
+        } else {
+            Self::Revoked
+        }
+    }
 }
 
 /// Why a token gets nothing. The message is for its holder.
@@ -66,6 +87,9 @@ pub enum TokenError {
         /// What is wrong with it.
         cause: io::Error,
     },
+    /// The database that has the revocations is away.
+    #[error("this server cannot reach its store, so it takes no call; try again in a few seconds")]
+    StoreUnavailable(#[source] io::Error),
 }
 
 /// What a new token is to grant.
@@ -85,16 +109,12 @@ pub struct TokenOrder {
 pub(crate) struct Tokens {
     folder: PathBuf,
     key: Watched<Hmac<Sha256>>,
-    revocations: Box<dyn RevocationStore>,
+    pub(crate) store: Box<dyn TokenStore>,
     size_limit: usize,
 }
 
 impl Tokens {
-    pub(super) fn new(
-        folder: &Path,
-        revocations: Box<dyn RevocationStore>,
-        limits: &Limits,
-    ) -> Self {
+    pub(super) fn new(folder: &Path, store: Box<dyn TokenStore>, limits: &Limits) -> Self {
         let size_limit = limits.max_token_size();
         Self {
             folder: folder.to_owned(),
@@ -103,7 +123,7 @@ impl Tokens {
                 (key::max_token_size, size_limit),
                 PartialRead::IsDetected,
             ),
-            revocations,
+            store,
             size_limit,
         }
     }
@@ -128,6 +148,9 @@ impl Tokens {
             return Err(io::Error::other(
                 "the token would be over `max_token_size`; name fewer tools",
             ));
+        }
+        if let Err(error) = self.store.add_issued(&grant) {
+            tracing::warn!(%error, "the token works, but `token list` will not show it");
         }
         Ok((token, grant))
     }
@@ -156,16 +179,30 @@ impl Tokens {
         self.verifier()?
             .verify_slice(&grant.key_fingerprint)
             .map_err(|_| TokenError::Invalid)?;
-        match self.revocations.contains(&grant.id) {
-            Err(cause) => Err(unverifiable(self.revocations.name(), cause)),
-            Ok(true) => Err(TokenError::Revoked),
-            Ok(false) if clock::now_millis() >= grant.expires_ms => Err(TokenError::Expired),
-            Ok(false) => Ok(()),
+        self.confirm_claims(grant)
+    }
+
+    /// The same, whichever key has signed it.
+    pub(crate) fn confirm_claims(&self, grant: &Grant) -> Result<(), TokenError> {
+        match self.store.standing(&grant.id)? {
+            Standing::Good if clock::now_millis() >= grant.expires_ms => Err(TokenError::Expired),
+            Standing::Good => Ok(()),
+            Standing::Revoked | Standing::Ended => Err(TokenError::Revoked),
         }
     }
 
+    pub(crate) fn must_end_calls(&self, token_id: &str) -> bool {
+        matches!(self.store.standing(token_id), Ok(Standing::Ended))
+    }
+
+    /// The holder of a token that is not at hand, if the list of issued ones has a name.
+    pub(crate) fn holder_of(&self, token_id: &str) -> Option<String> {
+        let mut issued = self.store.issued().ok()?.into_iter();
+        issued.find(|grant| grant.id == token_id)?.name
+    }
+
     /// Revokes a token, given whole or by id, and returns the id.
-    pub(crate) fn revoke(&self, token_or_id: &str) -> io::Result<String> {
+    pub(crate) fn revoke(&self, token_or_id: &str, ends_calls: bool) -> io::Result<String> {
         let token_or_id = token_or_id.trim();
         let id = format::id_of(token_or_id).ok_or_else(|| {
             io::Error::other("that is neither a token (`tbk1.…`) nor the id of one (`tok_…`)")
@@ -176,7 +213,7 @@ impl Tokens {
             let cause = "that token was not issued from this state folder; name the server's with `--state-dir`";
             return Err(io::Error::other(cause));
         }
-        self.revocations.add(&id)?;
+        self.store.revoke(&id, ends_calls)?;
         Ok(id)
     }
 

@@ -41,7 +41,8 @@ pub(crate) fn answer_about(mut job: Job, live: Option<&LiveJob>, services: &Serv
 fn how_to_approve(job_id: &str, open: &[Arc<Pending>], services: &Services) -> String {
     let mut flag = String::new();
     let state_folder = &services.policy.state_folder;
-    if places::state_folder().as_ref() != Some(state_folder) {
+    // With a database, the operator's shell names it in `TOOLBOUND_STORE`.
+    if services.stores.cluster.is_none() && places::state_folder().as_ref() != Some(state_folder) {
         let folder = state_folder.to_string_lossy().replace('\'', r"'\''");
         flag = format!(" --state-dir '{folder}'");
     }

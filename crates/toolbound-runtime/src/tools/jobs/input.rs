@@ -95,12 +95,19 @@ impl Kind for SendInput {
         if let Some(live) = plan.query.job_to_act_on() {
             was_sent = send(message, live, context)?;
         }
+        let is_here = !plan.query.is_answered_elsewhere();
         let answer = plan.query.answer(context);
-        let mut answer = refuse_if_elsewhere(answer, "send its input there")?;
+        let remedy = match context.services.stores.cluster {
+            Some(_) => {
+                "nothing was sent, since that server cannot be reached or the job has not started; use job_status"
+            }
+            None => "send its input there",
+        };
+        let mut answer = refuse_if_elsewhere(answer, remedy)?;
         if !was_sent && !message.text.is_empty() {
             let note = "the job had already ended, so the text was not sent";
             answer.result.notes.push(note.to_owned());
-        } else if answer.result.awaiting.is_some() && !message.text.is_empty() {
+        } else if is_here && answer.result.awaiting.is_some() && !message.text.is_empty() {
             let note = "the text is kept, and is sent if the job is approved";
             answer.result.notes.push(note.to_owned());
         }

@@ -4,6 +4,7 @@
 //! [`Query`] about a job, and differs in what it does first and in the [`View`] of the output.
 
 mod answer;
+mod elsewhere;
 mod input;
 mod list;
 mod query;
@@ -111,9 +112,20 @@ impl Kind for JobCancel {
 
     fn run(query: Query, context: &mut Context<'_>) -> Result<Answer, Stop> {
         if let Some(live) = query.job_to_act_on() {
-            live.controls.cancel.cancel();
+            live.cancel();
         }
-        refuse_if_elsewhere(query.answer(context), "cancel it there")
+        let stores = &context.services.stores;
+        if stores.cluster.is_none() {
+            return refuse_if_elsewhere(query.answer(context), "cancel it there");
+        }
+        if let Some(id) = query.stored_job_id() {
+            let job = stores.jobs.stored(id, context.call.caller.name())?;
+            if !job.result.status.is_final() {
+                let requested = context.services.cancel_elsewhere(&job);
+                requested.map_err(|error| stores.jobs.unreadable(&error))?;
+            }
+        }
+        query.answer(context)
     }
 }
 

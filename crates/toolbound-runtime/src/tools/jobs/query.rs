@@ -1,13 +1,14 @@
 //! Finding a job, and waiting for news of it.
 //!
 //! A job of this server's is in memory, and says when it has news. Any other is read from the store,
-//! and a caller who waits for it reads it again at intervals. No thread is held during either wait:
-//! the call is handed back, and comes here again with its `finished_wait`.
+//! and a caller who waits for it reads it again at intervals. If another replica holds it, the call is
+//! passed on to that one. No thread is held during any wait: the call is handed back, and comes here again with its `finished_wait`.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use limits_core::Lane;
+use limits_core::internal::fixed::replicas::{FORWARD_OVERTIME, FORWARD_WAIT};
 use limits_core::internal::fixed::runtime::JOB_POLL_INTERVAL;
 use regex::Regex;
 
@@ -16,7 +17,7 @@ use super::view::View;
 use crate::model::{Answer, Cause, Refusal};
 use crate::schedule::WaitEnd;
 use crate::store::jobs::{Job, LiveJob, Watch};
-use crate::tools::{AwaitedJob, Context, Resource, Stop, Wait};
+use crate::tools::{AwaitedJob, Context, Forward, Forwarding, Resource, Stop, Wait};
 
 /// Asks for a job at its `ending`, or as it stands at `deadline`.
 pub(in crate::tools) struct Query {
@@ -35,8 +36,19 @@ pub(super) enum Ending {
 
 enum Source {
     Memory(Arc<LiveJob>),
-    Store { job_id: String },
-    AfterWait(AwaitedJob, WaitEnd),
+    Store {
+        job_id: String,
+        /// Present if the call has been passed on to another replica, which gave no answer.
+        forwarding: Option<Arc<Forwarding>>,
+    },
+    AfterWait(Found, WaitEnd),
+    /// By the replica that holds the job.
+    Answered(Box<Answer>),
+}
+
+enum Found {
+    Here(Arc<LiveJob>, Option<Arc<Watch>>),
+    Elsewhere(Box<Job>),
 }
 
 impl Query {
@@ -54,20 +66,34 @@ impl Query {
         }
         let budget = context.limits.timeout(Lane::Sync).limit();
         let deadline = context.since + wait.min(budget.unwrap_or_default());
-        let in_store = || Source::Store {
+        let in_store = |forwarding| Source::Store {
             job_id: job_id.to_owned(),
+            forwarding,
+        };
+        // A job of the shared queue may have come to this replica since the last look.
+        let wherever = || match context
+            .services
+            .stores
+            .jobs
+            .live(job_id, context.call.caller.name())
+        {
+            Some(live) => Source::Memory(live),
+            None => in_store(None),
         };
         let source = match context.finished_wait.take() {
+            None => wherever(),
             Some((AwaitedJob::Elsewhere(_), WaitEnd::Deadline)) if Instant::now() < deadline => {
-                in_store()
+                wherever()
             }
-            Some((job, end)) => Source::AfterWait(job, end),
-            None => {
-                let jobs = &context.services.stores.jobs;
-                match jobs.live(job_id, context.call.caller.name()) {
-                    Some(live) => Source::Memory(live),
-                    None => in_store(),
-                }
+            Some((AwaitedJob::Forwarded(forwarding), _)) => match forwarding.take_answer() {
+                Some(answer) => Source::Answered(Box::new(answer)),
+                None => in_store(Some(forwarding)),
+            },
+            Some((AwaitedJob::Elsewhere(job), end)) => {
+                Source::AfterWait(Found::Elsewhere(job), end)
+            }
+            Some((AwaitedJob::Here(live, watch), end)) => {
+                Source::AfterWait(Found::Here(live, watch), end)
             }
         };
         Ok(Self {
@@ -81,7 +107,7 @@ impl Query {
     pub(super) fn resource(&self) -> Resource {
         match self.source {
             Source::Store { .. } => Resource::JobStore,
-            Source::Memory(_) | Source::AfterWait(..) => Resource::Nothing,
+            Source::Memory(_) | Source::AfterWait(..) | Source::Answered(_) => Resource::Nothing,
         }
     }
 
@@ -93,9 +119,26 @@ impl Query {
         }
     }
 
+    /// The job's id, if the job is to be looked for in the store and the call has not been passed on.
+    pub(super) fn stored_job_id(&self) -> Option<&str> {
+        match &self.source {
+            Source::Store {
+                job_id,
+                forwarding: None,
+            } => Some(job_id),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_answered_elsewhere(&self) -> bool {
+        matches!(self.source, Source::Answered(_))
+    }
+
     pub(super) fn answer(self, context: &Context<'_>) -> Result<Answer, Stop> {
         let has_until = matches!(self.ending, Ending::News(Some(_)));
+        let mut is_unanswered = false;
         let (awaited, end) = match self.source {
+            Source::Answered(answer) => return Ok(*answer),
             Source::AfterWait(awaited, end) => (awaited, end),
             Source::Memory(live) => {
                 live.note_use();
@@ -107,32 +150,43 @@ impl Query {
                 };
                 let has_news = watch.as_ref().is_some_and(|watch| watch.news.is_set())
                     || (watch.is_some() && self.view.shows_questions() && live.has_new_question());
-                let job = AwaitedJob::Here(live, watch);
                 let deadline = self.deadline;
                 if !has_news && Instant::now() < deadline {
+                    let job = AwaitedJob::Here(live, watch);
                     return Err(Wait::ForJob { job, deadline }.into());
                 }
-                (job, WaitEnd::Happened)
+                (Found::Here(live, watch), WaitEnd::Happened)
             }
-            Source::Store { job_id } => {
-                let job = read_stored(&job_id, context)?;
-                let is_final = job.result.status.is_final();
-                let job = AwaitedJob::Elsewhere(Box::new(job));
+            Source::Store {
+                ref job_id,
+                ref forwarding,
+            } => {
+                let job = Box::new(read_stored(job_id, context)?);
+                is_unanswered = forwarding
+                    .as_ref()
+                    .is_some_and(|sent| sent.may_have_arrived());
+                if forwarding.is_none()
+                    && let Some(forward) = self.forward_of(&job, context)
+                {
+                    return Err(Wait::ForReplica(forward).into());
+                }
                 // Input must not seem to have reached another server's job, however short the wait.
-                if !is_final && (Instant::now() < self.deadline || self.view == View::NotYetGiven) {
+                let waits = Instant::now() < self.deadline || self.view == View::NotYetGiven;
+                if !job.result.status.is_final() && waits && !is_unanswered {
                     let deadline = self.deadline.min(Instant::now() + JOB_POLL_INTERVAL);
+                    let job = AwaitedJob::Elsewhere(job);
                     return Err(Wait::ForJob { job, deadline }.into());
                 }
-                (job, WaitEnd::Happened)
+                (Found::Elsewhere(job), WaitEnd::Happened)
             }
         };
 
         let (job, live, watch) = match awaited {
-            AwaitedJob::Here(live, watch) => {
+            Found::Here(live, watch) => {
                 live.note_use();
                 (live.snapshot(), Some(live), watch)
             }
-            AwaitedJob::Elsewhere(job) => (*job, None, None),
+            Found::Elsewhere(job) => (*job, None, None),
         };
         // A client that has cancelled reads no answer, so nothing may count as given to it.
         if end == WaitEnd::Cancelled {
@@ -149,11 +203,32 @@ impl Query {
                 .notes
                 .push("the output has not matched `until` yet".to_owned());
         }
+        if is_unanswered && !result.status.is_final() {
+            let note = "the job's server has not answered, so this lacks the job's output, and any input may or may not have arrived";
+            result.notes.insert(0, note.to_owned());
+        }
         if has_until && self.view == View::Whole {
             result.next_offset = result.total_chars;
         }
         self.view.apply(result, live.as_deref(), context);
         Ok(answer)
+    }
+
+    /// Where to pass the call on, if another replica knows more of `job` than the store does.
+    fn forward_of(&self, job: &Job, context: &Context<'_>) -> Option<Forward> {
+        let holder = context.services.stores.jobs.other_holder(job)?;
+        // Even after the job's end, only its replica knows which output is new to `toolbound_input`.
+        let knows_more = !job.result.status.is_final() || self.view == View::NotYetGiven;
+        if context.call.is_forwarded || !knows_more {
+            return None;
+        }
+        let latest = context.since + context.limits.sync_budget() + FORWARD_OVERTIME;
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        Some(Forward {
+            holder: holder.to_owned(),
+            wait: matches!(self.ending, Ending::News(_)).then_some(left),
+            deadline: latest.min(Instant::now() + left + FORWARD_WAIT),
+        })
     }
 }
 
