@@ -19,6 +19,7 @@ use limits_core::internal::{format_size, is_utf16};
 use crate::Row;
 use crate::fields::{Fields, GREEN};
 use crate::lines::{self, Line};
+use crate::options::Options;
 use crate::problem::offset_in;
 use crate::protected::Programs;
 use crate::verdict::{Blocked, Reason, Verdict};
@@ -232,6 +233,14 @@ impl<'a> Entry<'a> {
             line: self.line(),
             reason,
         })
+    }
+}
+
+/// The variables that the `secret=` of `entry` names, whether or not the row may run.
+pub fn secret_names<'a>(entry: &Entry<'a>) -> Vec<&'a str> {
+    match Fields::split(entry.line.text()) {
+        Ok(fields) => Options::read(fields.options, &mut Vec::new()).secrets,
+        Err(_) => Vec::new(),
     }
 }
 

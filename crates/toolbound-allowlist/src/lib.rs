@@ -31,6 +31,7 @@ mod diagnostic;
 mod fields;
 mod lines;
 mod masks;
+mod narrowing;
 mod network;
 mod options;
 mod param;
@@ -64,12 +65,13 @@ pub use workspace::Workspace;
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::allowlist::verdict_for_runtime;
+    pub use crate::allowlist::{secret_names, verdict_for_runtime};
     pub use crate::bind::{PathCheck, bind_checked, variables};
     pub use crate::built_in::{FileTool, bind_file_tool, is_git_commit};
     pub use crate::check::check_with;
     pub use crate::diagnostic::option_fault;
     pub use crate::masks::{MaskOptions, mask_options, pattern_fault};
+    pub use crate::narrowing::{Narrowing, narrowed, narrowing_of};
     pub use crate::network::{WEB_PORTS, is_host_name};
     pub use crate::options::{
         Approver, InputKind, approve_option, interactive_option, undo_option, writes_repository,

@@ -6,6 +6,7 @@ use std::path::{self, Component, Path, PathBuf};
 use limits_core::internal::quote;
 
 use crate::built_in::is_built_in;
+use crate::narrowing::Narrowing;
 use crate::problem::{Problem, SpannedProblem};
 use crate::resolve::resolve;
 use crate::{Refusal, Row, settings};
@@ -15,11 +16,12 @@ use crate::{Refusal, Row, settings};
 /// The allowlist's own programs are always protected.
 #[derive(Debug, Clone)]
 pub struct Workspace {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     pub(crate) home: Option<PathBuf>,
     pub(crate) policy_files: Vec<PathBuf>,
     pub(crate) state_folder: Option<PathBuf>,
     sandbox_by_default: bool,
+    pub(crate) narrowing: Option<Box<Narrowing>>,
 }
 
 impl Workspace {
@@ -38,6 +40,7 @@ impl Workspace {
             policy_files: Vec::new(),
             state_folder: None,
             sandbox_by_default: false,
+            narrowing: None,
         })
     }
 
@@ -74,21 +77,24 @@ impl Workspace {
         &self.root
     }
 
+    /// A folder as a row has it, made absolute.
+    pub(crate) fn expand<'a>(&self, written: &'a str) -> Result<PathBuf, SpannedProblem<'a>> {
+        match (Path::new(written).strip_prefix("~"), &self.home) {
+            (Ok(rest), Some(home)) => Ok(home.join(rest)),
+            (Ok(_), None) => {
+                let cause = format!("{} needs a home folder", quote(written));
+                Err(Problem::new(cause, "set `HOME`, or write the path in full").at(written))
+            }
+            _ => Ok(self.root.join(written)),
+        }
+    }
+
     /// Resolves a folder of `cwd=`, `read=` or `write=`.
     pub(crate) fn folder<'a>(&self, written: &'a str) -> Result<PathBuf, SpannedProblem<'a>> {
         let refuse = |cause: &str, remedy| {
             Problem::new(format!("{} {cause}", quote(written)), remedy).at(written)
         };
-        let path = match (Path::new(written).strip_prefix("~"), &self.home) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            (Ok(_), None) => {
-                return Err(refuse(
-                    "needs a home folder",
-                    "set `HOME`, or write the path in full",
-                ));
-            }
-            _ => self.root.join(written),
-        };
+        let path = self.expand(written)?;
         let target = resolve(&self.root, &path)
             .map_err(|obstacle| {
                 refuse(
@@ -125,7 +131,7 @@ impl<'a> Row<'a> {
     /// # Errors
     /// If one cannot be resolved, or is written as inside the workspace and leads out of it.
     pub fn read_folders(&self, workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
-        self.folders(&self.options.read, workspace)
+        self.folders(&self.options.read, false, workspace)
     }
 
     /// The folders of `write=`.
@@ -133,11 +139,20 @@ impl<'a> Row<'a> {
     /// # Errors
     /// As for [`Row::read_folders`].
     pub fn write_folders(&self, workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
-        self.folders(&self.options.write, workspace)
+        self.folders(&self.options.write, true, workspace)
     }
 
-    fn folders(&self, written: &[&str], workspace: &Workspace) -> Result<Vec<PathBuf>, Refusal> {
-        (written.iter().map(|folder| workspace.folder(folder)))
+    fn folders(
+        &self,
+        written: &[&'a str],
+        are_writable: bool,
+        workspace: &Workspace,
+    ) -> Result<Vec<PathBuf>, Refusal> {
+        let grant = |folder: &&'a str| match &workspace.narrowing {
+            Some(narrowing) => narrowing.grant(folder, are_writable, workspace).transpose(),
+            None => Some(workspace.folder(folder)),
+        };
+        (written.iter().filter_map(grant))
             .collect::<Result<_, _>>()
             .map_err(|fault| Refusal::of_line(self.name(), self.line(), fault.problem))
     }

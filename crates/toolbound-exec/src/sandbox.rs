@@ -207,6 +207,12 @@ pub fn with_incidental_read(mut sandbox: Sandbox, path: &Path) -> Sandbox {
     sandbox
 }
 
+/// Every file and folder that `sandbox` can read or write, the system's included. None has a link.
+pub fn readable_paths(sandbox: &Sandbox) -> impl Iterator<Item = &Path> {
+    let granted = sandbox.reads.iter().chain(&sandbox.writes);
+    granted.chain(&*SYSTEM_PATHS).map(PathBuf::as_path)
+}
+
 /// The folder in which each run's temporary folder is made.
 ///
 /// One in `/tmp` must be mounted into the private `/tmp` for each call. That takes time, and no

@@ -60,12 +60,14 @@ pub mod internal {
     };
     pub use crate::policy::masks::{present_matches, tracked_matches};
     pub use crate::policy::places::{
-        ALLOWLIST_FILE, CONFIG_FILE, policy_folder, project_data_folder,
+        ALLOWLIST_FILE, CACHES_VARIABLE, CONFIG_FILE, FOLDER_VARIABLE, policy_folder,
+        project_data_folder,
     };
     pub use crate::policy::{Diagnostic, HOSTS_OWN_ARGUMENTS, PolicyVersion, Severity};
     pub use crate::schedule::{Load, NoRoom, ShareCounter, ShareOwner, share_of};
     pub use crate::store::approvals::WaitingCall;
     pub use crate::store::tokens::{TokenError, TokenOrder};
+    pub use crate::support::clock::timestamp_before;
     pub use crate::support::sync::lock;
     pub use crate::tools::catalog::Listing;
     pub use crate::tools::program::{Confinement, DryRun};

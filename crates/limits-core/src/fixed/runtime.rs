@@ -48,6 +48,9 @@ pub const AUDIT_ARGV_PART: usize = 4;
 /// Bytes of arguments that a script's call has in its record when the script's share is used up.
 pub const AUDIT_OWN_ARGV_BYTES: usize = 256;
 
+/// Bytes that the arguments of a refused call take in its record. A refusal costs its caller nothing.
+pub const AUDIT_REFUSED_ARGUMENT_BYTES: usize = 1 << 10;
+
 /// Time after which a caller's refusals are recorded one by one again.
 pub const AUDIT_FLOOD_PERIOD: Duration = Duration::from_secs(60);
 

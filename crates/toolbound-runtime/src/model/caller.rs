@@ -1,7 +1,7 @@
 //! Who is calling.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,20 @@ impl Caller {
 
     pub(crate) fn grant(&self) -> Option<&Grant> {
         self.grant.as_deref()
+    }
+
+    /// The token's folder, as a path from the policy's workspace.
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        self.grant()?.folder.as_deref()
+    }
+
+    /// `path`, which counts from the policy's workspace, as this caller would write it.
+    pub(crate) fn own_path<'p>(&self, path: &'p Path) -> &'p Path {
+        match self.folder().map(|folder| path.strip_prefix(folder)) {
+            Some(Ok(inside)) if inside.as_os_str().is_empty() => Path::new("."),
+            Some(Ok(inside)) => inside,
+            _ => path,
+        }
     }
 
     /// The token's id, or `local`. Jobs and stored output belong to this name.

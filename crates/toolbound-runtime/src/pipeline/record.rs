@@ -1,9 +1,9 @@
 //! The last step: every ending, a refusal included, goes to the audit log.
 
 use crate::model::{Answer, CallResult, Status};
-use crate::tools::{Context, Origin};
+use crate::tools::{Context, Origin, asked};
 
-pub(super) fn record(context: &Context<'_>, mut answer: Answer) -> Answer {
+pub(super) fn record(context: &mut Context<'_>, mut answer: Answer) -> Answer {
     let duration = context.since.elapsed();
     let result = &answer.result;
     if matches!(context.origin, Origin::Client(_))
@@ -25,6 +25,9 @@ pub(super) fn record(context: &Context<'_>, mut answer: Answer) -> Answer {
         context.services.record(&context.entry, &mut question);
         answer.result.notes.extend(question.notes);
         return answer;
+    }
+    if answer.result.status == Status::Refused {
+        asked::note(context);
     }
     answer.result = answer.result.with_duration(duration);
     if let Origin::Job(job) = &context.origin {

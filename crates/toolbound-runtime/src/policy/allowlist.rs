@@ -1,6 +1,6 @@
 //! One version of the allowlist, and the refusals that its rows give.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use limits_core::Limits;
 use limits_core::internal::{nearest, quote, resolve_links_with};
-use toolbound_allowlist::internal::verdict_for_runtime;
+use toolbound_allowlist::internal::{secret_names, verdict_for_runtime};
 use toolbound_allowlist::{Allowlist, Row, Verdict, Workspace};
 
 use crate::model::{Cause, Refusal};
@@ -22,6 +22,7 @@ pub(crate) struct LoadedAllowlist {
     /// The pinned programs that take longer to hash than a client's listing may spend.
     pub(super) slow_to_hash: Mutex<HashMap<PathBuf, Stamp>>,
     programs: OnceLock<Programs>,
+    secret_names: OnceLock<BTreeSet<String>>,
 }
 
 impl LoadedAllowlist {
@@ -31,6 +32,7 @@ impl LoadedAllowlist {
             digests: Mutex::default(),
             slow_to_hash: Mutex::default(),
             programs: OnceLock::new(),
+            secret_names: OnceLock::new(),
         })
     }
 
@@ -68,6 +70,14 @@ impl LoadedAllowlist {
                 )))
             }
         }
+    }
+
+    /// The variables that any row names in `secret=`, blocked rows included.
+    pub(crate) fn secret_names(&self) -> &BTreeSet<String> {
+        self.secret_names.get_or_init(|| {
+            let names = self.rows.entries().flat_map(|entry| secret_names(&entry));
+            names.map(str::to_owned).collect()
+        })
     }
 
     pub(super) fn programs(&self, workspace: &Workspace) -> &Programs {

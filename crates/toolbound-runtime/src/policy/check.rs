@@ -19,7 +19,11 @@ pub(crate) fn findings(policy: &Policy) -> Vec<Diagnostic> {
         Ok(allowlist) => {
             findings.extend(check_descriptions(policy, &allowlist));
             let config = Arc::clone(&policy.settings.initial);
-            let version = CurrentPolicy { allowlist, config };
+            let version = CurrentPolicy {
+                allowlist,
+                config,
+                workspace: Arc::clone(&policy.workspace),
+            };
             findings.extend(check_rows(policy, &version));
             findings.extend(masks::findings(policy, &version));
         }

@@ -4,6 +4,7 @@ mod allowlist;
 mod check;
 mod config;
 mod diagnostic;
+pub(crate) mod folder;
 pub(crate) mod masks;
 mod pin;
 pub(crate) mod places;
@@ -48,7 +49,7 @@ pub(crate) struct Policy {
     pub(crate) mask_indexes: masks::Indexes,
     /// The limits before any row or call changes them.
     pub(crate) limits: Limits,
-    pub(crate) workspace: Workspace,
+    pub(crate) workspace: Arc<Workspace>,
     pub(crate) state_folder: PathBuf,
     /// Neither the settings nor the workspace could be known at the start, so no tool may run.
     policy_dir_was_missing: bool,
@@ -61,6 +62,8 @@ pub(crate) struct Policy {
 pub(crate) struct CurrentPolicy {
     pub(crate) allowlist: Arc<LoadedAllowlist>,
     pub(crate) config: Arc<Config>,
+    /// Where the rows run: the policy's workspace, or a token's folder in it.
+    pub(crate) workspace: Arc<Workspace>,
 }
 
 impl CurrentPolicy {
@@ -114,7 +117,7 @@ impl Policy {
             was_readable: AtomicBool::new(false),
             mask_indexes: masks::Indexes::default(),
             limits,
-            workspace,
+            workspace: Arc::new(workspace),
             state_folder: source.state_folder,
         };
         (Some(policy), faults)
@@ -172,7 +175,11 @@ impl Policy {
             return Err(Settings::restart_refusal());
         }
         let config = self.settings.current()?;
-        Ok(CurrentPolicy { allowlist, config })
+        Ok(CurrentPolicy {
+            allowlist,
+            config,
+            workspace: Arc::clone(&self.workspace),
+        })
     }
 
     fn read_allowlist(&self) -> io::Result<Arc<LoadedAllowlist>> {

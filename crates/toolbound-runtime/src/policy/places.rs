@@ -4,6 +4,7 @@ use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use limits_core::internal::resolve_links;
 use sha2::{Digest, Sha256};
 
 use crate::support::files;
@@ -12,6 +13,11 @@ use crate::support::files;
 pub const ALLOWLIST_FILE: &str = "tool_allowlist.conf";
 /// The name of the optional settings file beside the allowlist.
 pub const CONFIG_FILE: &str = "toolbound.toml";
+
+/// The variable that tells a program the folder of its caller's token.
+pub const FOLDER_VARIABLE: &str = "TOOLBOUND_FOLDER";
+/// The variable that holds what such a program must put before a writable path outside the workspace.
+pub const CACHES_VARIABLE: &str = "TOOLBOUND_CACHES";
 
 /// The folder, out of an agent's reach, for the policy of the project in `folder`.
 pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
@@ -22,6 +28,14 @@ pub fn policy_folder(folder: &Path) -> Option<PathBuf> {
 pub fn project_data_folder(folder: &Path) -> Option<PathBuf> {
     let data = user_folder("XDG_DATA_HOME", ".local/share")?;
     Some(data.join("projects").join(project_name(folder)?))
+}
+
+/// Where the tools of a token's `folder` write in place of their folders outside `workspace`. It has
+/// no link before its last part.
+pub(super) fn folder_caches(workspace: &Path, folder: &Path) -> Option<PathBuf> {
+    let all = project_data_folder(workspace)?.join("folders");
+    let all = resolve_links(Path::new("/"), &all).target;
+    Some(all.join(project_name(folder)?))
 }
 
 fn project_name(folder: &Path) -> Option<String> {

@@ -3,6 +3,7 @@
 use std::env;
 
 use toolbound_allowlist::internal::git::Repository;
+use toolbound_allowlist::internal::narrowing_of;
 use toolbound_allowlist::{Row, Workspace};
 
 /// The workspace's repository, provided that `row` can read it.
@@ -10,6 +11,13 @@ use toolbound_allowlist::{Row, Workspace};
 /// Whoever wrote `.git` chose where it points, so it gives no right to a folder that the row lacks.
 pub(crate) fn within_reach(row: &Row<'_>, workspace: &Workspace) -> Option<Repository> {
     let repository = Repository::find(workspace.root(), env::home_dir().as_deref())?;
+    // A repository above a token's folder holds the neighbours' files too.
+    if narrowing_of(workspace).is_some()
+        && (repository.work_tree != workspace.root()
+            || !repository.common_dir.starts_with(workspace.root()))
+    {
+        return None;
+    }
     let mut granted = row.read_folders(workspace).ok()?;
     granted.extend(row.write_folders(workspace).ok()?);
     granted.push(workspace.root().to_owned());

@@ -43,7 +43,7 @@ pub(super) fn build(
     version: &CurrentPolicy,
     row: &Row<'_>,
 ) -> Result<Option<Sandbox>, SandboxError> {
-    let workspace = &policy.workspace;
+    let workspace = &version.workspace;
     if !row.is_sandboxed(workspace) {
         return Ok(None);
     }

@@ -1,6 +1,6 @@
 //! The time, in the forms that records give it.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
 
@@ -19,4 +19,9 @@ pub(crate) fn now_millis() -> i64 {
 pub(crate) fn timestamp(unix_millis: i64) -> String {
     let time = Timestamp::from_millisecond(unix_millis.max(0)).unwrap_or(Timestamp::MAX);
     format!("{time:.3}")
+}
+
+/// The time `age` ago, as records give it. Such texts sort as their times do.
+pub fn timestamp_before(age: Duration) -> String {
+    timestamp(now_millis().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX)))
 }

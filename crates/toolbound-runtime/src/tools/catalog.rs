@@ -13,7 +13,7 @@ use toolbound_allowlist::internal::verdict_for_runtime;
 use super::program::Program;
 use super::{Access, Audience, BUILT_INS, BuiltIn, Target, may_call};
 use crate::model::{Caller, Tool};
-use crate::policy::{CurrentPolicy, Policy};
+use crate::policy::{CurrentPolicy, Policy, folder};
 use crate::support::sync::lock;
 
 /// A name in the allowlist or in `toolbound.toml`, as the operator sees it.
@@ -88,7 +88,7 @@ impl Catalog {
     }
 
     fn row_listings(&self, policy: &Policy, caller: &Caller, audience: Audience) -> Vec<Listing> {
-        let Ok(version) = policy.current() else {
+        let Ok(version) = policy.current_in(caller.folder()) else {
             return Vec::new();
         };
         // A client is waiting, so programs that take long to hash are left for their calls to check.
@@ -96,8 +96,17 @@ impl Catalog {
             Audience::Remote => Some(Instant::now() + policy.limits.listing_hash_time()),
             Audience::Local => None,
         };
+        let (shared, own);
+        let rows = if caller.folder().is_some() {
+            // A row has other rights in each folder. A token names few rows, so these are not kept.
+            own = describe_rows(policy, &version, audience, |name| may_call(caller, name));
+            &own
+        } else {
+            shared = self.described_rows(policy, version, audience);
+            &shared.rows
+        };
         let mut listings = Vec::new();
-        for row in &self.described_rows(policy, version, audience).rows {
+        for row in rows {
             let name = row.listing.name();
             if !may_call(caller, name) {
                 continue;
@@ -127,31 +136,7 @@ impl Catalog {
         {
             return Arc::clone(latest);
         }
-        let mut rows = Vec::new();
-        for entry in version.allowlist.rows.entries() {
-            let name = entry.name();
-            rows.push(match verdict_for_runtime(&entry) {
-                Verdict::Allowed(row) => {
-                    let tool = Target::of_row(&version, &row);
-                    let listing = match tool.kind().describe(policy, audience) {
-                        Ok(description) => Listing::Runnable(Tool::new(name, description)),
-                        Err(refusal) => Listing::not_runnable(name, refusal.message),
-                    };
-                    let to_check = match tool {
-                        Target::Program(program) if Program::depends_on_files(&row, policy) => {
-                            Some(program)
-                        }
-                        _ => None,
-                    };
-                    DescribedRow { listing, to_check }
-                }
-                Verdict::Blocked(blocked) => DescribedRow {
-                    listing: Listing::not_runnable(name, blocked.to_string()),
-                    to_check: None,
-                },
-                Verdict::NotFound => continue,
-            });
-        }
+        let rows = describe_rows(policy, &version, audience, |_| true);
         tracing::debug!(rows = rows.len(), "described a new version of the policy");
         let described = Arc::new(DescribedRows {
             version,
@@ -161,6 +146,46 @@ impl Catalog {
         *latest = Some(Arc::clone(&described));
         described
     }
+}
+
+fn describe_rows(
+    policy: &Policy,
+    version: &CurrentPolicy,
+    audience: Audience,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<DescribedRow> {
+    let mut rows = Vec::new();
+    for entry in version.allowlist.rows.entries() {
+        let name = entry.name();
+        if !is_wanted(name) {
+            continue;
+        }
+        rows.push(match verdict_for_runtime(&entry) {
+            Verdict::Allowed(row) if folder::check_row(&row, &version.workspace).is_err() => {
+                continue;
+            }
+            Verdict::Allowed(row) => {
+                let tool = Target::of_row(version, &row);
+                let listing = match tool.kind().describe(policy, audience) {
+                    Ok(description) => Listing::Runnable(Tool::new(name, description)),
+                    Err(refusal) => Listing::not_runnable(name, refusal.message),
+                };
+                let to_check = match tool {
+                    Target::Program(program) if Program::depends_on_files(&row, policy) => {
+                        Some(program)
+                    }
+                    _ => None,
+                };
+                DescribedRow { listing, to_check }
+            }
+            Verdict::Blocked(blocked) => DescribedRow {
+                listing: Listing::not_runnable(name, blocked.to_string()),
+                to_check: None,
+            },
+            Verdict::NotFound => continue,
+        });
+    }
+    rows
 }
 
 impl Listing {

@@ -3,6 +3,7 @@
 //! A name is either a built-in tool, listed in [`BUILT_INS`], or a row of the allowlist. Nothing
 //! outside this file needs to compare a tool's name.
 
+pub(crate) mod asked;
 pub(crate) mod catalog;
 pub(crate) mod changes;
 mod context;
@@ -22,7 +23,7 @@ mod wait;
 use toolbound_allowlist::Row;
 
 use crate::model::{Caller, Cause, RUN_SCRIPT, Refusal};
-use crate::policy::{CurrentPolicy, Policy};
+use crate::policy::{CurrentPolicy, Policy, folder};
 pub(crate) use context::{Client, Context, Origin};
 use files::Files;
 pub(crate) use jobs::answer_about;
@@ -103,9 +104,10 @@ impl Target {
         match BuiltIn::named(name) {
             Some(built_in) if built_in.is_offered_to(audience) => Ok(Self::BuiltIn(built_in)),
             _ => {
-                let version = policy.current()?;
+                let version = policy.current_in(caller.folder())?;
                 let may_suggest = |other: &str| may_call(caller, other);
                 let row = version.allowlist.row(name, may_suggest)?;
+                folder::check_row(&row, &version.workspace)?;
                 Ok(Self::of_row(&version, &row))
             }
         }

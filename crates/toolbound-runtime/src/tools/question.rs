@@ -50,7 +50,7 @@ pub(super) fn for_row<'a>(
         variables: values.variables,
         stdin: values.stdin,
         folder: values.folder.display().to_string(),
-        rights: rights(row, version, context)?,
+        rights: rights(row, version)?,
         operator_only: approver == Approver::Operator,
         digest: digest.finalize().into(),
     };
@@ -73,12 +73,8 @@ fn is_larger_than(details: &CallDetails, bytes: usize) -> bool {
 }
 
 /// Unlike a tool's description, this leaves nothing out.
-fn rights(
-    row: &Row<'_>,
-    version: &CurrentPolicy,
-    context: &Context<'_>,
-) -> Result<Vec<String>, Refusal> {
-    let workspace = &context.services.policy.workspace;
+fn rights(row: &Row<'_>, version: &CurrentPolicy) -> Result<Vec<String>, Refusal> {
+    let workspace = &version.workspace;
     let mut rights = Vec::new();
     let mut add = |words: &str, items: &[String]| {
         if !items.is_empty() {

@@ -68,7 +68,7 @@ fn on_every_machine(test: impl Fn(Machine) + Sync) {
 }
 
 /// Makes `clone` refuse a new pid namespace, as it does in a container.
-fn refuse_namespaces() {
+pub(crate) fn refuse_namespaces() {
     let flag = libc::CLONE_NEWPID as u64;
     let has_flag = SeccompCmpOp::MaskedEq(flag);
     let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, has_flag, flag).unwrap();

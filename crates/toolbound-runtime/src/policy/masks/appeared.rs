@@ -29,6 +29,7 @@ impl Appeared {
         now: &Snapshot,
         index: &Index,
         sandbox: &Sandbox,
+        workspace: &Path,
     ) -> Self {
         let (before, root) = (&before.paths, &index.rules.root);
         let mut appeared = Self::default();
@@ -48,8 +49,9 @@ impl Appeared {
                 continue;
             }
             match kind {
-                // Such a link would hide what it leads to, such as `/usr`, from all later calls.
-                EntryKind::Link if leads_outside(path, root) => {
+                // Such a link would hide what it leads to, such as `/usr` or a neighbour's folder, from
+                // all later calls.
+                EntryKind::Link if leads_outside(path, workspace) => {
                     appeared.forbidden.insert(path.clone());
                 }
                 EntryKind::Folder => appeared.add(&index.search_whole(path), before),

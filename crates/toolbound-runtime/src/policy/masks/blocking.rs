@@ -35,6 +35,8 @@ pub(super) struct Writers(Mutex<Vec<Weak<Writer>>>);
 pub(super) struct Writer {
     index: Arc<Index>,
     sandbox: Sandbox,
+    /// The call's workspace, which may be a token's folder.
+    workspace: PathBuf,
     /// The masks when the call began.
     pub(super) before: Arc<Snapshot>,
     /// The protected paths of `before` that the end of another call has renamed.
@@ -53,11 +55,16 @@ pub(crate) struct Blocked {
 }
 
 impl Writer {
-    pub(super) fn begin(index: &Arc<Index>, sandbox: &Sandbox) -> Result<Arc<Self>, String> {
+    pub(super) fn begin(
+        index: &Arc<Index>,
+        sandbox: &Sandbox,
+        workspace: &Path,
+    ) -> Result<Arc<Self>, String> {
         let mut writers = lock(&index.writers.0);
         let writer = Arc::new(Self {
             index: Arc::clone(index),
             sandbox: sandbox.clone(),
+            workspace: workspace.to_owned(),
             before: index.complete_snapshot()?,
             vacated: Mutex::default(),
         });
@@ -81,7 +88,13 @@ impl Writer {
         let mut settled = HashSet::new();
         for _ in 0..BLOCKING_ROUNDS {
             let now = self.index.snapshot()?;
-            let mut appeared = Appeared::since(&self.before, &now, &self.index, &self.sandbox);
+            let mut appeared = Appeared::since(
+                &self.before,
+                &now,
+                &self.index,
+                &self.sandbox,
+                &self.workspace,
+            );
             appeared.forbidden.extend(self.new_paths(&now));
             let mut has_acted = self.reopen(&appeared.closed_folders);
             for path in appeared.forbidden {
@@ -96,7 +109,7 @@ impl Writer {
                     // Another call has moved it or a folder above it, and the next round finds it.
                     Err(error) if is_gone(&error) => {}
                     Err(error) => {
-                        let shown = quote(&self.relative(&path).to_string_lossy());
+                        let shown = self.quoted(&path);
                         blocked.failure = Some(format!("{shown} could not be renamed: {error}"));
                         settled.insert(path);
                     }
@@ -114,7 +127,7 @@ impl Writer {
                     "the workspace has more than `max_scanned_entries`".into()
                 }
                 Some(folder) => {
-                    let folder = quote(&self.relative(folder).to_string_lossy());
+                    let folder = self.quoted(folder);
                     format!("{folder} could not be searched")
                 }
                 None => return Ok(()),
@@ -127,6 +140,11 @@ impl Writer {
     fn relative(&self, path: &Path) -> PathBuf {
         let root = &self.index.rules.root;
         path.strip_prefix(root).unwrap_or(path).to_owned()
+    }
+
+    fn quoted(&self, path: &Path) -> String {
+        let path = path.strip_prefix(&self.workspace).unwrap_or(path);
+        quote(&path.to_string_lossy())
     }
 
     /// Undoes each `chmod` by which the program kept Toolbound from searching a folder, and says

@@ -5,6 +5,7 @@
 //! `NEW_PROTECTED_PATH_GRACE`. A run that lasts longer has them masked, or is ended if the user's
 //! git would obey one of them meanwhile.
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
@@ -12,7 +13,9 @@ use std::thread;
 use limits_core::Cancel;
 use limits_core::internal::fixed::runtime::NEW_PROTECTED_PATH_GRACE;
 use limits_core::internal::{Subscription, on_cancel, quote};
+use toolbound_allowlist::Workspace;
 use toolbound_allowlist::internal::git::Repository;
+use toolbound_allowlist::internal::narrowing_of;
 use toolbound_exec::Sandbox;
 use toolbound_exec::internal::{MaskSource, Masks, with_masks};
 
@@ -25,6 +28,7 @@ use crate::support::sync::lock;
 /// protected paths that its program has created.
 pub(crate) struct CallMasks {
     index: Arc<Index>,
+    workspace: Arc<Workspace>,
     /// The sandbox without its masks, if it can write anywhere.
     writing_sandbox: Option<Sandbox>,
     started: OnceLock<Started>,
@@ -43,11 +47,13 @@ impl CallMasks {
     /// Also returns `sandbox` with the masks of `index`. Nothing is searched until that is run.
     pub(crate) fn new(
         index: Arc<Index>,
+        workspace: &Arc<Workspace>,
         sandbox: Sandbox,
         can_write: bool,
     ) -> (Arc<Self>, Sandbox) {
         let masks = Arc::new(Self {
             index,
+            workspace: Arc::clone(workspace),
             writing_sandbox: can_write.then(|| sandbox.clone()),
             started: OnceLock::new(),
             grace: OnceLock::new(),
@@ -73,10 +79,31 @@ impl CallMasks {
     }
 
     fn masks_of(&self, snapshot: &Snapshot) -> Arc<Masks> {
+        let mut masks = &snapshot.showing_a_line;
         if self.started.get().is_some_and(|run| run.refuses_to_open) {
-            return Arc::clone(&snapshot.refusing_to_open);
+            masks = &snapshot.refusing_to_open;
         }
-        Arc::clone(&snapshot.showing_a_line)
+        let Some(narrowing) = narrowing_of(&self.workspace) else {
+            return Arc::clone(masks);
+        };
+        // The sandbox cannot reach a neighbour's paths. As masks, a new one could end this run, and
+        // would be named in its result.
+        let root = self.workspace.root();
+        let in_reach = |paths: &[PathBuf]| {
+            let matters = |path: &&PathBuf| {
+                root.starts_with(path)
+                    || path.starts_with(root)
+                    || !path.starts_with(narrowing.whole_root())
+            };
+            paths.iter().filter(matters).cloned().collect()
+        };
+        Arc::new(Masks {
+            root: masks.root.clone(),
+            hidden: in_reach(&masks.hidden),
+            protected: in_reach(&masks.protected),
+            refuses_to_open: masks.refuses_to_open,
+            outdated: masks.outdated.clone(),
+        })
     }
 
     /// The first masks. What is protected at the end is compared with these very ones.
@@ -88,12 +115,14 @@ impl CallMasks {
         // This comes first, so that no change after the snapshot goes unreported.
         self.index.running.fetch_add(1, Ordering::SeqCst);
         let snapshot = match &self.writing_sandbox {
-            Some(sandbox) => Writer::begin(&self.index, sandbox).map(|writer| {
-                let snapshot = Arc::clone(&writer.before);
-                started.refuses_to_open = self.can_commit(sandbox, &snapshot);
-                started.writer = Some(writer);
-                snapshot
-            }),
+            Some(sandbox) => {
+                Writer::begin(&self.index, sandbox, self.workspace.root()).map(|writer| {
+                    let snapshot = Arc::clone(&writer.before);
+                    started.refuses_to_open = self.can_commit(sandbox, &snapshot);
+                    started.writer = Some(writer);
+                    snapshot
+                })
+            }
             None => self.index.complete_snapshot(),
         };
         self.started.get_or_init(|| started);
@@ -147,7 +176,7 @@ impl MaskSource for CallMasks {
             // What no pattern matches is a hook, a file of settings or a vetted program.
             let is_named = !now.paths.reserved.contains(&path);
             if is_named || path.ends_with(".git") || path.ends_with("HEAD") {
-                let path = path.strip_prefix(&masks.root).unwrap_or(&path);
+                let path = path.strip_prefix(self.workspace.root()).unwrap_or(&path);
                 let path = quote(&path.to_string_lossy());
                 return Err(format!(
                     "{path} has appeared, and other programs would obey it"

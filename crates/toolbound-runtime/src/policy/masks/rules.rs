@@ -61,7 +61,7 @@ impl Rules {
         }
         let mut open_repository = None;
         if writes_repository(row) {
-            open_repository = repository::within_reach(row, &policy.workspace);
+            open_repository = repository::within_reach(row, &version.workspace);
         }
         Some(Self {
             root: policy.workspace.root().to_owned(),

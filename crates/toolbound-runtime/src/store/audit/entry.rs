@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use limits_core::internal::fixed::runtime::{
     AUDIT_ARGV_PART, AUDIT_NAME_BYTES, AUDIT_NAME_SCAN_BYTES, AUDIT_OWN_ARGV_BYTES,
+    AUDIT_REFUSED_ARGUMENT_BYTES,
 };
 use limits_core::{Lane, Limits};
 use serde::Serialize;
@@ -39,6 +40,11 @@ pub(crate) struct AuditEntry {
     argv: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     argv_truncated: bool,
+    /// What a call asked for that was refused before it had an argv.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    arguments: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    arguments_truncated: bool,
     /// The digest is logged in place of a script's source, which may hold anything.
     #[serde(skip_serializing_if = "Option::is_none")]
     source_sha256: Option<String>,
@@ -66,6 +72,8 @@ impl AuditEntry {
             lane,
             argv: Vec::new(),
             argv_truncated: false,
+            arguments: Vec::new(),
+            arguments_truncated: false,
             source_sha256: None,
             blocked: Vec::new(),
             blocked_count: None,
@@ -114,40 +122,79 @@ impl AuditEntry {
         tokens: &Tokens,
         limits: &Limits,
     ) {
-        let scrubbed = argv.map(|argument| tokens.scrub(&argument));
         let room = within_one_file(limits.max_audit_argv(), limits);
-        let Some(script) = self.script.clone() else {
-            self.keep_argv(scrubbed, room);
-            return;
+        (self.argv, self.argv_truncated) = self.fit(argv, room, tokens);
+    }
+
+    pub(crate) fn has_argv(&self) -> bool {
+        !self.argv.is_empty()
+    }
+
+    /// The same for what a refused call asked for.
+    pub(crate) fn set_arguments(
+        &mut self,
+        arguments: impl Iterator<Item = String>,
+        tokens: &Tokens,
+        limits: &Limits,
+    ) {
+        let room = limits.max_audit_argv().min(AUDIT_REFUSED_ARGUMENT_BYTES);
+        let room = within_one_file(room, limits);
+        (self.arguments, self.arguments_truncated) = self.fit(arguments, room, tokens);
+    }
+
+    /// The start of `texts` that this call has room for, without tokens, and whether there was more.
+    fn fit(
+        &self,
+        texts: impl Iterator<Item = String>,
+        room: usize,
+        tokens: &Tokens,
+    ) -> (Vec<String>, bool) {
+        let scrubbed = texts.map(|text| tokens.scrub(&text));
+        let Some(script) = &self.script else {
+            let start = Start::of(scrubbed, room);
+            return (start.texts, start.is_cut);
         };
         // Each call has a few bytes of its own. Otherwise a script could use up the shared room,
         // and then run what it liked unseen.
         let mut shared_room = lock(&script.argv_room);
         let room = room.min(shared_room.saturating_add(AUDIT_OWN_ARGV_BYTES));
-        let used = self.keep_argv(scrubbed, room);
-        *shared_room -= used.saturating_sub(AUDIT_OWN_ARGV_BYTES);
+        let start = Start::of(scrubbed, room);
+        *shared_room -= start.bytes.saturating_sub(AUDIT_OWN_ARGV_BYTES);
+        (start.texts, start.is_cut)
     }
+}
 
-    /// Keeps the start of `argv` that takes at most `room` bytes as JSON. Returns what it takes.
-    fn keep_argv(&mut self, argv: impl Iterator<Item = String>, room: usize) -> usize {
+/// The start of a list of texts.
+struct Start {
+    texts: Vec<String>,
+    is_cut: bool,
+    /// What it takes as JSON.
+    bytes: usize,
+}
+
+impl Start {
+    /// The longest that takes at most `room` bytes.
+    fn of(texts: impl Iterator<Item = String>, room: usize) -> Self {
         const QUOTES_AND_COMMA: usize = 3;
-        let mut used = "[".len().min(room);
-        self.argv.clear();
-        self.argv_truncated = false;
-        for argument in argv {
-            let Some(left) = room.checked_sub(used + QUOTES_AND_COMMA) else {
-                self.argv_truncated = true;
+        let mut start = Self {
+            texts: Vec::new(),
+            is_cut: false,
+            bytes: "[".len().min(room),
+        };
+        for text in texts {
+            let Some(left) = room.checked_sub(start.bytes + QUOTES_AND_COMMA) else {
+                start.is_cut = true;
                 break;
             };
-            let (kept, size) = cut_as_stored(&argument, left);
-            used += size + QUOTES_AND_COMMA;
-            self.argv.push(kept.to_owned());
-            if kept.len() < argument.len() {
-                self.argv_truncated = true;
+            let (kept, size) = cut_as_stored(&text, left);
+            start.bytes += size + QUOTES_AND_COMMA;
+            start.texts.push(kept.to_owned());
+            if kept.len() < text.len() {
+                start.is_cut = true;
                 break;
             }
         }
-        used
+        start
     }
 }
 

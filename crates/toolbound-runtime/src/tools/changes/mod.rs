@@ -5,6 +5,8 @@
 //! again mends that.
 
 #[cfg(feature = "files")]
+mod own_paths;
+#[cfg(feature = "files")]
 mod recording;
 #[cfg(feature = "files")]
 pub(crate) mod report;
@@ -46,16 +48,17 @@ impl Plan {
         if !undo_option(row).unwrap_or(version.config.undo) {
             return Ok(None);
         }
-        let workspace = &policy.workspace;
+        // The store has one history for the whole workspace, whatever folder a token has.
+        let (workspace, root) = (&version.workspace, policy.workspace.root());
         let mut writable = vec![workspace.root().to_owned()];
         if row.is_sandboxed(workspace) {
             writable = row.write_folders(workspace)?;
         }
         let mut folders = Vec::new();
         for folder in writable {
-            if let Ok(inside) = folder.strip_prefix(workspace.root()) {
+            if let Ok(inside) = folder.strip_prefix(root) {
                 folders.push(inside.to_owned());
-            } else if workspace.root().starts_with(folder) {
+            } else if root.starts_with(folder) {
                 folders.push(PathBuf::new());
             }
         }

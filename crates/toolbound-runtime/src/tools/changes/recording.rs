@@ -8,7 +8,7 @@ use limits_core::internal::fixed::changes::{NAMED_PATHS, SHORTEST_FINAL_SCAN};
 use toolbound_changes::internal::{Author, Error, Joined, PathRecording, Patience, Recorded};
 use toolbound_files::internal::{Error as FileError, Observer};
 
-use super::{Plan, report};
+use super::{Plan, own_paths, report};
 use crate::model::{Answer, CallResult, Cause, Refusal};
 use crate::policy::masks::UnstoredRules;
 use crate::tools::{Context, Origin};
@@ -61,7 +61,7 @@ pub(crate) fn record_file_tool(
     let services = context.services;
     let unstored = plan.unstored.now(&services.policy);
     // This takes the store's lock before the tool takes any of its own, so the two cannot deadlock.
-    let mut observer = PathObserver(match &unstored {
+    let recording = match &unstored {
         Ok(unstored) => match services.stores.changes.begin_by_path(
             author(context),
             unstored,
@@ -71,9 +71,13 @@ pub(crate) fn record_file_tool(
             begun => begun.map_err(|error| error.to_string()),
         },
         Err(cause) => Err(cause.clone()),
-    });
+    };
+    let mut observer = PathObserver {
+        recording,
+        folder: context.call.caller.folder(),
+    };
     let outcome = run(context, &mut observer);
-    match observer.0 {
+    match observer.recording {
         Ok(recording) => {
             let recorded = recording.finish(&final_patience(context));
             let mut answer = outcome?;
@@ -94,7 +98,8 @@ pub(crate) fn record_file_tool(
 pub(crate) fn join_script(result: &mut CallResult, context: &Context<'_>) {
     const APART: &str = "this script's changes must be undone one at a time, the latest first";
     match try_to_join(context) {
-        Ok(Joined::One(joined)) => {
+        Ok(Joined::One(mut joined)) => {
+            own_paths::in_change(&mut joined, &context.call.caller);
             result.changes = report::changes(joined.id.as_deref(), &joined.paths);
         }
         Ok(Joined::Apart(ids)) => {
@@ -119,13 +124,19 @@ fn try_to_join(context: &Context<'_>) -> Result<Joined, String> {
     joined.map_err(|error| error.to_string())
 }
 
-/// A file tool's recording, or why it has none.
-struct PathObserver<'a>(Result<PathRecording<'a>, String>);
+struct PathObserver<'a> {
+    /// A file tool's recording, or why it has none.
+    recording: Result<PathRecording<'a>, String>,
+    /// The token's folder, from which the tool's paths count.
+    folder: Option<&'a Path>,
+}
 
 impl Observer for PathObserver<'_> {
     fn before_change(&mut self, path: &Path) -> Result<(), FileError> {
         let stopped = Err(Error::Stopped.to_string());
-        self.0 = match std::mem::replace(&mut self.0, stopped) {
+        let in_folder = self.folder.map(|folder| folder.join(path));
+        let path = in_folder.as_deref().unwrap_or(path);
+        self.recording = match std::mem::replace(&mut self.recording, stopped) {
             Ok(recording) => match recording.before_change(path) {
                 Err(Error::Stopped) => return Err(FileError::Failed(OUT_OF_TIME.to_owned())),
                 kept => kept.map_err(|error| error.to_string()),
@@ -189,7 +200,8 @@ fn unrecorded(mut result: CallResult, cause: &str, context: &Context<'_>) -> Cal
 
 fn tell(recorded: Result<Recorded, Error>, result: &mut CallResult, context: &Context<'_>) {
     let notes = match recorded {
-        Ok(recorded) => {
+        Ok(mut recorded) => {
+            own_paths::in_change(&mut recorded, &context.call.caller);
             result.changes = report::changes(recorded.id.as_deref(), &recorded.paths);
             if recorded.has_overlapped && recorded.id.is_some() {
                 let note = "another call ran meanwhile, so some of these changes may be its work";

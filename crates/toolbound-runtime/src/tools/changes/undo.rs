@@ -7,7 +7,7 @@ use limits_core::{Limits, Window};
 use toolbound_changes::internal::{Error, UndoRequest, Undone, name_paths};
 
 use super::recording::{author, out_of_time, patience};
-use super::report;
+use super::{own_paths, report};
 use crate::model::{CallResult, Cause, Refusal};
 use crate::policy::masks::UnstoredRules;
 use crate::tools::Context;
@@ -28,11 +28,10 @@ pub(crate) fn run(
         may_write,
         ..UndoRequest::latest(author(context))
     };
-    let mut result = match services
-        .stores
-        .changes
-        .undo(&request, &unstored, &patience(context))
-    {
+    let tracker = &services.stores.changes;
+    let mut outcome = tracker.undo(&request, &unstored, &patience(context));
+    own_paths::in_undo(&mut outcome, &context.call.caller);
+    let mut result = match outcome {
         Ok(undone) => result_of(undone, &context.limits),
         Err(Error::Stopped) => return Err(out_of_time(context)),
         Err(error) => {

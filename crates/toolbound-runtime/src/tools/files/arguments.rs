@@ -11,7 +11,7 @@ use crate::tools::Context;
 use crate::tools::program::values;
 
 /// These hold a file's contents, which the audit log does not keep, as it keeps no program's input.
-const CONTENTS: [&str; 3] = ["old", "new", "text"];
+pub(in crate::tools) const CONTENTS: [&str; 3] = ["old", "new", "text"];
 
 /// Each value as text, since an int also serves for a text. The row has checked their types.
 pub(super) struct Arguments {

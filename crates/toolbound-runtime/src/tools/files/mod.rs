@@ -27,6 +27,7 @@ use crate::model::{Answer, CallDetails, Description, Refusal};
 use crate::policy::masks::{Index, PatternLists};
 use crate::policy::{CurrentPolicy, Policy, blocked};
 use arguments::Arguments;
+pub(super) use arguments::CONTENTS;
 
 /// A file tool's row, in the version of the policy in which it was found.
 pub(crate) struct Files {
@@ -75,7 +76,7 @@ impl Files {
         let row = self.row()?;
         let patterns = PatternLists::for_row(&row, &self.version);
         let shown = |folder: &PathBuf| folder.display().to_string();
-        let workspace = context.services.policy.workspace.root().to_owned();
+        let workspace = self.version.workspace.root().to_owned();
         let mut limits = BTreeMap::new();
         for key in [key::direct_timeout, key::max_output] {
             limits.insert(key.name(), context.limits.get(key).to_string());
@@ -132,7 +133,7 @@ impl Kind for Files {
         let argv = arguments.as_argv(&row).into_iter();
         context.entry.set_argv(argv, tokens, &context.limits);
         let policy = &context.services.policy;
-        let workspace = &policy.workspace;
+        let workspace = &self.version.workspace;
         let mut changes = None;
         if self.tool.writes() {
             changes = changes::Plan::of(&row, &self.version, policy)?;

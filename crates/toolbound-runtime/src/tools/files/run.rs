@@ -29,7 +29,7 @@ pub(super) fn run(plan: &Plan, context: &mut Context<'_>) -> Result<Answer, Refu
     let policy = &context.services.policy;
     let limits = context.limits.clone();
     let scope = Scope {
-        workspace: policy.workspace.root(),
+        workspace: plan.version.workspace.root(),
         reads: &plan.reads,
         writes: &plan.writes,
         restrictions: &OffLimits::new(plan, policy)?,
@@ -48,8 +48,9 @@ pub(super) fn run(plan: &Plan, context: &mut Context<'_>) -> Result<Answer, Refu
 }
 
 fn undo(plan: &Plan, scope: &Scope<'_>, context: &Context<'_>) -> Result<CallResult, Refusal> {
+    let policy = &context.services.policy;
     let may_write = |path: &Path, is_folder| {
-        let path = scope.workspace.join(path);
+        let path = policy.workspace.root().join(path);
         // What is not a folder may be restored as a link, which has the strictest rules.
         let kind = if is_folder {
             EntryKind::Folder
@@ -60,7 +61,6 @@ fn undo(plan: &Plan, scope: &Scope<'_>, context: &Context<'_>) -> Result<CallRes
             && !scope.restrictions.hides(&path, kind)
             && !scope.restrictions.protects(&path, kind)
     };
-    let policy = &context.services.policy;
     let row = plan.version.allowlist.row(&context.call.name, |_| false)?;
     let unstored = UnstoredRules::of(Some(&row), &plan.version, policy);
     let id = plan.arguments.optional_text("change_id");

@@ -55,7 +55,6 @@ pub struct Confinement {
 }
 
 pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<DryRun, Refusal> {
-    let policy = &context.services.policy;
     let row = program.row()?;
     let bound = plan::bind(&row, &program.version, context)?;
     let mut plan = Plan::new(&program.version, &row, &bound, context)?;
@@ -80,7 +79,7 @@ pub(crate) fn dry_run(program: &Program, context: &mut Context<'_>) -> Result<Dr
         stdin_bytes: bound.input_bytes,
         env,
         limits: limits_of(&row, context),
-        sandbox: confinement_of(&row, &policy.workspace, &plan)?,
+        sandbox: confinement_of(&row, &program.version.workspace, &plan)?,
         notes: plan.notes,
     })
 }

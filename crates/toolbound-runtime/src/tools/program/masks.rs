@@ -53,16 +53,15 @@ impl<'a> PathValues<'a> {
 pub(super) fn block_new_paths(masks: &CallMasks, context: &mut Context<'_>) -> Vec<String> {
     let mut notes = Vec::new();
     let blocked = masks.end();
-    let entry = &mut context.entry;
+    let (entry, caller) = (&mut context.entry, &context.call.caller);
     if !blocked.renamed.is_empty() {
         entry.blocked_count = Some(blocked.renamed.len());
     }
     for (path, new_name) in blocked.renamed.iter().take(NAMED_BLOCKED_PATHS) {
-        let path = path.to_string_lossy();
-        entry.add_blocked_path(&path, &context.services.stores.tokens);
+        entry.add_blocked_path(&path.to_string_lossy(), &context.services.stores.tokens);
         notes.push(format!(
             "{} is protected and may not be created, so it was renamed to {}; ask the user if it is needed",
-            quote(&path),
+            quote(&caller.own_path(path).to_string_lossy()),
             quote(&new_name.to_string_lossy())
         ));
     }
@@ -73,7 +72,7 @@ pub(super) fn block_new_paths(masks: &CallMasks, context: &mut Context<'_>) -> V
     for path in blocked.hidden.iter().take(NAMED_BLOCKED_PATHS) {
         notes.push(format!(
             "{} matches `hide`, so later calls can neither read nor change it",
-            quote(&path.to_string_lossy())
+            quote(&caller.own_path(path).to_string_lossy())
         ));
     }
     if let Some(cause) = blocked.failure {

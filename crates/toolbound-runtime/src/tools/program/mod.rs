@@ -1,5 +1,6 @@
 //! A row of the allowlist that names a program, or `builtin:git_commit`, which runs git.
 
+mod caches;
 mod denials;
 mod describe;
 mod dry_run;
@@ -8,7 +9,7 @@ mod interactive;
 mod masks;
 mod network;
 mod notes;
-mod plan;
+pub(super) mod plan;
 pub(super) mod rights;
 mod run;
 pub(super) mod values;
@@ -23,7 +24,7 @@ use super::changes::record_program;
 use super::{Audience, Context, Kind, Resource, Stop, Terms};
 use crate::model::{Answer, CallDetails, Description, Refusal};
 use crate::policy::masks::PatternLists;
-use crate::policy::{CurrentPolicy, Pin, Policy, ToolConfig, sandbox_for};
+use crate::policy::{CurrentPolicy, Pin, Policy, ToolConfig, folder, sandbox_for};
 pub(crate) use dry_run::dry_run;
 pub(super) use dry_run::notes_on_waiting;
 pub use dry_run::{Confinement, DryRun};
@@ -68,8 +69,11 @@ impl Program {
         stop_hashing_at: Option<Instant>,
     ) -> Result<(), Refusal> {
         let row = self.row()?;
-        working_folder(&row, &policy.workspace)?;
-        sandbox_for(policy, &self.version, &row)?;
+        let workspace = &self.version.workspace;
+        working_folder(&row, workspace)?;
+        if let Some(sandbox) = sandbox_for(policy, &self.version, &row)? {
+            folder::check_sandbox(&sandbox, workspace)?;
+        }
         let Some(pin) = Pin::of(&self.version.allowlist, &row) else {
             return Ok(());
         };
@@ -90,7 +94,7 @@ pub(super) fn describe_row(
 ) -> Result<Description, Refusal> {
     let mut description = describe::describe(row, written, &policy.limits, audience);
     let patterns = PatternLists::for_row(row, version);
-    if let Some(rights) = rights::sentence(row, &policy.workspace, &patterns)? {
+    if let Some(rights) = rights::sentence(row, &version.workspace, &patterns)? {
         description.text += &format!(" {rights}");
     }
     Ok(description)

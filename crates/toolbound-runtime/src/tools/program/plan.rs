@@ -18,10 +18,10 @@ use super::git::commit::Commit;
 use super::git::{GitSetup, search};
 use super::masks::PathValues;
 use super::network::NetworkPlan;
-use super::values;
+use super::{caches, values};
 use crate::model::{Call, CallDetails, Refusal};
 use crate::policy::masks::{CallMasks, Index};
-use crate::policy::{CurrentPolicy, Pin, sandbox_for};
+use crate::policy::{CurrentPolicy, Pin, folder, sandbox_for};
 use crate::tools::{Context, changes, question};
 
 /// A call that has passed every check but that of its program's digest, which can be slow.
@@ -71,9 +71,9 @@ pub(super) fn bind(
     }
     let policy = &context.services.policy;
     let mask_index = Index::for_row(row, version, policy);
-    let path_values = PathValues::new(mask_index.as_ref(), row.is_sandboxed(&policy.workspace));
+    let path_values = PathValues::new(mask_index.as_ref(), row.is_sandboxed(&version.workspace));
     let check = |path: &Path| path_values.objection_to(path);
-    let invocation = bind_checked(row, &values, &policy.workspace, &context.limits, &check)?;
+    let invocation = bind_checked(row, &values, &version.workspace, &context.limits, &check)?;
     let mut argv = invocation.argv().to_vec();
     let mut notes = invocation.notes().to_vec();
     notes.extend(search::follow_links(row, &mut argv, invocation.cwd()));
@@ -143,9 +143,15 @@ impl Plan {
         let mut commit = None;
         if let Some(mut sandbox) = sandbox_for(policy, version, row)? {
             let mut mask_index = bound.mask_index.clone();
-            let mut can_write = !row.write_folders(&policy.workspace)?.is_empty();
+            let mut can_write = !row.write_folders(&version.workspace)?.is_empty();
             if is_git_commit(row) {
-                let planned = commit.insert(Commit::new(row, bound, &sandbox, policy)?);
+                let planned = commit.insert(Commit::new(
+                    row,
+                    bound,
+                    &sandbox,
+                    &version.workspace,
+                    policy,
+                )?);
                 command = Command::new(&planned.git, &context.limits);
                 sandbox = sandbox.write(&planned.repository.common_dir);
                 // Only git runs in there. Without namespaces it could not work in a masked `.git`.
@@ -155,18 +161,21 @@ impl Plan {
                 sandbox = sandbox.write(&repository.common_dir);
                 can_write = true;
             }
-            git = GitSetup::new(row, policy, &bound.cwd, &sandbox);
+            git = GitSetup::new(row, &version.workspace, policy, &bound.cwd, &sandbox);
             for path in &git.reads {
                 sandbox = with_incidental_read(sandbox, path);
             }
+            folder::check_sandbox(&sandbox, &version.workspace)?;
             reach = Some(Reach {
+                workspace: Arc::clone(&version.workspace),
                 sandbox: sandbox.clone(),
                 masks: bound.mask_index.clone(),
                 cwd: bound.cwd.clone(),
                 refuses_network_unseen: matches!(row.network(), Network::Off | Network::Ports(_)),
             });
             if let Some(index) = mask_index {
-                let (call_masks, masked) = CallMasks::new(index, sandbox, can_write);
+                let (call_masks, masked) =
+                    CallMasks::new(index, &version.workspace, sandbox, can_write);
                 masks = Some(call_masks);
                 sandbox = masked;
             }
@@ -181,6 +190,9 @@ impl Plan {
                 Some(value) => command.env(name, value),
                 None => command.pass_env(name),
             };
+        }
+        for (name, value) in caches::variables(row, &version.workspace)? {
+            command = command.env(name, value);
         }
         for (name, value) in &bound.variables {
             command = command.env(name, value);
@@ -212,11 +224,15 @@ impl Plan {
 }
 
 /// The values of a row's `secret=` variables.
-pub(super) struct Secrets(Vec<Vec<u8>>);
+pub(in crate::tools) struct Secrets(Vec<Vec<u8>>);
 
 impl Secrets {
     pub(super) fn of(row: &Row<'_>) -> Self {
-        let values = row.secrets().iter().filter_map(env::var_os);
+        Self::named(row.secrets())
+    }
+
+    pub(in crate::tools) fn named(names: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        let values = names.into_iter().filter_map(env::var_os);
         Self(values.map(OsStringExt::into_vec).collect())
     }
 
@@ -237,7 +253,7 @@ impl Secrets {
     }
 
     /// `text` as it may be shown or logged.
-    pub(super) fn mask(&self, text: &OsStr) -> String {
+    pub(in crate::tools) fn mask(&self, text: &OsStr) -> String {
         toolbound_exec::internal::mask(&text.to_string_lossy(), &self.0)
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use toolbound_allowlist::internal::option_item;
-use toolbound_runtime::internal::project_data_folder;
+use toolbound_runtime::internal::{CACHES_VARIABLE, FOLDER_VARIABLE, project_data_folder};
 
 use crate::init::files::{self, make_private_folder};
 use crate::init::hosts::text_of;
@@ -19,6 +19,9 @@ pub(super) const OFFLINE: &str = "TOOLBOUND_OFFLINE";
 
 /// Where the variables are set, in the project's folder.
 pub(super) const SCRIPT: &str = "settings/environment.sh";
+
+/// The copy of Cargo's settings with which the Cargo home of a token's folder begins, in `settings`.
+pub(super) const CARGO_SETTINGS: &str = "cargo.toml";
 
 /// Where a project keeps its own programs, in the order in which they are looked for.
 const OWN_PROGRAMS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
@@ -163,14 +166,8 @@ impl Environment {
             let _ = writeln!(script, "export {name}={}", quoted(value));
         }
         script += "\n# The programs of the call's folder come first, then the project's, then the toolchains.\n";
-        let mut path = Vec::from(OWN_PROGRAMS.map(|folder| format!("\"$PWD\"/{folder}")));
-        for folder in self.lasting_path() {
-            let folder = text_of(&folder)?;
-            if !folder.contains(':') {
-                path.push(quoted(folder));
-            }
-        }
-        let _ = writeln!(script, "export PATH={}", path.join(":"));
+        let _ = writeln!(script, "export PATH={}", self.search_path(|_| None)?);
+        script += &self.script_for_folders()?;
         let _ = writeln!(
             script,
             "\n# Without a network, package managers use what they have, and fail at once if that is too little.\n\
@@ -180,6 +177,65 @@ impl Environment {
             let _ = writeln!(script, "    export {name}={}", quoted(value));
         }
         Ok(script + "fi\n")
+    }
+
+    /// The value of `PATH`. `moved` gives the word that stands for a folder, if that is elsewhere.
+    fn search_path(&self, moved: impl Fn(&Path) -> Option<String>) -> Result<String, String> {
+        let mut path = Vec::from(OWN_PROGRAMS.map(|folder| format!("\"$PWD\"/{folder}")));
+        for folder in self.lasting_path() {
+            let text = text_of(&folder)?;
+            if !text.contains(':') {
+                path.push(moved(&folder).unwrap_or_else(|| quoted(text)));
+            }
+        }
+        Ok(path.join(":"))
+    }
+
+    fn script_for_folders(&self) -> Result<String, String> {
+        let mut script = format!(
+            "\n# A token with a folder has that as its project, and a home and caches of its own.\n\
+             if [ -n \"${FOLDER_VARIABLE}\" ]; then\n"
+        );
+        for (name, value) in &self.variables {
+            if let Some(word) = self.in_a_folder(Path::new(value)) {
+                let _ = writeln!(script, "    export {name}={word}");
+            }
+        }
+        let path = self.search_path(|folder| self.in_a_folder(folder))?;
+        let _ = writeln!(script, "    export PATH={path}");
+        if self
+            .settings_files
+            .iter()
+            .any(|(name, _)| *name == CARGO_SETTINGS)
+        {
+            let (copy, own) = (
+                self.settings().join(CARGO_SETTINGS),
+                "\"$CARGO_HOME\"/config.toml",
+            );
+            let _ = writeln!(
+                script,
+                "    [ -e {own} ] || cp {} {own}",
+                quoted(text_of(&copy)?)
+            );
+        }
+        Ok(script + "fi\n")
+    }
+
+    /// The shell's word for what a token with a folder has in place of `path`, if that differs.
+    fn in_a_folder(&self, path: &Path) -> Option<String> {
+        let (variable, rest) = if let Ok(inside) = path.strip_prefix(&self.project) {
+            (FOLDER_VARIABLE, Path::new("/").join(inside))
+        } else if path.starts_with(self.home()) || path.starts_with(self.cargo_home()) {
+            // Only this folder's links are resolved, since the shells can make links further down.
+            let inside = path.strip_prefix(&self.folder).ok()?;
+            (
+                CACHES_VARIABLE,
+                self.folder.canonicalize().ok()?.join(inside),
+            )
+        } else {
+            return None;
+        };
+        Some(format!("\"${variable}\"{}", quoted(rest.to_str()?)))
     }
 
     fn lasting_path(&self) -> Vec<PathBuf> {

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use limits_core::internal::fixed::runtime::{
     DENIAL_PATHS_CHECKED, DENIAL_SCAN_BYTES, DENIALS_LISTED,
 };
+use toolbound_allowlist::Workspace;
 use toolbound_exec::{Containment, Sandbox};
 
 use self::complaints::{Complaint, Problem};
@@ -34,6 +35,7 @@ const CANNOT_EXECUTE: i32 = 126;
 
 /// What a sandboxed call can reach.
 pub(super) struct Reach {
+    pub(super) workspace: Arc<Workspace>,
     pub(super) sandbox: Sandbox,
     pub(super) masks: Option<Arc<Index>>,
     pub(super) cwd: PathBuf,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use limits_core::internal::resolve_links;
 use rustix::fs::{Access, access};
+use toolbound_allowlist::internal::narrowing_of;
 use toolbound_exec::internal::{is_covered, is_in_temp_folder, is_readable, is_writable};
 
 use super::Reach;
@@ -37,6 +38,9 @@ impl Judge<'_> {
         let Some(path) = self.resolve(name) else {
             return Verdict::Unrelated;
         };
+        if narrowing_of(&self.reach.workspace).is_some_and(|it| it.closes(&path)) {
+            return out_of_folder(name, complaint);
+        }
         if let Some(kind) = self.masked(&path, complaint) {
             return Verdict::Denied(Denial {
                 kind,
@@ -149,10 +153,15 @@ impl Judge<'_> {
             DenialKind::Write => ("write", self.place_to_write(path, complaint)?),
             _ => ("read", path.to_owned()),
         };
-        if self.is_too_wide(&granted) {
+        // For a token with a folder, `write=` opens no place outside that.
+        let workspace = &self.reach.workspace;
+        let is_in_vain = narrowing_of(workspace).is_some_and(|narrowing| {
+            narrowing.closes(&granted) || (key == "write" && !granted.starts_with(workspace.root()))
+        });
+        if is_in_vain || self.is_too_wide(&granted) {
             return None;
         }
-        let mut value = as_in_a_row(&granted, &self.policy.workspace);
+        let mut value = as_in_a_row(&granted, &self.reach.workspace);
         // Without the slash, `check` takes a missing `.npm` for a mistyped file.
         if !granted.exists() {
             value.push('/');
@@ -192,6 +201,24 @@ impl Judge<'_> {
             |own: &&Path| resolved(own).starts_with(path) || path.starts_with(resolved(own));
         path.parent().is_none() || holds_home || own_folders.iter().any(overlaps)
     }
+}
+
+/// A path that no option opens to the caller's token. It is not looked at, since the verdict would then
+/// tell what a neighbour has.
+fn out_of_folder(name: &str, complaint: &Complaint<'_>) -> Verdict {
+    if complaint.problem != Problem::Refused {
+        return Verdict::Unrelated;
+    }
+    let kind = if complaint.is_about_writing {
+        DenialKind::Write
+    } else {
+        DenialKind::Read
+    };
+    Verdict::Denied(Denial {
+        kind,
+        name: name.to_owned(),
+        allow: None,
+    })
 }
 
 /// Whether the user could change `path` without a sandbox, either in place or through its folder.

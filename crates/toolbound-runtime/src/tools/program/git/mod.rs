@@ -24,6 +24,7 @@ use limits_core::internal::{escape_controls, resolve_links};
 use toolbound_allowlist::internal::git::{
     Repository, is_git, names_its_repository, searches_without_index,
 };
+use toolbound_allowlist::internal::narrowing_of;
 use toolbound_allowlist::{Row, Workspace};
 use toolbound_exec::Sandbox;
 
@@ -42,13 +43,26 @@ pub(super) struct GitSetup {
 }
 
 impl GitSetup {
-    pub(super) fn new(row: &Row<'_>, policy: &Policy, cwd: &Path, sandbox: &Sandbox) -> Self {
-        let workspace = &policy.workspace;
+    pub(super) fn new(
+        row: &Row<'_>,
+        workspace: &Workspace,
+        policy: &Policy,
+        cwd: &Path,
+        sandbox: &Sandbox,
+    ) -> Self {
+        // Outside a token's folder, the workspace is still what some tool can write.
+        let writable = policy.workspace.root();
         let mut setup = Self::default();
+        if narrowing_of(workspace).is_some()
+            && let Some(above) = workspace.root().parent()
+        {
+            // Git would otherwise fail on the repository above, which it cannot read.
+            setup.set("GIT_CEILING_DIRECTORIES", above);
+        }
         if let Some(home) = env::home_dir()
             && !has_own_settings(row, workspace, &home)
         {
-            let settings = UserSettings::read(&home, workspace.root());
+            let settings = UserSettings::read(&home, writable);
             setup.add_user_settings(settings, &policy.state_folder.join("git"));
         }
         if !is_git(row) {
@@ -58,7 +72,7 @@ impl GitSetup {
             && let Some(repository) = cwd.ancestors().find_map(Repository::at)
         {
             if sandbox.can_read(repository.common_dir.join("config")) {
-                setup.add_repository_lfs(&repository, workspace.root());
+                setup.add_repository_lfs(&repository, writable);
             } else if searches_without_index(row) {
                 // Git gives up on a repository that it cannot read, although this search needs none.
                 setup.set("GIT_DIR", "/dev/null");

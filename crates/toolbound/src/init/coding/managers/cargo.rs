@@ -10,7 +10,7 @@ use toolbound_runtime::internal::query_program;
 use super::cargo_downloads::{download_settings, share_downloads, uses_cargo};
 use super::urls::{hosts_in, values_in, without_credentials};
 use super::{allow_hosts, warn_of_silence};
-use crate::init::coding::environment::Environment;
+use crate::init::coding::environment::{CARGO_SETTINGS, Environment};
 use crate::init::files::{exists, make_private_folder};
 use crate::init::machine::on_path;
 use crate::terminal;
@@ -98,6 +98,13 @@ fn add_settings(
                 fs::write(draft.join(name), without_secrets(&text))?;
                 all = all + &text + "\n";
             }
+        }
+        // Of two files, Cargo reads only the first.
+        if let Some(text) = SETTINGS_FILES
+            .iter()
+            .find_map(|name| text_in(&draft.join(name)))
+        {
+            environment.add_settings_file(CARGO_SETTINGS, text);
         }
     }
     // A folder or a cache that the user's other projects share must stay out of the sandbox's reach.

@@ -15,8 +15,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use toolbound_allowlist::Row;
 use toolbound_allowlist::internal::git::Repository;
+use toolbound_allowlist::{Row, Workspace};
 use toolbound_exec::Sandbox;
 
 use super::settings::passes_through;
@@ -54,16 +54,17 @@ impl Commit {
         row: &Row<'_>,
         bound: &Bound,
         sandbox: &Sandbox,
+        workspace: &Workspace,
         policy: &Policy,
     ) -> Result<Self, Refusal> {
-        let root = policy.workspace.root();
-        let repository = repository::within_reach(row, &policy.workspace).ok_or_else(|| {
+        let root = workspace.root();
+        let repository = repository::within_reach(row, workspace).ok_or_else(|| {
             Cause::SpawnFailed.because(
                 "the workspace has no git repository that this tool can read; ask the user to make one, \
                  or to run `toolbound check`",
             )
         })?;
-        let git = find_git(sandbox, root).ok_or_else(|| {
+        let git = find_git(sandbox, policy.workspace.root()).ok_or_else(|| {
             Cause::SpawnFailed.because(
                 "there is no git that this tool's sandbox can read; install it, or name its folder in `read=`",
             )
