@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use toolbound_runtime::Runtime;
 use toolbound_runtime::internal::{Operator, format_duration};
 
+use crate::audit_filter::AuditFilter;
 use crate::{Outcome, terminal};
 
 #[derive(Debug, Args)]
@@ -67,8 +68,12 @@ impl Jobs {
 
 /// Show the audit log: each call and each refusal, oldest first
 #[derive(Debug, Args)]
-#[command(after_help = "Examples:\n  toolbound audit --last 20\n  toolbound audit --json")]
+#[command(
+    after_help = "Examples:\n  toolbound audit --last 20\n  toolbound audit --who ada --status refused --since 1h\n  toolbound audit --json"
+)]
 pub(crate) struct Audit {
+    #[command(flatten)]
+    filter: AuditFilter,
     #[command(flatten)]
     view: View,
 }
@@ -78,8 +83,9 @@ impl Audit {
         let mut records = VecDeque::<Box<RawValue>>::new();
         let mut damaged = 0;
         Operator::of(runtime).audit(|line| {
-            match serde_json::from_slice(line) {
-                Ok(record) => records.push_back(record),
+            match serde_json::from_slice::<Box<RawValue>>(line) {
+                Ok(record) if self.filter.admits(record.get()) => records.push_back(record),
+                Ok(_) => {}
                 Err(_) => damaged += 1,
             }
             if self.view.last.is_some_and(|last| records.len() > last) {
@@ -94,9 +100,10 @@ impl Audit {
         if self.view.json {
             return terminal::json(&records);
         }
-        const FIELDS: [&str; 9] = [
+        const FIELDS: [&str; 10] = [
             "time",
             "who",
+            "name",
             "lane",
             "tool",
             "status",
@@ -109,19 +116,22 @@ impl Audit {
             let record: Value = serde_json::from_str(record.get()).unwrap_or_default();
             let mut row = cells(&record, &FIELDS);
             if record.get("script_id").is_some() {
-                row[2].push_str("/script");
+                row[3].push_str("/script");
             }
             if let Some(answerer) = record["answered_by"].as_str() {
-                row[4].push_str(&format!(" ({answerer} answered)"));
+                row[5].push_str(&format!(" ({answerer} answered)"));
             }
             if let Some(count) = record.get("count") {
-                row[4].push_str(&format!(" x{count}"));
+                row[5].push_str(&format!(" x{count}"));
+            }
+            if let Some(arguments) = record.get("arguments") {
+                row[9] = format!("asked {arguments}");
             }
             row
         });
         terminal::table(
             &[
-                "TIME", "WHO", "LANE", "TOOL", "STATUS", "ERROR", "EXIT", "TOOK", "ARGV",
+                "TIME", "WHO", "NAME", "LANE", "TOOL", "STATUS", "ERROR", "EXIT", "TOOK", "ARGV",
             ],
             rows,
         )

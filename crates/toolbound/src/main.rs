@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod approvals;
+mod audit_filter;
 mod call;
 mod changes;
 mod cli;

@@ -82,3 +82,44 @@ fn json_holds_nothing_that_a_terminal_would_act_on() {
     assert!(shown.stdout.contains(r"é\u202e\u009b\u007f"), "{shown:?}");
     assert_eq!(shown.json()[0]["argv"][1], text);
 }
+
+#[test]
+fn the_audit_log_is_filtered_before_its_last_records_are_taken() {
+    let project = Project::allowing("echo | /bin/echo | GREEN");
+    project.run(&["call", "echo", "--", "now"]);
+    project.run(&["call", "nothing"]);
+    let file = project.state().join("audit.jsonl");
+    let old = r#"{"v":1,"time":"2001-01-01T00:00:00.000Z","id":"call_1","who":"tok_1","name":"Ada","tool":"echo","status":"refused"}"#;
+    fs::write(
+        &file,
+        format!("{old}\n{}", fs::read_to_string(&file).unwrap()),
+    )
+    .unwrap();
+    for (flags, expected) in [
+        ("--tool echo", "tok_1 echo, local echo"),
+        ("--tool echo --last 1", "local echo"),
+        ("--who Ada", "tok_1 echo"),
+        ("--who tok_1 --last 1", "tok_1 echo"),
+        ("--status refused", "tok_1 echo, local nothing"),
+        ("--status refused --since 1h", "local nothing"),
+        ("--who Ada --status exited", ""),
+    ] {
+        let command = Vec::from_iter(["audit", "--json"].into_iter().chain(flags.split(' ')));
+        let records = project.run(&command).json();
+        let shown = records.as_array().unwrap().iter();
+        let shown = shown.map(|record| format!("{} {}", record["who"], record["tool"]));
+        assert_eq!(
+            Vec::from_iter(shown).join(", ").replace('"', ""),
+            expected,
+            "{flags}"
+        );
+    }
+    assert!(project.run(&["audit"]).stdout.contains(" Ada "));
+    for (flag, remedy) in [("--status", "`timed_out`"), ("--since", "30s")] {
+        let refused = project.run(&["audit", flag, "yesterday"]);
+        assert!(
+            refused.code == Some(2) && refused.stderr.contains(remedy),
+            "{refused:?}"
+        );
+    }
+}
