@@ -1,6 +1,7 @@
 //! `cargo xtask ci`: the checks that a change must pass, in two tiers.
 
 use std::env;
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -33,6 +34,7 @@ const FULL_STEPS: &[Step] = &[
     ("lua", lua::lint),
     ("soak", soak),
     ("load", load::short),
+    ("team", team),
     ("fuzz", fuzz::short),
     ("hosts", clients::hosts),
     ("frameworks", clients::frameworks),
@@ -125,6 +127,8 @@ fn test() -> Result<()> {
     }
     tools::debian_program("musl-gcc", "musl-tools")?;
     tools::debian_program("curl", "curl")?;
+    tools::debian_program("openssl", "openssl")?;
+    folders.push(tools::postgres()?);
     for (name, conda_package, debian_package) in [
         ("jq", "jq", Some("jq")),
         ("sqlite3", "sqlite", Some("sqlite3")),
@@ -146,6 +150,19 @@ fn test() -> Result<()> {
         test.arg("--skip").args(name.split(' ').next());
     }
     test.env("PATH", env::join_paths(folders)?).run()
+}
+
+/// Three replicas under failures, and the commands of `docs/team.md`.
+fn team() -> Result<()> {
+    let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    folders.push(tools::postgres()?);
+    tools::debian_program("curl", "curl")?;
+    if !Path::new("/usr/sbin/nginx").exists() {
+        tools::debian_program("nginx", "nginx-light")?;
+    }
+    cargo_test("--test team -- --ignored --test-threads 1 --nocapture")
+        .env("PATH", env::join_paths(folders)?)
+        .run()
 }
 
 fn soak() -> Result<()> {

@@ -73,10 +73,7 @@ fn measure(plan: &Plan<'_>) -> Result<()> {
         .map(|_| setup.token("true"))
         .collect::<Result<Vec<_>>>()?;
     let server = setup.serve(&[])?;
-    let address = server
-        .url
-        .trim_start_matches("http://")
-        .trim_end_matches("/mcp");
+    let address = server.address();
 
     let (began, mut tallies) = (Instant::now(), Vec::new());
     let round = |_| {
@@ -142,29 +139,16 @@ struct Tally {
     busy: usize,
 }
 
-/// Calls `true` again and again on one connection. A second answer would show as a wrong id.
+/// Calls `true` again and again on one connection.
 fn call_until(end: Instant, address: &str, token: &str) -> Result<Tally> {
-    const VERSION: &str = "2026-07-28";
-    let headers = format!(
-        "content-type: application/json\r\naccept: application/json, text/event-stream\r\n\
-         mcp-protocol-version: {VERSION}\r\nmcp-method: tools/call\r\nmcp-name: true\r\n"
-    );
-    let meta = json!({"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {}});
     let (mut connection, mut tally) = (Connection::open(address, token)?, Tally::default());
-    for id in (0_u64..).take_while(|_| Instant::now() < end) {
-        let request = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": "true", "_meta": meta}});
+    while Instant::now() < end {
         let sent = Instant::now();
-        let answer: Value = serde_json::from_str(&connection.exchange(
-            "POST /mcp",
-            &headers,
-            &request.to_string(),
-        )?)?;
-        ensure!(answer["id"] == id, "request {id} got {answer}");
-        let outcome = &answer["result"]["structuredContent"];
+        let outcome = connection.call("true", json!({}))?;
         match outcome["status"].as_str() {
             _ if outcome["ok"] == true => tally.waits.push(sent.elapsed()),
             Some("busy") => tally.busy += 1,
-            _ => bail!("a call failed: {answer}"),
+            _ => bail!("a call failed: {outcome}"),
         }
     }
     Ok(tally)
@@ -186,19 +170,43 @@ fn calls_counted(address: &str, token: &str) -> Result<usize> {
         .sum()
 }
 
-struct Connection<'a> {
+pub(crate) struct Connection<'a> {
+    calls: u64,
     stream: BufReader<TcpStream>,
     token: &'a str,
 }
 
 impl<'a> Connection<'a> {
-    fn open(address: &str, token: &'a str) -> Result<Self> {
+    pub(crate) fn open(address: &str, token: &'a str) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         Ok(Self {
+            calls: 0,
             stream: BufReader::new(stream),
             token,
         })
+    }
+
+    /// The result of a call. A second answer to an earlier one would show as a wrong id.
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> Result<Value> {
+        const VERSION: &str = "2026-07-28";
+        let headers = format!(
+            "content-type: application/json\r\naccept: application/json, text/event-stream\r\n\
+             mcp-protocol-version: {VERSION}\r\nmcp-method: tools/call\r\nmcp-name: {tool}\r\n"
+        );
+        let meta = json!({"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {}});
+        self.calls += 1;
+        let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": params});
+        let answer = self.exchange("POST /mcp", &headers, &request.to_string())?;
+        let mut answer: Value = serde_json::from_str(&answer)?;
+        let result = answer["result"]["structuredContent"].take();
+        ensure!(
+            answer["id"] == self.calls && result.is_object(),
+            "{request} got {answer}"
+        );
+        Ok(result)
     }
 
     /// The body of the response, which must be a 200 of known length.

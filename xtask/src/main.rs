@@ -12,6 +12,8 @@ mod kernels;
 mod load;
 mod lua;
 mod package;
+#[path = "../../crates/toolbound/tests/support/postgres.rs"]
+mod postgres;
 mod python;
 mod server;
 mod shell;

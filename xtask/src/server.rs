@@ -125,6 +125,14 @@ pub(crate) struct Server {
     pub(crate) url: String,
 }
 
+impl Server {
+    pub(crate) fn address(&self) -> &str {
+        self.url
+            .trim_start_matches("http://")
+            .trim_end_matches("/mcp")
+    }
+}
+
 impl Drop for Server {
     fn drop(&mut self) {
         drop(self.process.kill());

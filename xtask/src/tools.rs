@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::postgres::find_programs;
 use crate::shell::{Run, cargo, command, is_installed, root};
 
 pub(crate) const CONDA_GO: &str = "go-nocgo=1.26";
@@ -124,6 +125,18 @@ pub(crate) fn debian_program(name: &str, package: &str) -> Result<PathBuf> {
             .run()?;
     }
     Ok(name.into())
+}
+
+/// The folder of PostgreSQL's programs. Root gets Debian's, since the server runs as another user,
+/// who may not be able to enter `target`.
+pub(crate) fn postgres() -> Result<PathBuf> {
+    if find_programs().is_none() && can_install_from_debian() {
+        debian_program("initdb", "postgresql")?;
+    }
+    match find_programs() {
+        Some(folder) => Ok(folder),
+        None => Ok(packaged_program("initdb", "postgresql", None)?.with_file_name("")),
+    }
 }
 
 fn can_install_from_debian() -> bool {

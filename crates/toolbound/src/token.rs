@@ -29,7 +29,7 @@ pub(crate) enum Token {
         #[arg(long)]
         name: Option<String>,
         /// Make this folder inside the workspace its whole workspace. It can then call only sandboxed rows and file tools
-        #[arg(long, value_name = "DIR", value_parser = crate::path_flag::parser())]
+        #[arg(id = "token_folder", long = "folder", value_name = "DIR", value_parser = crate::path_flag::parser())]
         folder: Option<PathBuf>,
     },
     /// Show what each issued token grants, and whether it still works. Tokens themselves are not kept

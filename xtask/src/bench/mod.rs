@@ -11,6 +11,7 @@ mod interactive;
 mod javascript;
 mod measure;
 mod network;
+mod replicas;
 mod scripts;
 
 use std::fs;
@@ -42,6 +43,7 @@ const PARTS: &[Part] = &[
             load::run(&["--clients", clients, "--seconds", "10"].map(str::to_owned))
         })
     }),
+    ("replicas", replicas::beside_the_state_folder),
     ("growth", growth::at_ten_times_the_size),
 ];
 

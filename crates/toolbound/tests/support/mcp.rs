@@ -203,16 +203,7 @@ impl HttpServer {
     }
 
     pub(crate) fn anonymous(&self) -> HttpClient {
-        let usual = [
-            ("host", &*self.address),
-            ("content-type", "application/json"),
-            ("accept", "application/json, text/event-stream"),
-        ];
-        let headers = usual.map(|(name, value)| (name, value.to_owned())).into();
-        HttpClient {
-            address: self.address.clone(),
-            headers,
-        }
+        HttpClient::of(&self.address)
     }
 
     pub(crate) fn holding(&self, token: &str) -> HttpClient {
@@ -228,6 +219,19 @@ pub(crate) struct HttpClient {
 }
 
 impl HttpClient {
+    pub(crate) fn of(address: &str) -> Self {
+        let usual = [
+            ("host", address),
+            ("content-type", "application/json"),
+            ("accept", "application/json, text/event-stream"),
+        ];
+        let headers = usual.map(|(name, value)| (name, value.to_owned())).into();
+        Self {
+            address: address.to_owned(),
+            headers,
+        }
+    }
+
     pub(crate) fn with(&self, name: &'static str, value: &str) -> Self {
         let mut client = self.clone();
         client.headers.retain(|&(other, _)| other != name);
