@@ -100,7 +100,7 @@ pub mod internal {
         kill_programs_at, return_free_memory, total_memory,
     };
     pub use crate::os::{NetworkEvent, NetworkLink, NetworkNamespace, with_network_link};
-    pub use crate::os::{Worker, WorkerRoom, exit_worker, serve_workers};
+    pub use crate::os::{Work, Worker, WorkerKind, WorkerRoom, exit_worker};
     pub use crate::outcome::remarks;
     pub use crate::probe::{enforcement, how_to_get_a_cgroup, how_to_get_namespaces};
     pub use crate::reach::{is_covered, is_in_temp_folder, is_readable, is_writable};

@@ -18,7 +18,6 @@ mod runner;
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::engine::init;
     pub use crate::failure::{Failure, Place};
     pub use crate::hints::note_on_loose_equality;
     pub use crate::runner::{Host, Script, Stop, ToolReply};

@@ -41,8 +41,8 @@ mod tools;
 
 pub use limits_core::{Budget, Cancel, LimitError, Limits, Overrides, Source};
 pub use model::{Call, CallError, CallResult, Question, Status, Tool};
-pub use runtime::{Builder, Runtime, SetupError, init};
-pub use toolbound_exec::{Enforcement, Usage, harden, release_supervisors};
+pub use runtime::{Builder, Runtime, SetupError};
+pub use toolbound_exec::{Enforcement, Usage, harden, init, release_supervisors};
 pub use toolbound_vm::Data;
 
 /// For Toolbound's own crates. Nothing here is covered by the compatibility promise.

@@ -12,20 +12,8 @@ use crate::pipeline::{self, Pipeline};
 use crate::policy::{Diagnostic, Policy, PolicySource, Severity, places};
 use crate::store::Stores;
 use crate::store::approvals::{Answerer, Approver};
-use crate::tools::script::{self, Functions};
+use crate::tools::script::Functions;
 use crate::tools::{Audience, Context, Services};
-
-/// Opts in to supervisors. Make this the first line of `main`.
-///
-/// A supervisor is this same program, started again on first need and kept for later calls. In
-/// that copy `init` never returns, so nothing that `main` does afterwards runs twice.
-///
-/// Without this line a call ends only its process group, and sandboxed rows and JavaScript are
-/// refused. [`toolbound_exec::init`] has the details.
-pub fn init() {
-    toolbound_exec::init();
-    script::init();
-}
 
 /// One allowlist, its limits and its pools. Clones share them, and calls may come from any thread.
 #[derive(Clone)]

@@ -55,7 +55,7 @@ pub(crate) use self::terminal::Terminal;
 pub(crate) use self::wait::{Interest, Wakeup, is_past, wait};
 pub(crate) use self::watch::total_tasks;
 pub use self::watch::{kill_programs_at, total_memory};
-pub use self::worker::{Worker, WorkerRoom, exit_worker, serve_workers};
+pub use self::worker::{Work, Worker, WorkerKind, WorkerRoom, exit_worker};
 pub use self::writers::{is_on_local_disk, is_open_for_writing};
 use crate::launch::{Descriptors, Launch, Running};
 use crate::{Bound, Error};
@@ -70,6 +70,9 @@ pub(crate) fn init() {
     let name = std::env::args_os().next().unwrap_or_default();
     if name.as_bytes() == supervisor::NAME.to_bytes() {
         supervisor::main();
+    }
+    if name.as_bytes() == worker::SUPERVISOR_NAME.to_bytes() {
+        worker::supervisor_main();
     }
     if name.as_bytes() == network::MAKER_NAME.to_bytes() {
         network::maker_main();

@@ -133,7 +133,6 @@ fn plan() -> Vec<(Cases, Vec<Machine>)> {
 }
 
 fn main() {
-    toolbound_exec::internal::serve_workers(worker::work);
     if let Some((machine, role)) = Machine::enter() {
         let cases = plan().into_iter().flat_map(|(cases, _)| cases);
         let mut roles = cases

@@ -8,7 +8,7 @@ use std::{fs, thread};
 
 use rustix::net::{self, RecvFlags, SendFlags};
 use rustix::process::{getpid, test_kill_process};
-use toolbound_exec::internal::{Worker, WorkerRoom};
+use toolbound_exec::internal::{Work, Worker, WorkerKind, WorkerRoom};
 use toolbound_exec::{ErrorKind, Limits};
 
 use crate::Cases;
@@ -22,9 +22,9 @@ const ROOM: WorkerRoom = WorkerRoom {
 };
 
 /// What every worker of these tests does: it reports which of these things work.
-pub(crate) fn work() -> impl FnOnce(OwnedFd, WorkerRoom) {
+fn work() -> Work {
     let supervisor = getpid();
-    move |socket, _| {
+    Box::new(move |socket, _| {
         let attempts = [
             ("allocate", Vec::<u8>::new().try_reserve(8 << 20).is_ok()),
             ("hoard", Vec::<u8>::new().try_reserve(64 << 20).is_ok()),
@@ -44,8 +44,10 @@ pub(crate) fn work() -> impl FnOnce(OwnedFd, WorkerRoom) {
         let worked = attempts.iter().filter(|(_, worked)| *worked);
         let names: Vec<_> = worked.map(|(name, _)| *name).collect();
         net::send(socket, names.join(" ").as_bytes(), SendFlags::empty()).unwrap();
-    }
+    })
 }
+
+inventory::submit!(WorkerKind { prepare: work });
 
 fn report(socket: &OwnedFd) -> String {
     let mut packet = [0; 200];

@@ -19,7 +19,7 @@ use std::rc::Rc;
 use limits_core::internal::fixed::js::STACK_MARGIN;
 use rquickjs::context::EvalOptions;
 use rquickjs::{Coerced, Context, Ctx, Function, Object, Persistent, Runtime, Value};
-use toolbound_exec::internal::{WorkerRoom, serve_workers};
+use toolbound_exec::internal::{Work, WorkerKind, WorkerRoom};
 
 use crate::protocol::{End, SOURCE_NAME, SOURCE_PREFIX, SOURCE_SUFFIX, Start};
 use memory::Meter;
@@ -42,12 +42,11 @@ const PRELUDE: &str = concat!(
     "return driver; })",
 );
 
-/// Lets this program run JavaScript. Call it first in `main`, after `toolbound_exec::init`.
-pub fn init() {
-    serve_workers(|| {
-        let engine = Engine::new().expect("the prelude is valid");
-        move |socket, room| engine.run(socket, room)
-    });
+inventory::submit!(WorkerKind { prepare });
+
+fn prepare() -> Work {
+    let engine = Engine::new().expect("the prelude is valid");
+    Box::new(move |socket, room| engine.run(socket, room))
 }
 
 struct Engine {

@@ -3,7 +3,7 @@
 /**
  * @this {unknown}
  * @param {unknown} other
- * @param {unknown} _locales
+ * @param {unknown} [_locales]
  * @param {{numeric?: boolean, sensitivity?: string}} [options]
  * @returns {number}
  */

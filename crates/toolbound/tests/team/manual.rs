@@ -107,7 +107,7 @@ fn two_replicas_behind_nginx_are_upgraded_and_lose_no_job() {
     );
     operator.run(
         PAGE.lines()
-            .find(|line| line.starts_with("nginx "))
+            .find(|line| line.starts_with("nginx -p"))
             .unwrap(),
     );
     let token = operator.run("echo $TOKEN");

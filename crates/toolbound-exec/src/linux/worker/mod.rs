@@ -13,9 +13,7 @@ mod supervisor;
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -32,8 +30,7 @@ use super::wait::wait_readable;
 use super::wire::{self, Following};
 use super::{sys, why_no_supervisors};
 use crate::{Ending, Error};
-
-static OPTED_IN: AtomicBool = AtomicBool::new(false);
+pub(super) use supervisor::NAME as SUPERVISOR_NAME;
 
 /// The supervisors that wait for a run.
 static IDLE: Mutex<Vec<Supervisor>> = Mutex::new(Vec::new());
@@ -55,19 +52,24 @@ enum Request {
     End,
 }
 
-/// Opts in to workers. Call it first in `main`, beside [`init`](crate::init).
-///
-/// In a supervisor of workers it calls `prepare`, which must start no thread, and never returns.
-/// Each worker then calls its copy of the prepared function, with a socket that keeps packets apart.
-pub fn serve_workers<Work: FnOnce(OwnedFd, WorkerRoom)>(prepare: impl FnOnce() -> Work) {
-    if sys::has_raised_rights() {
-        return;
+/// What this program's workers do. One crate of the program submits it with `inventory::submit!`, so
+/// that [`init`](crate::init) finds it although that crate depends on this one.
+#[derive(Debug)]
+pub struct WorkerKind {
+    /// Is called once in each supervisor, and must start no thread.
+    pub prepare: fn() -> Work,
+}
+
+inventory::collect!(WorkerKind);
+
+/// Each worker calls its own copy of this, with a socket that keeps packets apart.
+pub type Work = Box<dyn FnOnce(OwnedFd, WorkerRoom)>;
+
+pub(super) fn supervisor_main() -> ! {
+    match inventory::iter::<WorkerKind>().next() {
+        Some(kind) => supervisor::main((kind.prepare)()),
+        None => sys::exit_at_once(1),
     }
-    let name = std::env::args_os().next().unwrap_or_default();
-    if name.as_bytes() == supervisor::NAME.to_bytes() {
-        supervisor::main(prepare());
-    }
-    OPTED_IN.store(true, Ordering::Relaxed);
 }
 
 /// Ends the calling worker at once, from wherever it is.
@@ -90,11 +92,6 @@ impl Worker {
     /// If there can be no supervisor. If the supervisor cannot start the worker, the socket is
     /// closed and [`end`](Self::end) says why.
     pub fn start(room: WorkerRoom, limits: &Limits) -> Result<(Self, OwnedFd), Error> {
-        if !OPTED_IN.load(Ordering::Relaxed) && !sys::has_raised_rights() {
-            return Err(Error::no_sandbox(
-                "this program has no supervisors; call `toolbound_runtime::init()` first in `main`",
-            ));
-        }
         if let Some(reason) = why_no_supervisors() {
             return Err(Error::no_sandbox(reason));
         }

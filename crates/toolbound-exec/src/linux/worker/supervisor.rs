@@ -18,7 +18,7 @@ use crate::linux::wire::{self, Following};
 use crate::{Ending, Error};
 
 /// The `argv[0]` that tells a copy of the program to be a supervisor of workers.
-pub(super) const NAME: &CStr = c"toolbound-supervisor-for-scripts";
+pub(in crate::linux) const NAME: &CStr = c"toolbound-supervisor-for-scripts";
 
 /// The exit code of a worker that could not be confined, and so has run nothing.
 const NOT_CONFINED: u8 = 125;

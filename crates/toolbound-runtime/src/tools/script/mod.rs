@@ -24,7 +24,6 @@ use super::schema::Schema;
 use super::{Audience, Context, Kind, Placement, Stop, Terms};
 use crate::model::{Answer, Description, Language, Refusal};
 use crate::policy::{Diagnostic, Policy};
-pub(crate) use javascript::init;
 pub(crate) use memory::ScriptMemory;
 pub(crate) use nested::{NestedCalls, ParentScript};
 pub(crate) use nodus::Functions;

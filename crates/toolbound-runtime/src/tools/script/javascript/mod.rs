@@ -5,7 +5,6 @@ mod host;
 use std::path::Path;
 
 use toolbound_exec::ErrorKind;
-pub(crate) use toolbound_js::internal::init;
 use toolbound_js::internal::{Failure, PRIMER, Script, Stop, note_on_loose_equality};
 
 use super::session::{EndedSession, Session};

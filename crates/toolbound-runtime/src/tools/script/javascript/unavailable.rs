@@ -7,8 +7,6 @@ use crate::model::{CallResult, Cause, Refusal};
 use crate::policy::Diagnostic;
 use crate::tools::Context;
 
-pub(crate) fn init() {}
-
 pub(super) fn primer() -> Result<&'static str, Refusal> {
     Err(refusal())
 }
