@@ -1,6 +1,7 @@
 //! The pool of connections, and running a statement on it within a deadline.
 
 use std::error::Error;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -24,6 +25,8 @@ pub struct Database {
     pub(crate) tls: MakeRustlsConnect,
     /// The `application_name` of every connection, which no other process has.
     pub(crate) process: String,
+    /// The workspace's path. Several projects may share a database.
+    pub(crate) workspace: Vec<u8>,
     pub(crate) limits: Limits,
     pool: Pool,
     has_schema: AtomicBool,
@@ -31,7 +34,12 @@ pub struct Database {
 
 impl Database {
     /// `process` must be unique.
-    pub fn new(address: &Address, process: String, limits: &Limits) -> io::Result<Self> {
+    pub fn new(
+        address: &Address,
+        process: String,
+        workspace: &Path,
+        limits: &Limits,
+    ) -> io::Result<Self> {
         let mut config = address.config.clone();
         // The server gives up on a statement when this side does, so that it cannot take effect later.
         let milliseconds = limits.job_store_timeout().as_millis().min(i32::MAX as u128);
@@ -49,6 +57,7 @@ impl Database {
             config,
             tls,
             process,
+            workspace: workspace.as_os_str().as_encoded_bytes().to_owned(),
             limits: limits.clone(),
             pool: pool.map_err(io::Error::other)?,
             has_schema: AtomicBool::new(false),
@@ -58,6 +67,11 @@ impl Database {
     /// Connects, and makes or migrates the schema.
     pub fn check(&self) -> io::Result<()> {
         self.query("SELECT", &[]).map(drop)
+    }
+
+    /// Closes the idle connections, which may have been cut off without a sign.
+    pub fn forget_connections(&self) {
+        self.pool.retain(|_, _| false);
     }
 
     /// The rows of one statement, within `job_store_timeout`.

@@ -87,12 +87,12 @@ impl Database {
     pub fn add_job(
         &self,
         job: &JobRow,
+        key_fingerprint: &str,
         record: Option<&str>,
         share: usize,
         deadline: Instant,
     ) -> io::Result<Option<QueueFull>> {
-        let statement =
-            "SELECT toolbound_add_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
+        let statement = "SELECT toolbound_add_job($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
         let values: Values<'_> = &[
             &job.id,
             &job.owner,
@@ -107,6 +107,8 @@ impl Database {
             &bigint(share),
             &bigint(self.limits.max_stored_jobs()),
             &self.limits.job_retention().as_secs_f64(),
+            &self.workspace,
+            &key_fingerprint,
         ];
         Ok(
             match self.query_by(deadline, statement, values)?[0].get(0) {
@@ -131,6 +133,7 @@ impl Database {
                 SET result = $3, is_started = $4, is_finished = $5, updated_at = now(),
                     request = CASE WHEN NOT $5 THEN request END
                 WHERE id = $1 AND replica IS NOT DISTINCT FROM $2 AND NOT is_finished
+                  AND NOT (is_started AND $4 AND NOT $5)
                   AND ($5 OR EXISTS (SELECT FROM toolbound_replicas WHERE id = $2 AND expires_at > now()))
                 RETURNING id)
             SELECT toolbound_record($6) FROM updated";
@@ -146,27 +149,45 @@ impl Database {
     }
 
     /// Takes the job that has waited longest, of those whose owner is not in `except_owners`.
-    pub fn claim_job(&self, replica: &str, except_owners: &[String]) -> io::Result<Option<JobRow>> {
+    pub fn claim_job(
+        &self,
+        replica: &str,
+        key_fingerprint: &str,
+        except_owners: &[String],
+    ) -> io::Result<Option<JobRow>> {
         let statement = concat!(
             "UPDATE toolbound_jobs SET replica = $1, updated_at = now() WHERE id = (
                  SELECT id FROM toolbound_jobs
                  WHERE replica IS NULL AND NOT is_finished AND owner <> ALL ($2)
+                   AND workspace = $3 AND key_fingerprint IN ('', $4)
                  ORDER BY sequence LIMIT 1 FOR UPDATE SKIP LOCKED)
              RETURNING ",
             columns!("request")
         );
         Ok(self
-            .jobs_from(statement, &[&replica, &except_owners])?
+            .jobs_from(
+                statement,
+                &[&replica, &except_owners, &self.workspace, &key_fingerprint],
+            )?
             .pop())
     }
 
     /// Puts a job back in the queue with `result`, if `replica` holds it and another could run it.
-    pub fn release_job(&self, id: &str, replica: &str, result: &str) -> io::Result<bool> {
+    /// A `request` takes the place of the stored one.
+    pub fn release_job(
+        &self,
+        id: &str,
+        replica: &str,
+        result: &str,
+        request: Option<&str>,
+    ) -> io::Result<bool> {
         let statement = "
-            UPDATE toolbound_jobs SET replica = NULL, result = $3, updated_at = now()
+            UPDATE toolbound_jobs SET replica = NULL, result = $3, request = coalesce($4, request), updated_at = now()
             WHERE id = $1 AND replica = $2 AND NOT is_started AND request IS NOT NULL
             RETURNING pg_notify('toolbound_queue', '')";
-        Ok(!self.query(statement, &[&id, &replica, &result])?.is_empty())
+        Ok(!self
+            .query(statement, &[&id, &replica, &result, &request])?
+            .is_empty())
     }
 
     /// The unfinished jobs that nobody is working on: those whose lease is gone, and those of the
@@ -220,16 +241,30 @@ impl Database {
         Ok(())
     }
 
-    /// The unfinished jobs of `owner` and its latest `finished` others, oldest first.
-    pub fn jobs_of(&self, owner: &str, finished: usize) -> io::Result<Vec<JobRow>> {
+    /// The unfinished jobs of `owner` and its latest `finished` others, oldest first. With `only_here`,
+    /// those of other workspaces are left out.
+    pub fn jobs_of(
+        &self,
+        owner: &str,
+        only_here: bool,
+        finished: usize,
+    ) -> io::Result<Vec<JobRow>> {
         let statement = concat!(
             select_kept!(),
-            " AND owner = $2 AND (NOT is_finished OR id IN (
-                  SELECT id FROM toolbound_jobs WHERE owner = $2 AND is_finished
+            " AND owner = $2 AND (workspace = $4) IS NOT FALSE AND (NOT is_finished OR id IN (
+                  SELECT id FROM toolbound_jobs WHERE owner = $2 AND (workspace = $4) IS NOT FALSE AND is_finished
                   ORDER BY updated_at DESC LIMIT $3))
               ORDER BY sequence"
         );
-        self.jobs_from(statement, &[&self.retention(), &owner, &bigint(finished)])
+        self.jobs_from(
+            statement,
+            &[
+                &self.retention(),
+                &owner,
+                &bigint(finished),
+                &only_here.then_some(&self.workspace),
+            ],
+        )
     }
 
     /// Asks whichever replica holds the job, now or later, to end it.

@@ -27,6 +27,7 @@ pub enum Topic {
 pub struct Listener {
     session: Session,
     process: String,
+    workspace: Vec<u8>,
 }
 
 /// What a replica learns as it renews its lease.
@@ -67,6 +68,7 @@ impl Listener {
         Ok(Self {
             session: Session::open(database, deadline, &setup, on_notice)?,
             process: database.process.clone(),
+            workspace: database.workspace.clone(),
         })
     }
 
@@ -99,9 +101,14 @@ impl Listener {
                 WHERE id = $1 AND expires_at > now() RETURNING id)
             SELECT EXISTS (SELECT FROM renewed),
                    ARRAY(SELECT id FROM toolbound_replicas WHERE expires_at > now()),
-                   (SELECT count(*) FROM toolbound_jobs WHERE replica IS NULL AND NOT is_finished),
+                   (SELECT count(*) FROM toolbound_jobs WHERE replica IS NULL AND NOT is_finished AND workspace = $4),
                    (SELECT max(version) FROM toolbound_schema)";
-        let values = [&id as _, &length.as_secs_f64() as _, &seen_revocation as _];
+        let values = [
+            &id as _,
+            &length.as_secs_f64() as _,
+            &seen_revocation as _,
+            &self.workspace as _,
+        ];
         let row = &self.session.query(deadline, statement, &values)?[0];
         refuse_if_newer(row.get::<_, i32>(3) as usize)?;
         Ok(Renewal {

@@ -26,6 +26,10 @@ CREATE TABLE toolbound_jobs (
     id                text PRIMARY KEY,
     owner             text NOT NULL,
     tool              text NOT NULL,
+    -- Only a replica with this workspace, and with the key that has this fingerprint, may run the job.
+    -- The fingerprint is empty for a caller without a token.
+    workspace         bytea NOT NULL,
+    key_fingerprint   text NOT NULL,
     -- The lease under which the job is held. It is null while the job waits in the shared queue.
     replica           text,
     -- What another replica needs in order to run the job. It is erased when the job ends.
@@ -109,7 +113,8 @@ $$;
 CREATE FUNCTION toolbound_add_job(
     new_id text, new_owner text, new_tool text, new_replica text, new_request text,
     interactive boolean, started boolean, new_result text, records text[],
-    most_queued bigint, most_queued_of_owner bigint, most_stored bigint, retention_seconds float8
+    most_queued bigint, most_queued_of_owner bigint, most_stored bigint, retention_seconds float8,
+    new_workspace bytea, new_key_fingerprint text
 ) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     queued bigint;
@@ -124,7 +129,7 @@ BEGIN
     END IF;
     IF new_replica IS NULL THEN
         SELECT count(*), count(*) FILTER (WHERE owner = new_owner) INTO queued, queued_of_owner
-        FROM toolbound_jobs WHERE replica IS NULL AND NOT is_finished;
+        FROM toolbound_jobs WHERE replica IS NULL AND NOT is_finished AND workspace = new_workspace;
         IF queued >= most_queued THEN
             RETURN 'total';
         ELSIF queued_of_owner >= most_queued_of_owner THEN
@@ -132,8 +137,11 @@ BEGIN
         END IF;
         PERFORM pg_notify('toolbound_queue', '');
     END IF;
-    INSERT INTO toolbound_jobs (id, owner, tool, replica, request, is_interactive, is_started, result)
-    VALUES (new_id, new_owner, new_tool, new_replica, new_request, interactive, started, new_result);
+    INSERT INTO toolbound_jobs (
+        id, owner, tool, workspace, key_fingerprint, replica, request, is_interactive, is_started, result)
+    VALUES (
+        new_id, new_owner, new_tool, new_workspace, new_key_fingerprint, new_replica, new_request,
+        interactive, started, new_result);
     PERFORM toolbound_record(records);
 
     -- One remover at a time is enough, and two could deadlock.

@@ -27,11 +27,12 @@ impl Doctor {
         let (machine, operator) = (probe(runtime.limits()), Operator::of(runtime));
         let [allowlist, workspace, state] =
             operator.places().map(|path| path.display().to_string());
-        let places = [
+        let mut places = vec![
             ("allowlist", allowlist),
             ("workspace", workspace),
             ("state_dir", state),
         ];
+        places.extend(operator.store_address().map(|address| ("store", address)));
         let unwritable = |error| {
             format!(
                 "nothing can be kept in the state folder: {error}; name another with `--state-dir`"

@@ -5,7 +5,6 @@
 //! call is no longer the one that was approved. The job then goes back to waiting.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use limits_core::Cancel;
@@ -14,6 +13,7 @@ use limits_core::internal::key;
 use super::in_flight::InFlightGuard;
 use super::job_guard::JobGuard;
 use super::memory::CallMemory;
+use super::queue::Taken;
 use super::request::Worker;
 use super::{Shared, queue};
 use crate::model::{Answer, Call, CallDetails, Cause, Refusal, Status};
@@ -22,7 +22,7 @@ use crate::schedule::{NoRoom, Permit, ShareOwner};
 use crate::store::approvals::Asking;
 use crate::store::audit::AuditEntry;
 use crate::store::cluster::Lease;
-use crate::store::jobs::{Beginning, Job, JobControls, LiveOutput, interrupted};
+use crate::store::jobs::{Beginning, Job, JobControls, interrupted};
 use crate::tools::{Context, NewJob, Origin, Services, Wait};
 
 /// Stores `call` as a job and starts it on its way, or does neither. Returns the answer for its
@@ -44,10 +44,7 @@ pub(super) fn enqueue(
     if new.input.is_some() {
         permit = Some(interactive_permit(services, &call)?);
     } else if let (Some(replica), None) = (&shared.replica, &new.question) {
-        if replica.queue_seems_empty.load(Ordering::Relaxed) {
-            let job_lane = &services.schedule.job_lane;
-            permit = job_lane.try_acquire(&ShareOwner::of(&call.caller)).ok();
-        }
+        permit = replica.permit_at_once(shared, &call.caller);
         if permit.is_none() {
             return replica.enqueue(shared, &call, entry, &new, deadline);
         }
@@ -56,7 +53,10 @@ pub(super) fn enqueue(
         let room = job_lane.has_room(&ShareOwner::of(&call.caller));
         room.map_err(|error| job_lane.refusal(error))?;
     }
-    let request = queue::request_of(shared, &call, entry, &new);
+    let mut request = None;
+    if shared.replica.is_some() && new.input.is_none() {
+        request = queue::request_of(&call, entry, &new.output, None);
+    }
     let mut asking = None;
     if let Some(details) = new.question {
         permit = None;
@@ -95,15 +95,14 @@ pub(super) fn enqueue(
 }
 
 /// Starts a job on its way that this replica has taken from the shared queue under `lease`.
-pub(super) fn take_over(
-    shared: &Arc<Shared>,
-    job: Job,
-    lease: Arc<Lease>,
-    mut call: Call,
-    entry: AuditEntry,
-    output: LiveOutput,
-    is_cancelled: bool,
-) {
+pub(super) fn take_over(shared: &Arc<Shared>, job: Job, lease: Arc<Lease>, taken: Taken) {
+    let Taken {
+        mut call,
+        entry,
+        output,
+        approved,
+        is_cancelled,
+    } = taken;
     let controls = JobControls {
         output,
         input: None,
@@ -123,7 +122,7 @@ pub(super) fn take_over(
         guard,
         call,
         _memory: CallMemory::default(),
-        approved: None,
+        approved,
     };
     job.await_worker();
 }
@@ -177,9 +176,24 @@ impl WaitingJob {
             jobs.queue(&self.guard.live, None)
         });
         match queued {
-            Ok(()) => self.await_worker(),
+            Ok(()) => self.await_any_replica(),
             Err(refusal) => self.guard.refuse(refusal),
         }
+    }
+
+    /// An approved job that cannot start here at once goes to the shared queue, with its approval.
+    fn await_any_replica(self) {
+        let (shared, live) = (&self.guard.shared, &self.guard.live);
+        let Some(replica) = shared.replica.as_ref().filter(|_| live.can_move()) else {
+            return self.await_worker();
+        };
+        if let Some(permit) = replica.permit_at_once(shared, &self.call.caller) {
+            return self.start(permit);
+        }
+        let (entry, output) = (&self.guard.entry, &live.controls.output);
+        let request = queue::request_of(&self.call, entry, output, self.approved.as_ref());
+        let json = request.as_ref().map(|request| request.json.as_str());
+        shared.services.stores.jobs.let_go(live, json);
     }
 
     fn await_worker(self) {

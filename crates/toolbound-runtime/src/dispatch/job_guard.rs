@@ -10,7 +10,7 @@ use super::Shared;
 use super::in_flight::InFlightGuard;
 use crate::model::{Answer, CallResult, Refusal};
 use crate::store::audit::AuditEntry;
-use crate::store::jobs::{Beginning, JobControls, LiveJob, LiveOutput};
+use crate::store::jobs::{Beginning, JobControls, JobRequest, LiveJob, LiveOutput};
 use crate::support::sync::lock;
 use crate::tools::answer_about;
 
@@ -49,7 +49,7 @@ impl JobGuard {
         shared: &Arc<Shared>,
         entry: &AuditEntry,
         beginning: Beginning<'_>,
-        request: Option<Arc<str>>,
+        request: Option<JobRequest>,
         controls: JobControls,
         deadline: Instant,
     ) -> Result<Self, Refusal> {
@@ -74,7 +74,7 @@ impl JobGuard {
     /// this replica stood in its way, another gets the job instead.
     pub(super) fn refuse(&self, refusal: Refusal) {
         if self.live.can_move_after(&refusal) {
-            return self.shared.services.stores.jobs.let_go(&self.live);
+            return self.shared.services.stores.jobs.let_go(&self.live, None);
         }
         let mut result = refusal.into();
         self.live.complete(&mut result);

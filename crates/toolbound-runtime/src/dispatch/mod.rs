@@ -24,6 +24,7 @@ mod request;
 mod stats;
 
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, Weak};
 use std::{fmt, thread};
 
@@ -170,6 +171,14 @@ impl Dispatcher {
         let mut observers = lock(&self.shared.services.observers);
         observers.retain(|other| other.strong_count() > 0);
         observers.push(observer);
+    }
+
+    /// Says that this server's callers hold tokens, so that as a replica it runs their queued jobs.
+    pub fn serve_tokens(&self) {
+        if let Some(replica) = &self.shared.replica {
+            replica.serves_tokens.store(true, Ordering::Relaxed);
+            replica.cluster.signals().queue.raise();
+        }
     }
 
     /// Whether the stores are in a database that other servers may share.

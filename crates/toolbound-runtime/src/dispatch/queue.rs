@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Shared;
 use super::replica::Replica;
-use crate::model::{Answer, Call, Cause, PortableCall, Refusal};
-use crate::schedule::share_of;
+use crate::model::{Answer, Call, CallDetails, Caller, Cause, PortableCall, Refusal};
+use crate::schedule::{Permit, ShareOwner, share_of};
+use crate::store::approvals::Answerer;
 use crate::store::audit::AuditEntry;
-use crate::store::jobs::{Job, LiveOutput};
+use crate::store::jobs::{Job, JobRequest, LiveOutput};
 use crate::tools::{NewJob, answer_about};
 
 /// What is stored with a job so that any replica can run it.
@@ -28,24 +29,45 @@ struct Request<'a> {
     /// The `id` of the call's audit records.
     call_id: String,
     max_output: usize,
+    approval: Option<Approval>,
 }
 
-/// `None` if the job can run only here.
+#[derive(Serialize, Deserialize)]
+struct Approval {
+    details: Arc<CallDetails>,
+    digest: [u8; 32],
+    answered_by: Option<Answerer>,
+}
+
+/// A job that has been taken from the queue, apart from its row.
+pub(super) struct Taken {
+    pub(super) call: Call,
+    pub(super) entry: AuditEntry,
+    pub(super) output: LiveOutput,
+    pub(super) approved: Option<Arc<CallDetails>>,
+    pub(super) is_cancelled: bool,
+}
+
 pub(super) fn request_of(
-    shared: &Shared,
     call: &Call,
     entry: &AuditEntry,
-    new: &NewJob,
-) -> Option<Arc<str>> {
-    if shared.replica.is_none() || new.input.is_some() {
-        return None;
-    }
+    output: &LiveOutput,
+    approved: Option<&Arc<CallDetails>>,
+) -> Option<JobRequest> {
     let request = Request {
         call: PortableCall::of(call),
         call_id: entry.id.clone(),
-        max_output: new.output.max_output(),
+        max_output: output.max_output(),
+        approval: approved.map(|details| Approval {
+            details: Arc::clone(details),
+            digest: details.digest,
+            answered_by: entry.answered_by,
+        }),
     };
-    serde_json::to_string(&request).ok().map(Arc::from)
+    Some(JobRequest {
+        json: serde_json::to_string(&request).ok()?,
+        key_fingerprint: request.call.key_fingerprint,
+    })
 }
 
 impl Replica {
@@ -61,7 +83,7 @@ impl Replica {
         let (services, limits) = (&shared.services, &shared.services.policy.limits);
         let jobs = &services.stores.jobs;
         let mut job = Job::queued(entry).map_err(|error| jobs.unavailable(&error))?;
-        job.request = request_of(shared, call, entry, new);
+        job.request = request_of(call, entry, &new.output, None);
         job.record = services.record_as_text(entry, &job.result);
         let share = match call.caller.grant() {
             Some(_) => share_of(limits.job_queue(), limits.token_share()),
@@ -83,6 +105,15 @@ impl Replica {
         Ok(answer_about(job, None, services).for_new_job(new.is_awaited))
     }
 
+    /// A permit with which a job of `caller` can start here without overtaking the queue.
+    pub(super) fn permit_at_once(&self, shared: &Shared, caller: &Caller) -> Option<Permit> {
+        if !self.queue_seems_empty.load(Ordering::Relaxed) || shared.winding_down.is_cancelled() {
+            return None;
+        }
+        let job_lane = &shared.services.schedule.job_lane;
+        job_lane.try_acquire(&ShareOwner::of(caller)).ok()
+    }
+
     /// Takes one job, if this replica has a worker for it.
     pub(super) fn take_from_queue(&self, shared: &Arc<Shared>) -> io::Result<()> {
         let lease = self.cluster.lease().filter(|lease| !lease.has_lapsed());
@@ -93,7 +124,11 @@ impl Replica {
             self.queue_seems_empty.store(false, Ordering::Relaxed);
             return Ok(());
         };
-        let claimed = self.cluster.claim(&lease, &full_owners)?;
+        let mut key = String::new();
+        if self.serves_tokens.load(Ordering::Relaxed) {
+            key = shared.services.stores.tokens.key_fingerprint();
+        }
+        let claimed = self.cluster.claim(&lease, &key, &full_owners)?;
         let is_empty = claimed.is_none() && (full_owners.is_empty() || self.cluster.queued() == 0);
         self.queue_seems_empty.store(is_empty, Ordering::Relaxed);
         let Some((job, is_cancelled)) = claimed else {
@@ -101,8 +136,9 @@ impl Replica {
         };
         self.cluster.signals().queue.raise();
 
-        let request =
-            serde_json::from_str::<Request<'_>>(job.request.as_deref().unwrap_or_default());
+        let request = serde_json::from_str::<Request<'_>>(
+            job.request.as_ref().map_or("", |request| &request.json),
+        );
         let Ok(request) = request else {
             let cause = "this job's call cannot be read, so it did not run; make the call again";
             return shared
@@ -115,7 +151,21 @@ impl Replica {
         let max_output = Overrides::new().set(key::max_output.name(), request.max_output as u64);
         let limits = shared.services.policy.limits.clone();
         let output = LiveOutput::new(&limits.with(&max_output.unwrap_or_default(), Source::Row));
-        super::job::take_over(shared, job, lease, call, entry, output, is_cancelled);
+        let approved = request.approval.map(|approval| {
+            entry.answered_by = approval.answered_by;
+            Arc::new(CallDetails {
+                digest: approval.digest,
+                ..Arc::unwrap_or_clone(approval.details)
+            })
+        });
+        let taken = Taken {
+            call,
+            entry,
+            output,
+            approved,
+            is_cancelled,
+        };
+        super::job::take_over(shared, job, lease, taken);
         Ok(())
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct Replica {
     pub(super) cluster: Arc<dyn Cluster>,
     /// If so, a new job may start here at once without overtaking any.
     pub(super) queue_seems_empty: AtomicBool,
+    /// A server that asks for no token, such as one on stdio, leaves the jobs of tokens to others.
+    pub(super) serves_tokens: AtomicBool,
     pub(super) relay: Relay,
     pub(super) on_reply: OnceLock<OnReply>,
     outbox: (Sender<Outgoing>, Receiver<Outgoing>),
@@ -41,6 +43,7 @@ impl Replica {
         Some(Self {
             queue_seems_empty: AtomicBool::new(cluster.queued() == 0),
             cluster,
+            serves_tokens: AtomicBool::new(false),
             relay: Relay::default(),
             on_reply: OnceLock::new(),
             outbox: crossbeam_channel::bounded(UNSENT_MESSAGES),

@@ -12,7 +12,7 @@ use super::{Arguments, Call, Caller, Grant};
 pub(crate) struct PortableCall<'a> {
     /// The token's claims. The token itself is never passed on.
     grant: Option<Cow<'a, Grant>>,
-    key_fingerprint: String,
+    pub(crate) key_fingerprint: String,
     can_ask_user: bool,
     tool: Cow<'a, str>,
     pub(crate) arguments: Cow<'a, Arguments>,

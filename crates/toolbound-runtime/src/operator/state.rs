@@ -101,6 +101,11 @@ impl Operator<'_> {
         Ok(jobs)
     }
 
+    /// The database, without its password, if the stores are in one.
+    pub fn store_address(self) -> Option<String> {
+        Some(self.services.stores.cluster.as_ref()?.address().to_owned())
+    }
+
     /// Why the database cannot be used, if there is one and it cannot.
     pub fn store_trouble(self) -> Option<StoreTrouble> {
         self.services.stores.cluster.as_ref()?.check().err()

@@ -49,11 +49,17 @@ pub(crate) trait Cluster: Send + Sync {
     fn enqueue(&self, job: &Job, share: usize, deadline: Instant)
     -> io::Result<Result<(), NoRoom>>;
 
-    /// Takes the next job from the queue, and says whether someone has asked to cancel it.
-    fn claim(&self, lease: &Lease, except_owners: &[String]) -> io::Result<Option<(Job, bool)>>;
+    /// Takes the next job of this workspace from the queue, and says whether someone has asked to cancel
+    /// it. A token's job is taken only if `key_fingerprint` is that of its key.
+    fn claim(
+        &self,
+        lease: &Lease,
+        key_fingerprint: &str,
+        except_owners: &[String],
+    ) -> io::Result<Option<(Job, bool)>>;
 
     /// Puts a job back in the queue, unless it has started or no other replica could run it.
-    fn release(&self, job: &Job) -> io::Result<bool>;
+    fn release(&self, job: &Job, request: Option<&str>) -> io::Result<bool>;
 
     /// Sends `body` to the holder of a lease, or to all other replicas. False if nobody is there.
     fn send(&self, to: Option<&str>, body: &str, life: Duration) -> io::Result<bool>;

@@ -144,6 +144,9 @@ impl HttpServer {
             ..
         } = self;
         ServerState::run(reactor, runtime, stop, async |state| {
+            if needs_token {
+                state.dispatcher.serve_tokens();
+            }
             let metrics = Metrics::new(&state, metrics_by_tool);
             let endpoint = Endpoint::new(Arc::clone(&state), host_policy, needs_token, metrics);
             let endpoint = Arc::new(endpoint);

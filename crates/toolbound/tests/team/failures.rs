@@ -140,3 +140,72 @@ fn a_job_that_outlasts_the_drain_is_interrupted() {
     assert_eq!(team.endings(&job), ["interrupted"]);
     await_sleepers(&team.project, 0);
 }
+
+#[test]
+fn a_script_and_the_record_of_a_change_outlast_a_restart_of_the_database() {
+    let mut team = Team::on_postgres("");
+    team.project
+        .configure("undo = 'on'\n[limits]\nreplica_lease = '1m'");
+    let ((_a, first), (_b, second)) = (team.serve(), team.serve());
+    let writing = running_job(
+        &first,
+        "touch files/one; until [ -e ../go ]; do sleep 0.1; done; touch files/two",
+    );
+    let source = "console.log('began'); await new Promise(done => setTimeout(done, 1000)); return (await tools.echo()).ok";
+    let script = first.call(
+        "run_script",
+        json!({"source": source, "language": "javascript", "_async": true}),
+    );
+    await_job(&first, &script, |job| job["output"] != "");
+    team.database().stop();
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+    team.database().start().unwrap();
+    await_readiness(&first, 200);
+    await_readiness(&second, 200);
+    assert_eq!(await_end(&first, &script)["output"], "began\ntrue\n");
+
+    assert_eq!(
+        second.call("write", json!({"file": "files/other", "text": ""}))["ok"],
+        true
+    );
+    std::fs::write(team.project.root().join("go"), "").unwrap();
+    let changes = await_end(&first, &writing)["changes"].to_string();
+    assert!(
+        changes.contains("files/one") && changes.contains("files/two"),
+        "{changes}"
+    );
+}
+
+#[test]
+fn a_silent_holder_of_the_lock_on_changes_loses_it() {
+    let mut team = Team::on_postgres("");
+    team.project
+        .configure("undo = 'on'\n[limits]\nreplica_lease = '1s'");
+    let workspace = hex_of(team.project.workspace().to_str().unwrap());
+    let lock = format!("hashtextextended('{workspace}', 0)");
+    let mut call = team.command(&["call", "--json", "write", "file=files/a", "text=a"]);
+    let database = &*team.database();
+    let finished = std::thread::scope(|scope| {
+        let holder =
+            scope.spawn(|| database.sql(&format!("SELECT pg_advisory_lock({lock}), pg_sleep(50)")));
+        poll(|| {
+            (database
+                .sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'")
+                .unwrap()
+                == "1")
+                .then_some(())
+        })
+        .unwrap();
+        let finished = call.output().unwrap();
+        assert!(holder.join().unwrap().is_err(), "the holder was waited for");
+        finished
+    });
+    assert!(
+        String::from_utf8_lossy(&finished.stdout).contains("chg_"),
+        "{finished:?}"
+    );
+}
+
+fn hex_of(text: &str) -> String {
+    text.bytes().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -169,3 +169,47 @@ fn tokens_and_revocations_from_before_the_move_keep_their_meaning() {
     assert_eq!(status(&kept), 200);
     assert_eq!(team.list(&["token", "list"]).len(), 3);
 }
+
+#[test]
+fn an_approved_job_starts_where_there_is_room() {
+    let team = Team::on_postgres("job_workers = 1");
+    let (_full, client) = team.serve();
+    running_job(&client, UNTIL_RELEASED);
+    let job = client.call("ask", shell("echo >> ran"));
+    let _idle = team.serve();
+    team.succeed(&["approve", job["job_id"].as_str().unwrap()]);
+    assert_eq!(await_end(&client, &job)["ok"], true);
+    assert_eq!(team.lines("ran").len(), 1);
+    let records = team.list(&["audit", "--tool", "ask", "--status", "exited"]);
+    assert_eq!(records[0]["answered_by"], "operator");
+}
+
+#[test]
+fn a_server_of_another_workspace_or_key_or_without_tokens_takes_no_job() {
+    let team = Team::on_postgres("job_workers = 1");
+    let (_full, client) = team.serve();
+    running_job(&client, UNTIL_RELEASED);
+    let job = client.call("sh_job", shell("basename $PWD"));
+    team.succeed(&[
+        "token",
+        "issue",
+        "--tools",
+        "echo",
+        "--state-dir",
+        "../other",
+    ]);
+    let _strangers = [
+        &["--workspace", "files"][..],
+        &["--state-dir", "../other"],
+        &["--no-auth"],
+    ]
+    .map(|flags| {
+        crate::mcp::HttpServer::spawn(team.command(&["serve", "--http", "0"]).args(flags))
+    });
+    assert_eq!(
+        client.call("job_status", with_id(&job, json!({"wait": 1.5})))["status"],
+        "queued"
+    );
+    release(&team.project);
+    assert_eq!(await_end(&client, &job)["output"], "project\n");
+}

@@ -44,6 +44,7 @@ pub(super) struct State {
     pub(super) unsaved: Option<Job>,
     /// Whether its caller or the operator has cancelled it.
     pub(super) is_unwanted: bool,
+    pub(super) has_left: bool,
 }
 
 impl LiveJob {
@@ -69,9 +70,18 @@ impl LiveJob {
             Cause::Cancelled => self.is_cut_off(),
             _ => false,
         };
+        is_this_servers_fault && self.can_move()
+    }
+
+    pub(crate) fn can_move(&self) -> bool {
         let state = lock(&self.state);
         let has_started = state.job.result.status != Status::Queued;
-        is_this_servers_fault && state.job.request.is_some() && !has_started && !state.is_unwanted
+        state.job.request.is_some() && !has_started && !state.is_unwanted
+    }
+
+    /// Whether the job has gone back to the shared queue.
+    pub(crate) fn has_left(&self) -> bool {
+        lock(&self.state).has_left
     }
 
     /// Has `record` stored together with the job's ending.

@@ -56,8 +56,8 @@ pub(crate) use live_output::{LiveOutput, Rest, Watch};
 pub(super) use no_store::local_store;
 #[cfg(feature = "sqlite")]
 pub(super) use sqlite::local_store;
-pub(crate) use store::Job;
 pub(super) use store::JobStore;
+pub(crate) use store::{Job, JobRequest};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub(super) use stored::stored_result;
 
@@ -102,7 +102,7 @@ impl Jobs {
         &self,
         entry: &AuditEntry,
         beginning: Beginning<'_>,
-        request: Option<Arc<str>>,
+        request: Option<JobRequest>,
         controls: JobControls,
         deadline: Instant,
     ) -> Result<Arc<LiveJob>, Refusal> {
@@ -144,7 +144,7 @@ impl Jobs {
         controls: JobControls,
     ) -> Arc<LiveJob> {
         // The store has the request. Here it only says that another replica could run the job.
-        job.request = job.request.map(|_| "".into());
+        job.request = job.request.map(|_| JobRequest::default());
         let (id, cancel) = (job.id.clone(), controls.cancel.clone());
         let live = Arc::new(LiveJob {
             state: Mutex::new(live::State {
@@ -154,6 +154,7 @@ impl Jobs {
                 save_error: None,
                 unsaved: None,
                 is_unwanted: false,
+                has_left: false,
             }),
             controls,
             ended: Event::default(),
@@ -167,11 +168,16 @@ impl Jobs {
     }
 
     /// Leaves a job that has not started to the other replicas. If the store cannot be told now, the
-    /// job is found abandoned later.
-    pub(crate) fn let_go(&self, live: &LiveJob) {
+    /// job is found abandoned later. A `request` takes the place of the stored one.
+    pub(crate) fn let_go(&self, live: &LiveJob, request: Option<&str>) {
         let job = lock(&live.state).job.clone();
         lock(&self.live).remove(&job.id);
-        if let Some(Err(error)) = self.cluster.as_ref().map(|cluster| cluster.release(&job)) {
+        lock(&live.state).has_left = true;
+        if let Some(Err(error)) = self
+            .cluster
+            .as_ref()
+            .map(|cluster| cluster.release(&job, request))
+        {
             tracing::debug!(job_id = job.id, %error, "cannot put a job back in the queue yet");
         }
         live.ended.set();

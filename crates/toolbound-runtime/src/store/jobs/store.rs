@@ -1,7 +1,6 @@
 //! What the job lane needs from a database.
 
 use std::io;
-use std::sync::Arc;
 use std::time::Instant;
 
 use crate::model::{CallResult, Status};
@@ -26,9 +25,16 @@ pub(crate) struct Job {
     /// Among replicas, the lease under which the job is held. It has none in the shared queue.
     pub(crate) holder: Option<String>,
     /// What another replica needs in order to run the job, if one may.
-    pub(crate) request: Option<Arc<str>>,
+    pub(crate) request: Option<JobRequest>,
     /// Among replicas, an audit record that is stored together with the next change, or not at all.
     pub(crate) record: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct JobRequest {
+    pub(crate) json: String,
+    /// That of the key which signed the caller's token, or empty without a token.
+    pub(crate) key_fingerprint: String,
 }
 
 impl Job {

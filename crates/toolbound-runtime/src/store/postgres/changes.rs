@@ -1,73 +1,98 @@
 //! A workspace's changes in `toolbound_changes`.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 use std::{fmt, io, thread};
 
-use limits_core::internal::fixed::replicas::CHANGE_LOCK_RETRY;
+use limits_core::internal::fixed::replicas::{CHANGE_LOCK_RETRY, RESTART_GRACE_TICKS};
 use toolbound_changes::internal::{Guard, Kind, Patience, Store};
 use toolbound_postgres::internal::ChangeSession;
 
 use super::replica::Postgres;
-use crate::policy::Policy;
 use crate::support::sync::lock;
 
 /// No call's id is empty.
 const STORE_LOCK: &str = "";
 
-pub(super) struct PostgresChanges {
+#[derive(Debug)]
+pub(super) struct PostgresChanges(Arc<Connection>);
+
+struct Connection {
     postgres: Arc<Postgres>,
-    workspace: PathBuf,
-    state: Arc<Mutex<State>>,
+    state: Mutex<State>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct State {
     session: Option<Arc<ChangeSession>>,
     /// A connection can take its own lock twice, so this keeps out the other threads.
     is_locked: bool,
+    /// This process's running calls, each of which has a lock.
+    calls: HashSet<String>,
 }
 
 impl PostgresChanges {
-    pub(super) fn new(postgres: Arc<Postgres>, policy: &Policy) -> Self {
-        Self {
+    pub(super) fn new(postgres: Arc<Postgres>) -> Self {
+        let connection = Arc::new(Connection {
             postgres,
-            workspace: policy.workspace.root().to_owned(),
-            state: Arc::default(),
-        }
+            state: Mutex::default(),
+        });
+        // Others take a call without its lock for lost, so a lost connection is replaced soon.
+        let for_upkeep = Arc::downgrade(&connection);
+        let reconnect = move || {
+            if let Some(connection) = for_upkeep.upgrade()
+                && !lock(&connection.state).calls.is_empty()
+            {
+                let _ = connection.session();
+            }
+        };
+        connection
+            .postgres
+            .upkeep
+            .get_or_init(|| Box::new(reconnect));
+        Self(connection)
     }
 
-    /// A lost connection is not replaced while the lock is held, since the lock went with it.
     fn session(&self) -> io::Result<Arc<ChangeSession>> {
-        let mut state = lock(&self.state);
+        self.0.session()
+    }
+
+    fn guard(&self, name: &str) -> Guard {
+        Box::new(Held {
+            connection: Arc::clone(&self.0),
+            name: name.to_owned(),
+        })
+    }
+}
+
+impl Connection {
+    fn session(&self) -> io::Result<Arc<ChangeSession>> {
+        self.session_in(&mut lock(&self.state))
+    }
+
+    /// A lost connection is not replaced while the store's lock is held, since that went with it.
+    fn session_in(&self, state: &mut State) -> io::Result<Arc<ChangeSession>> {
         if let Some(session) = &state.session
             && (state.is_locked || !session.is_closed())
         {
             return Ok(Arc::clone(session));
         }
         self.postgres.reachable()?;
-        let workspace = self.workspace.as_os_str().as_bytes();
-        let session = ChangeSession::open(&self.postgres.database, workspace)?;
+        let session = ChangeSession::open(&self.postgres.database)?;
+        for id in &state.calls {
+            session.try_lock(id)?;
+        }
         Ok(Arc::clone(state.session.insert(Arc::new(session))))
     }
 
-    fn try_lock(&self) -> io::Result<Option<Guard>> {
-        let session = self.session()?;
+    fn try_lock_store(&self) -> io::Result<bool> {
         let mut state = lock(&self.state);
-        let is_current = state
-            .session
-            .as_ref()
-            .is_some_and(|now| Arc::ptr_eq(now, &session));
-        if state.is_locked || !is_current || !session.try_lock(STORE_LOCK)? {
-            return Ok(None);
+        if state.is_locked {
+            return Ok(false);
         }
-        state.is_locked = true;
-        Ok(Some(Box::new(Held {
-            session,
-            name: STORE_LOCK.to_owned(),
-            state: Some(Arc::clone(&self.state)),
-        })))
+        state.is_locked = self.session_in(&mut state)?.try_lock(STORE_LOCK)?;
+        Ok(state.is_locked)
     }
 }
 
@@ -82,12 +107,20 @@ fn name_of(kind: Kind) -> &'static str {
 
 impl Store for PostgresChanges {
     fn lock(&self, patience: &Patience) -> io::Result<Option<Guard>> {
-        loop {
-            match self.try_lock()? {
-                None if !patience.is_over() => thread::sleep(CHANGE_LOCK_RETRY),
-                guard => return Ok(guard),
+        let postgres = &self.0.postgres;
+        let mut next_check = Instant::now() + postgres.ticks(1);
+        while !self.0.try_lock_store()? {
+            if patience.is_over() {
+                return Ok(None);
             }
+            if Instant::now() >= next_check && !lock(&self.0.state).is_locked {
+                self.session()?
+                    .break_lock(STORE_LOCK, postgres.limits.replica_lease())?;
+                next_check = Instant::now() + postgres.ticks(1);
+            }
+            thread::sleep(CHANGE_LOCK_RETRY);
         }
+        Ok(Some(self.guard(STORE_LOCK)))
     }
 
     fn read(&self, kind: Kind, name: &str) -> io::Result<Option<Vec<u8>>> {
@@ -117,22 +150,21 @@ impl Store for PostgresChanges {
     }
 
     fn hold(&self, id: &str) -> io::Result<Guard> {
-        let session = self.session()?;
-        if !session.try_lock(id)? {
-            return Err(io::Error::other("another call has this id"));
-        }
-        Ok(Box::new(Held {
-            session,
-            name: id.to_owned(),
-            state: None,
-        }))
+        let mut state = lock(&self.0.state);
+        self.0.session_in(&mut state)?.try_lock(id)?;
+        state.calls.insert(id.to_owned());
+        Ok(self.guard(id))
     }
 
     fn is_held(&self, id: &str) -> bool {
+        let is_own = lock(&self.0.state).calls.contains(id);
+        let grace = self.0.postgres.ticks(RESTART_GRACE_TICKS);
         // A call that may be alive must not be closed as lost.
-        self.session()
-            .and_then(|session| session.is_locked(id))
-            .unwrap_or(true)
+        is_own
+            || self
+                .session()
+                .and_then(|session| session.is_locked(id, grace))
+                .unwrap_or(true)
     }
 
     fn sweep(&self) -> io::Result<()> {
@@ -140,28 +172,26 @@ impl Store for PostgresChanges {
     }
 }
 
-impl fmt::Debug for PostgresChanges {
+impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresChanges")
-            .field(&self.workspace)
-            .finish()
+        self.postgres.database.fmt(f)
     }
 }
 
 #[derive(Debug)]
 struct Held {
-    session: Arc<ChangeSession>,
+    connection: Arc<Connection>,
     name: String,
-    /// Present for the lock of the whole store.
-    state: Option<Arc<Mutex<State>>>,
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        // A failure closes the connection, which gives the lock back too.
-        let _ = self.session.unlock(&self.name);
-        if let Some(state) = &self.state {
-            lock(state).is_locked = false;
+        let mut state = lock(&self.connection.state);
+        state.calls.remove(&self.name);
+        state.is_locked &= self.name != STORE_LOCK;
+        if let Some(session) = &state.session {
+            // A failure closes the connection, which gives the lock back too.
+            let _ = session.unlock(&self.name);
         }
     }
 }

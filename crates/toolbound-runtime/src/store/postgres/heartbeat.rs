@@ -82,6 +82,7 @@ impl Heartbeat {
     fn connect(&mut self) -> io::Result<Listener> {
         // The database may have been restored from a backup, and count from an earlier sequence.
         self.seen_revocation = 0;
+        self.postgres.database.forget_connections();
         let postgres = Arc::downgrade(&self.postgres);
         let notify = move |topic| {
             let Some(postgres) = postgres.upgrade() else {

@@ -11,7 +11,7 @@ use toolbound_postgres::internal::{JobRow, QueueFull, was_not_sent};
 use super::replica::Postgres;
 use crate::model::{CallResult, Status};
 use crate::store::cluster::{Cluster, InDoubt};
-use crate::store::jobs::{Job, JobStore, stored_result};
+use crate::store::jobs::{Job, JobRequest, JobStore, stored_result};
 
 pub(super) struct PostgresJobs(pub(super) Arc<Postgres>);
 
@@ -45,9 +45,9 @@ impl JobStore for PostgresJobs {
         database.visit_jobs(count, ROWS_AT_ONCE, &mut |row| visit(job_of(row)))
     }
 
-    /// All replicas serve one project, so none is left out.
-    fn list_for(&self, owner: &str, _: bool, finished: usize) -> io::Result<Vec<Job>> {
-        let rows = self.0.reachable()?.jobs_of(owner, finished)?;
+    /// The other replicas of this workspace count as here.
+    fn list_for(&self, owner: &str, only_here: bool, finished: usize) -> io::Result<Vec<Job>> {
+        let rows = self.0.reachable()?.jobs_of(owner, only_here, finished)?;
         Ok(rows.into_iter().map(job_of).collect())
     }
 
@@ -61,7 +61,7 @@ impl JobStore for PostgresJobs {
         let mut recovered = Vec::new();
         for row in database.abandoned_jobs(lease_id, own, 2 * timeout)? {
             let mut job = job_of(row);
-            if !postgres.release(&job)? {
+            if !postgres.release(&job, None)? {
                 interrupt(&mut job);
                 if self.update(&job, Instant::now() + timeout)? {
                     recovered.push(job);
@@ -94,9 +94,11 @@ pub(super) fn add(
     share: usize,
     deadline: Instant,
 ) -> io::Result<Option<QueueFull>> {
-    let row = row_of(job, job.request.as_deref())?;
+    let request = job.request.as_ref();
+    let row = row_of(job, request.map(|request| request.json.as_str()))?;
+    let key = request.map_or("", |request| &request.key_fingerprint);
     let database = postgres.reachable()?;
-    let attempt = || database.add_job(&row, job.record.as_deref(), share, deadline);
+    let attempt = || database.add_job(&row, key, job.record.as_deref(), share, deadline);
     let first_error = match attempt() {
         Err(error) if !was_not_sent(&error) => error,
         outcome => return outcome,
@@ -146,7 +148,10 @@ pub(super) fn job_of(row: JobRow) -> Job {
         updated_ms: row.updated_ms,
         is_interactive: row.is_interactive,
         holder: row.replica,
-        request: row.request.map(Arc::from),
+        request: row.request.map(|json| JobRequest {
+            json,
+            ..JobRequest::default()
+        }),
         record: None,
     }
 }

@@ -25,7 +25,9 @@ use replica::Postgres;
 pub(super) fn backends(url: &str, policy: &Policy) -> Result<Backends, String> {
     let address = Address::parse(url)?;
     let database = ids::random("toolbound")
-        .and_then(|process| Database::new(&address, process, &policy.limits))
+        .and_then(|process| {
+            Database::new(&address, process, policy.workspace.root(), &policy.limits)
+        })
         .map_err(|error| error.to_string())?;
     let postgres = Arc::new(Postgres::new(database, address.to_string(), policy));
     let shared = || Arc::clone(&postgres);
@@ -36,7 +38,7 @@ pub(super) fn backends(url: &str, policy: &Policy) -> Result<Backends, String> {
         tokens: Box::new(tokens::PostgresTokens(shared())),
         approvals: Box::new(approvals::PostgresApprovals(shared())),
         #[cfg(feature = "files")]
-        changes: Box::new(changes::PostgresChanges::new(shared(), policy)),
+        changes: Box::new(changes::PostgresChanges::new(shared())),
         cluster: Some(postgres),
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -34,6 +34,8 @@ pub(super) struct Postgres {
     /// Has the heartbeat come at once.
     pub(super) beat_now: Signal,
     pub(super) is_replica: AtomicBool,
+    /// What another store has to do on each tick.
+    pub(super) upkeep: OnceLock<Box<dyn Fn() + Send + Sync>>,
     heartbeat: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -61,6 +63,7 @@ impl Postgres {
             signals: Signals::default(),
             beat_now: Signal::default(),
             is_replica: AtomicBool::new(false),
+            upkeep: OnceLock::new(),
             heartbeat: Mutex::default(),
         }
     }
@@ -163,18 +166,25 @@ impl Cluster for Postgres {
         })
     }
 
-    fn claim(&self, lease: &Lease, except_owners: &[String]) -> io::Result<Option<(Job, bool)>> {
-        let row = self.reachable()?.claim_job(&lease.id, except_owners)?;
+    fn claim(
+        &self,
+        lease: &Lease,
+        key_fingerprint: &str,
+        except_owners: &[String],
+    ) -> io::Result<Option<(Job, bool)>> {
+        let row = self
+            .reachable()?
+            .claim_job(&lease.id, key_fingerprint, except_owners)?;
         Ok(row.map(|row| {
             let is_cancelled = row.cancel_requested;
             (job_of(row), is_cancelled)
         }))
     }
 
-    fn release(&self, job: &Job) -> io::Result<bool> {
+    fn release(&self, job: &Job, request: Option<&str>) -> io::Result<bool> {
         let holder = job.holder.as_deref().unwrap_or_default();
         self.reachable()?
-            .release_job(&job.id, holder, &waiting_result(job)?)
+            .release_job(&job.id, holder, &waiting_result(job)?, request)
     }
 
     fn send(&self, to: Option<&str>, body: &str, life: Duration) -> io::Result<bool> {
@@ -190,6 +200,7 @@ impl Cluster for Postgres {
     }
 
     fn tidy(&self) {
+        self.upkeep.get().inspect(|upkeep| upkeep());
         if let Err(error) = self.unsent.send_to(&self.database) {
             tracing::debug!(%error, "cannot move audit records to the database yet");
         }

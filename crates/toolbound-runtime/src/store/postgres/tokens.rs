@@ -33,6 +33,10 @@ impl TokenStore for PostgresTokens {
     fn revoke(&self, token_id: &str, ends_calls: bool) -> io::Result<()> {
         let database = self.0.reachable()?;
         let sequence = database.revoke(&[token_id], ends_calls)?;
+        // A server that was started here without the store must refuse the token too.
+        if let Err(error) = self.0.local_tokens.revoke(token_id, ends_calls) {
+            tracing::debug!(%error, "cannot revoke the token in the state folder as well");
+        }
         let silence = self.0.ticks(TRUST_TICKS);
         // By then, a replica has either read the revocation or refuses every call.
         let deadline = Instant::now() + silence;

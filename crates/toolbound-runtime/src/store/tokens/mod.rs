@@ -191,6 +191,12 @@ impl Tokens {
         }
     }
 
+    /// Tells this key from others. It is empty if there is none.
+    pub(crate) fn key_fingerprint(&self) -> String {
+        let fingerprint = self.mac().map(|mac| mac.finalize().into_bytes());
+        fingerprint.map(hex::encode).unwrap_or_default()
+    }
+
     pub(crate) fn must_end_calls(&self, token_id: &str) -> bool {
         matches!(self.store.standing(token_id), Ok(Standing::Ended))
     }

@@ -92,6 +92,7 @@ impl Query {
             Some((AwaitedJob::Elsewhere(job), end)) => {
                 Source::AfterWait(Found::Elsewhere(job), end)
             }
+            Some((AwaitedJob::Here(live, _), WaitEnd::Happened)) if live.has_left() => wherever(),
             Some((AwaitedJob::Here(live, watch), end)) => {
                 Source::AfterWait(Found::Here(live, watch), end)
             }
