@@ -103,10 +103,13 @@ CREATE TABLE toolbound_changes (
     PRIMARY KEY (workspace, kind, name)
 );
 
-CREATE FUNCTION toolbound_record(records text[]) RETURNS void LANGUAGE sql AS $$
+-- PL/pgSQL keeps the plan from one call to the next, which a function in plain SQL does not.
+CREATE FUNCTION toolbound_record(records text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     INSERT INTO toolbound_audit (digest, record)
     SELECT substr(sha256(convert_to(record, 'UTF8')), 1, 16), record FROM unnest(records) AS record
-    ON CONFLICT DO NOTHING
+    ON CONFLICT DO NOTHING;
+END
 $$;
 
 -- Gives null, or which bound of the shared queue has left no room for the job.

@@ -4,7 +4,7 @@
 //! the next one, so the cost of a record falls as the load rises.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use limits_core::internal::fixed::replicas::{CALL_WAIT, RECORDS_AT_ONCE, TRIMS_PER_AUDIT_FILE};
@@ -16,7 +16,8 @@ use crate::support::sync::lock;
 pub(super) struct PostgresAudit {
     postgres: Arc<Postgres>,
     next: Mutex<NextBatch>,
-    written: Condvar,
+    /// Held while a batch is committed.
+    committing: Mutex<()>,
 }
 
 /// Each caller adds one record and then waits, so the number of callers bounds this.
@@ -25,7 +26,6 @@ struct NextBatch {
     records: Vec<String>,
     /// Whether the batch was stored, once that is known.
     outcome: Arc<OnceLock<bool>>,
-    is_another_under_way: bool,
 }
 
 impl PostgresAudit {
@@ -33,32 +33,28 @@ impl PostgresAudit {
         Self {
             postgres,
             next: Mutex::default(),
-            written: Condvar::new(),
+            committing: Mutex::default(),
         }
     }
 
-    /// Whether the database has taken `record`.
+    /// Whether the database has taken `record`. The caller that begins a batch commits it.
     fn commit(&self, record: &str) -> bool {
         let mut next = lock(&self.next);
+        let begins_batch = next.records.is_empty();
         next.records.push(record.to_owned());
         let outcome = Arc::clone(&next.outcome);
-        let must_wait = |next: &mut NextBatch| outcome.get().is_none() && next.is_another_under_way;
-        next = (self.written.wait_while(next, must_wait)).unwrap_or_else(PoisonError::into_inner);
-        if let Some(&is_stored) = outcome.get() {
-            return is_stored;
-        }
-        let batch = std::mem::take(&mut *next);
-        next.is_another_under_way = true;
         drop(next);
+        if !begins_batch {
+            return *outcome.wait();
+        }
 
+        let _committing = lock(&self.committing);
+        let batch = std::mem::take(&mut *lock(&self.next));
         let records = Vec::from_iter(batch.records.iter().map(String::as_str));
         let stored = (self.postgres.reachable())
             .and_then(|database| database.add_records(&records, Instant::now() + CALL_WAIT))
             .inspect_err(|error| tracing::debug!(%error, "audit records wait in the state folder"));
-        let is_stored = *outcome.get_or_init(|| stored.is_ok());
-        lock(&self.next).is_another_under_way = false;
-        self.written.notify_all();
-        is_stored
+        *outcome.get_or_init(|| stored.is_ok())
     }
 }
 
