@@ -104,6 +104,8 @@ pub mod internal {
     pub use crate::outcome::remarks;
     pub use crate::probe::{enforcement, how_to_get_a_cgroup, how_to_get_namespaces};
     pub use crate::reach::{is_covered, is_in_temp_folder, is_readable, is_writable};
-    pub use crate::sandbox::{readable_paths, with_incidental_read};
+    pub use crate::sandbox::{
+        readable_paths, with_incidental_read, with_resolved_read, with_resolved_write,
+    };
     pub use crate::text::{Cleaner, mask};
 }

@@ -195,6 +195,20 @@ impl Sandbox {
     }
 }
 
+/// [`Sandbox::read`] for an absolute path whose links the caller has resolved and checked.
+///
+/// Resolving it again would follow a link that was made after the check. This way the run is refused.
+pub fn with_resolved_read(mut sandbox: Sandbox, path: &Path) -> Sandbox {
+    sandbox.reads.push(path.to_owned());
+    sandbox
+}
+
+/// What [`with_resolved_read`] does, for [`Sandbox::write`].
+pub fn with_resolved_write(mut sandbox: Sandbox, folder: &Path) -> Sandbox {
+    sandbox.writes.push(folder.to_owned());
+    sandbox
+}
+
 /// Allows reading `path`, and leaves the program's variables as they would be without it.
 ///
 /// So a grant of `~/.config/git/ignore` does not cost the program its private `XDG_CONFIG_HOME`.

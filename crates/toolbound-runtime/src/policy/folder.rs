@@ -50,8 +50,8 @@ pub(crate) fn check_row(row: &Row<'_>, workspace: &Workspace) -> Result<(), Refu
     )))
 }
 
-/// Refuses a sandbox that reaches a neighbour's files. A row's folders never do, unless one has just
-/// been swapped for a link. The system's folders do if the workspace lies in one.
+/// Refuses a sandbox that reaches a neighbour's files. A row's folders never do. The system's
+/// folders do if the workspace lies in one.
 pub(crate) fn check_sandbox(sandbox: &Sandbox, workspace: &Workspace) -> Result<(), Refusal> {
     let Some(narrowing) = narrowing_of(workspace) else {
         return Ok(());

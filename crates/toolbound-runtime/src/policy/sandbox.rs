@@ -5,6 +5,7 @@ use std::path::Path;
 use limits_core::internal::escape_controls;
 use toolbound_allowlist::{Network, Row};
 use toolbound_exec::Sandbox;
+use toolbound_exec::internal::{with_resolved_read, with_resolved_write};
 
 use super::allowlist::blocked;
 use super::masks::Rules;
@@ -54,12 +55,12 @@ pub(super) fn build(
         Network::Ports(ports) => toolbound_exec::Network::Ports(ports.clone()),
         _ => toolbound_exec::Network::Off,
     };
-    let mut sandbox = Sandbox::new().read(workspace.root()).network(network);
+    let mut sandbox = with_resolved_read(Sandbox::new().network(network), workspace.root());
     for folder in &reads {
-        sandbox = sandbox.read(folder);
+        sandbox = with_resolved_read(sandbox, folder);
     }
     for folder in &writes {
-        sandbox = sandbox.write(folder);
+        sandbox = with_resolved_write(sandbox, folder);
     }
     if !writes.is_empty() {
         // Masks keep the policy and the programs safe only from a row's folders in the workspace.
@@ -67,7 +68,7 @@ pub(super) fn build(
         for folder in &writes {
             if !folder.starts_with(workspace.root()) || !Rules::protects_vetted_files(row, version)
             {
-                unmasked = unmasked.write(folder);
+                unmasked = with_resolved_write(unmasked, folder);
             }
         }
         check_writes(policy, version, &sandbox, &unmasked)?;

@@ -1,11 +1,11 @@
 //! A token with a folder: that is its whole workspace, and its neighbours are out of reach.
 
+use std::fs;
 use std::os::unix::fs::symlink;
-use std::{fs, thread};
 
 use serde_json::{Value, json};
 
-use crate::mask_guarantees::refuse_namespaces;
+use crate::mask_guarantees::with_and_without_namespaces;
 use crate::mcp::{HttpClient, HttpServer, finish, tool_names};
 use crate::scene::*;
 use crate::support::{Project, poll};
@@ -95,17 +95,6 @@ fn project_with_folders() -> Project {
         "[user]\nname = a\nemail = a@example.com\n",
     );
     project
-}
-
-fn with_and_without_namespaces(test: impl Fn() + Sync) {
-    test();
-    // A filter binds one thread and the processes that it starts.
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            refuse_namespaces();
-            test();
-        });
-    });
 }
 
 /// The result of a call, also if it has become a job on a busy machine.

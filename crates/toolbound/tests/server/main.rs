@@ -34,6 +34,7 @@ mod saving;
 mod scene;
 mod stdio;
 mod stdio_bounds;
+mod swapped_folders;
 mod tasks;
 mod tokens;
 mod undo;

@@ -67,8 +67,19 @@ fn on_every_machine(test: impl Fn(Machine) + Sync) {
     }
 }
 
+pub(crate) fn with_and_without_namespaces(test: impl Fn() + Sync) {
+    test();
+    // A filter binds one thread and the processes that it starts.
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            refuse_namespaces();
+            test();
+        });
+    });
+}
+
 /// Makes `clone` refuse a new pid namespace, as it does in a container.
-pub(crate) fn refuse_namespaces() {
+fn refuse_namespaces() {
     let flag = libc::CLONE_NEWPID as u64;
     let has_flag = SeccompCmpOp::MaskedEq(flag);
     let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, has_flag, flag).unwrap();

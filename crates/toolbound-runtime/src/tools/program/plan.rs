@@ -10,7 +10,7 @@ use toolbound_allowlist::internal::{
     InputKind, bind_checked, interactive_option, is_git_commit, variables, writes_repository,
 };
 use toolbound_allowlist::{Network, Row};
-use toolbound_exec::internal::with_incidental_read;
+use toolbound_exec::internal::{with_incidental_read, with_resolved_write};
 use toolbound_exec::{Capture, Command};
 
 use super::denials::Reach;
@@ -153,12 +153,12 @@ impl Plan {
                     policy,
                 )?);
                 command = Command::new(&planned.git, &context.limits);
-                sandbox = sandbox.write(&planned.repository.common_dir);
+                sandbox = with_resolved_write(sandbox, &planned.repository.common_dir);
                 // Only git runs in there. Without namespaces it could not work in a masked `.git`.
                 mask_index = mask_index.and_then(|index| index.only_hiding(policy));
             } else if let Some(repository) = mask_index.as_deref().and_then(Index::open_repository)
             {
-                sandbox = sandbox.write(&repository.common_dir);
+                sandbox = with_resolved_write(sandbox, &repository.common_dir);
                 can_write = true;
             }
             git = GitSetup::new(row, &version.workspace, policy, &bound.cwd, &sandbox);
