@@ -28,9 +28,15 @@ const LIBRARIES: [(&str, &[&str]); 10] = [
     ("toolbound-vm", &["mio", "rusqlite", "tokio"]),
     ("toolbound-files", &["mio", "rusqlite", "tokio"]),
     ("toolbound-changes", &["mio", "rusqlite", "tokio"]),
-    ("toolbound-runtime", &["clap", "grep-searcher", "tokio"]),
+    (
+        "toolbound-runtime",
+        &["clap", "grep-searcher", "rquickjs", "tokio"],
+    ),
     ("toolbound-server", &["clap"]),
 ];
+
+/// The crates that are checked only as parts of the installed command.
+const COMMAND_CRATES: [&str; 3] = ["toolbound-js", "toolbound-postgres", "toolbound"];
 
 /// Checks the last commit, in debug builds.
 pub(super) fn check_in(scratch: &Path) -> Result<()> {
@@ -61,7 +67,7 @@ pub(super) fn check_in(scratch: &Path) -> Result<()> {
     for name in LIBRARIES
         .map(|(name, _)| name)
         .into_iter()
-        .chain(["toolbound"])
+        .chain(COMMAND_CRATES)
     {
         let archive = target().join(format!("package/{name}-{VERSION}.crate"));
         command("tar")
@@ -103,16 +109,26 @@ fn does_its_main_job(installation: &Path) -> Result<()> {
         project.join("tool_allowlist.conf"),
         "count\t/usr/bin/seq\tGREEN\t{to:int}\n",
     )?;
-    let script = r#"print(tool_call("count", {"to": 2i})["stdout"])"#;
-    let mut toolbound = command(installation.join("bin/toolbound"));
-    let printed = toolbound
-        .current_dir(project)
-        .args(["--state-dir", "../state", "run", "-e", script])
-        .read()?;
-    ensure!(
-        printed == "1\n2\n\n",
-        "the installed command printed {printed:?}"
-    );
+    for (language, script) in [
+        (
+            "nodus",
+            r#"print(tool_call("count", {"to": 2i})["stdout"])"#,
+        ),
+        (
+            "javascript",
+            "console.log((await tools.count({to: 2})).stdout)",
+        ),
+    ] {
+        let printed = command(installation.join("bin/toolbound"))
+            .current_dir(&project)
+            .args(["--state-dir", "../state", "run"])
+            .args(["--language", language, "-e", script])
+            .read()?;
+        ensure!(
+            printed == "1\n2\n\n",
+            "the installed command printed {printed:?} in {language}"
+        );
+    }
     Ok(())
 }
 
