@@ -34,6 +34,7 @@ pub(crate) struct Job {
 pub(crate) struct JobRequest {
     pub(crate) json: String,
     /// That of the key which signed the caller's token, or empty without a token.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     pub(crate) key_fingerprint: String,
 }
 
