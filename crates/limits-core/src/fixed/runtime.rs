@@ -81,6 +81,10 @@ pub const SEARCH_PATTERN_BYTES: usize = 4 << 10;
 /// Bytes of output that are gathered for each write to the store, since a script prints lines.
 pub const OUTPUT_WRITE_BYTES: usize = 64 << 10;
 
+/// Bytes of a flood that are copied into its stored end at a time. For more than 2 KiB glibc uses
+/// an instruction that is over ten times as slow on some AMD processors, depending on the addresses.
+pub const TAIL_COPY_BYTES: usize = 1 << 10;
+
 /// Bytes of a program that are hashed between two looks at the deadline.
 pub const HASH_PIECE_BYTES: usize = 64 << 10;
 

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use limits_core::internal::fixed::runtime::TAIL_COPY_BYTES;
+
 pub(super) struct Tail {
     bytes: VecDeque<u8>,
     capacity: usize,
@@ -39,7 +41,9 @@ impl Tail {
         let kept = &text[text.len().saturating_sub(self.capacity)..];
         let excess = (self.bytes.len() + kept.len()).saturating_sub(self.capacity);
         self.bytes.drain(..excess);
-        self.bytes.extend(kept);
+        for piece in kept.chunks(TAIL_COPY_BYTES) {
+            self.bytes.extend(piece);
+        }
     }
 
     /// The whole stream if it has fitted. If not, its end, which leaves `spare` bytes of the capacity free.
