@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read as _, Write as _};
 use std::path::Path;
 
-use limits_core::internal::fixed::files::{CHUNK_BYTES, COUNTED_BYTES};
+use limits_core::internal::fixed::files::COUNTED_BYTES;
 use limits_core::internal::format_size;
 use memchr::memchr;
 
@@ -43,8 +43,11 @@ impl Read<'_> {
         let (folder, name) = Folder::holding(&path).map_err(failure)?;
         let (file, metadata) = folder.file(name).map_err(failure)?;
         let start = text::read_start(&file).map_err(failure)?;
+        // A whole chunk would cost a small file more to clear than the file takes to read.
+        let buffer_size = start.len().max(1);
         if host.wants_bytes() && !Mark::of(&start).is_utf16() {
-            self.show_lines(start.chain(&file), host, &failure)?;
+            let bytes = BufReader::with_capacity(buffer_size, start.chain(&file));
+            self.show_lines(bytes, host, &failure)?;
             return Ok(None);
         }
         if let Some(media_type) = image_type(&start) {
@@ -57,17 +60,16 @@ impl Read<'_> {
         if text.is_binary {
             return Err(failure(io::Error::other(text::why_binary(&start))));
         }
-        self.show_lines(text, host, &failure)?;
+        self.show_lines(BufReader::with_capacity(buffer_size, text), host, &failure)?;
         Ok(None)
     }
 
     fn show_lines(
         &self,
-        text: impl io::Read,
+        mut text: impl BufRead,
         host: &mut dyn Host,
         failure: &dyn Fn(io::Error) -> Error,
     ) -> Result<(), Error> {
-        let mut text = BufReader::with_capacity(CHUNK_BYTES, text);
         let last = self.from.saturating_add(self.more);
         let mut lines = LineCount::default();
         let mut shown = Vec::new();

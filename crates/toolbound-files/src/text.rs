@@ -16,6 +16,7 @@ const CUT_MARK: &[u8] = "…".as_bytes();
 pub(crate) fn read_start(source: impl Read) -> io::Result<Vec<u8>> {
     let mut start = Vec::with_capacity(CHUNK_BYTES);
     source.take(CHUNK_BYTES as u64).read_to_end(&mut start)?;
+    start.shrink_to_fit();
     Ok(start)
 }
 
