@@ -8,10 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use limits_core::internal::fixed::files::SORTED_NAMES;
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RenameFlags};
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, RenameFlags, ResolveFlags};
 use rustix::io::Errno;
 
 const NO_LINK: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(NO_LINK);
 
 /// What a name in a folder stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +49,11 @@ pub(crate) struct Folder(OwnedFd);
 impl Folder {
     /// `path` is absolute, and holds neither a link nor `..`.
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        let no_links = ResolveFlags::NO_SYMLINKS;
+        if let Ok(folder) = fs::openat2(fs::CWD, path, FOLDER, Mode::empty(), no_links) {
+            return Ok(Self(folder));
+        }
+        // A sandbox may refuse `openat2`. Opening name by name is slower, and is always allowed.
         let mut folder = Self::open_in(fs::CWD, OsStr::new("/"))?;
         for name in path.iter().skip(1) {
             folder = folder.folder(name)?;
@@ -64,8 +70,7 @@ impl Folder {
     }
 
     fn open_in(parent: BorrowedFd<'_>, name: &OsStr) -> io::Result<Self> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | NO_LINK;
-        Ok(Self(fs::openat(parent, name, flags, Mode::empty())?))
+        Ok(Self(fs::openat(parent, name, FOLDER, Mode::empty())?))
     }
 
     pub(crate) fn folder(&self, name: &OsStr) -> io::Result<Self> {

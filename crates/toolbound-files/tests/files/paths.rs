@@ -1,10 +1,11 @@
 //! Which paths a tool reaches.
 
-use std::fs;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::{env, fs, thread};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::support::{Tree, assert_says, find};
 
@@ -111,6 +112,25 @@ fn a_link_that_is_swapped_in_leads_nowhere() {
         fs::read_dir(tree.root.join("../outside")).unwrap().count(),
         1
     );
+}
+
+#[test]
+fn paths_are_as_safe_where_a_sandbox_refuses_openat2() {
+    let filter = SeccompFilter::new(
+        BTreeMap::from([(libc::SYS_openat2, Vec::new())]),
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::ENOSYS as u32),
+        env::consts::ARCH.try_into().unwrap(),
+    );
+    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
+    // A filter binds one thread and the threads that it starts.
+    let confined = thread::spawn(move || {
+        seccompiler::apply_filter(&filter).unwrap();
+        let tree = Tree::new("mkdir d; echo public > d/file");
+        assert_eq!(tree.read("d/file"), "public\n");
+        a_link_that_is_swapped_in_leads_nowhere();
+    });
+    confined.join().unwrap();
 }
 
 #[test]
