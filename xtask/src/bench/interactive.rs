@@ -31,7 +31,7 @@ pub(super) fn a_line_and_idle_jobs(bench: &mut Bench) -> Result<()> {
     })?;
     println!("a line takes {:.2} ms on pipes", pipe * 1e3);
     println!("a line takes {:.2} ms on a terminal", terminal * 1e3);
-    let work = "A line to a Python REPL and its answer / a bare spawn";
+    let work = "A line to a REPL and its answer / a bare spawn";
     bench.report(work, pipe.max(terminal) / spawn, 5.0);
 
     let mut processes = vec![client.server_id()];
