@@ -188,7 +188,9 @@ impl Drop for Held {
     fn drop(&mut self) {
         let mut state = lock(&self.connection.state);
         state.calls.remove(&self.name);
-        state.is_locked &= self.name != STORE_LOCK;
+        if self.name == STORE_LOCK {
+            state.is_locked = false;
+        }
         if let Some(session) = &state.session {
             // A failure closes the connection, which gives the lock back too.
             let _ = session.unlock(&self.name);

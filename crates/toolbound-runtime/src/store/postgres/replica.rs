@@ -200,7 +200,9 @@ impl Cluster for Postgres {
     }
 
     fn tidy(&self) {
-        self.upkeep.get().inspect(|upkeep| upkeep());
+        if let Some(upkeep) = self.upkeep.get() {
+            upkeep();
+        }
         if let Err(error) = self.unsent.send_to(&self.database) {
             tracing::debug!(%error, "cannot move audit records to the database yet");
         }
